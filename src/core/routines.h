@@ -1,0 +1,43 @@
+/* The routines that each device writes for itself, beyond those of core/launch.h. Operators make every check first.
+   Operands may have any strides unless a routine says otherwise. An optional routine only speeds up what operators
+   can also compose, so they ask wk_supports. Adding one means a line here and a case in each back end's run. */
+#ifndef WK_CORE_ROUTINES_H
+#define WK_CORE_ROUTINES_H
+
+#include "core/launch.h"
+
+typedef enum wk_activation { WK_NO_ACTIVATION, WK_RELU, WK_GELU, WK_GELU_TANH, WK_SILU, WK_TANH } wk_activation;
+
+enum {
+  /* outputs {out}, inputs {in}: combines elements with kernel, an associative map of x and y, in `dtype`. Out has in's
+     dimensions, with size 1 where they are reduced. In is not empty. Both may have any dtype. */
+  WK_REDUCE = WK_FIRST_ROUTINE,
+
+  /* outputs {values, positions}, inputs {in}, ints {largest}: the extreme of each in[outer, :, inner] and the first
+     position that has it. NaN beats any number. Outputs are packed [outer, inner]. */
+  WK_ARG_REDUCE,
+
+  /* outputs {values, positions}, inputs {in}, ints {descending}: the first k of each row of in[rows, n] in stable
+     order, into packed [rows, k]. NaN is the largest. `dtype` is theirs: float32, float64 or int64. */
+  WK_SORT,
+
+  /* outputs {out}, inputs {a, b, addend}, ints {activation}, reals {alpha, beta}:
+     out[batch..., m, n] = activation(alpha * a[batch..., m, k] b[batch..., k, n] + beta * addend). All have `dtype`,
+     which is not bool. The inputs broadcast to out, addend may be WK_NONE, and k may be 0. Out is packed. */
+  WK_MATMUL,
+
+  /* outputs {out}, inputs {in}, ints {log}: softmax, or its logarithm, of each row of packed floating [rows, n]. */
+  WK_SOFTMAX,
+
+  /* outputs {out} or {out, mean, rstd}, inputs {in, weight, bias}, ints {centre}, reals {eps}: layer norm, or RMS norm
+     if not `centre`, of each row of packed floating [rows, n]. Weight and bias are packed [n] or WK_NONE. Mean and
+     rstd are [rows], in `dtype`'s compute type. */
+  WK_NORMALIZE_ROWS,
+
+  /* Optional. outputs {out}, inputs {q, k, v, mask}, ints {causal}, reals {scale}: attention for q[b, h, l, e],
+     k[b, hk, s, e] and v[b, hk, s, ev], where hk divides h. The last strides are 1. Mask is WK_NONE, or has `dtype`
+     and is added to the scores [b, h, l, s], to which it is expanded. Causal hides key j from query i where j > i. */
+  WK_ATTENTION,
+};
+
+#endif
