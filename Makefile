@@ -1,20 +1,76 @@
+# `make` builds wick's C module. The files in make/ add every other target.
+#
+#   LUA=lua5.4   the interpreter to build for. LuaJIT's module is build/wick/core.so, and
+#                any other's is build/$(LUA)/wick/core.so.
+#   SLIM=1       leaves out the optional libraries
+#   BUILD=dir    where the results go
+#   V=1          shows each command
 LUA ?= luajit
 BUILD ?= build
 CFLAGS ?= -O2
 LUA_CFLAGS ?= $(shell pkg-config --cflags $(LUA))
-REQUIRED_CFLAGS = -std=c11 -Isrc -Iinclude -fPIC -fvisibility=hidden -fwrapv -fopenmp-simd -fno-math-errno \
-  -fno-trapping-math -ffp-contract=fast -mtls-dialect=gnu2 -Wall -Wextra
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-SOURCES = $(sort $(shell find src -name '*.c'))
-OBJECTS = $(SOURCES:src/%.c=$(BUILD)/obj/%.o)
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+QUIET = $(if $(V),,@)
 
-$(BUILD)/wick/core.so: $(OBJECTS)
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+COMPILER_IS_CLANG := $(findstring clang,$(shell $(CC) --version 2>/dev/null))
+
+LANGUAGE_FLAGS = -std=c11 -Isrc -Iinclude $(if $(filter 1,$(SLIM)),-DWK_SLIM)
+REQUIRED_CFLAGS = $(LANGUAGE_FLAGS) -fPIC -fvisibility=hidden -fwrapv -fopenmp-simd -fno-math-errno \
+  -fno-trapping-math -ffp-contract=fast $(TLS_FLAGS) -Wall -Wextra
+# Every operator reads thread-local state, which descriptors make cheap in a shared library. Arm has them by default.
+TLS_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHINE)),$(findstring linux,$(MACHINE))),-mtls-dialect=gnu2))
+# The pool's threads and the allocator outlive any one Lua state, so the library must stay loaded.
+MODULE_LDFLAGS ?= -shared -Wl,-z,nodelete
+LDLIBS = -lm -ldl -lpthread
+
+# Only src/lua depends on the interpreter, so all interpreters share the other objects.
+module_folder = $(BUILD)$(if $(filter luajit,$1),,/$(notdir $1))
+MODULE_FOLDER = $(call module_folder,$(LUA))
+MODULE = $(MODULE_FOLDER)/wick/core.so
+
+SOURCES := $(sort $(shell find src -name '*.c'))
+CORE_OBJECTS = $(patsubst src/%.c,$(BUILD)/obj/%.o,$(filter-out src/lua/%,$(SOURCES)))
+BINDING_OBJECTS = $(patsubst src/%.c,$(MODULE_FOLDER)/obj/%.o,$(filter src/lua/%,$(SOURCES)))
+OBJECTS = $(CORE_OBJECTS) $(BINDING_OBJECTS)
+
+# $(call checkout,lua5.4) is the environment in which that interpreter loads this checkout.
+checkout = LUA_PATH='lua/?.lua;lua/?/init.lua;;' LUA_CPATH='$(call module_folder,$1)/?.so;;'
+
+.PHONY: all clean FORCE
+all: $(MODULE)
+
+$(MODULE): $(OBJECTS) $(MODULE_FOLDER)/obj/link.stamp
 	@mkdir -p $(@D)
-	@$(CC) -shared -Wl,-z,nodelete $(LDFLAGS) -o $@ $^ -lm -ldl -lpthread
+	$(QUIET)$(CC) $(MODULE_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LDLIBS)
 
-$(BUILD)/obj/%.o: src/%.c
-	@mkdir -p $(@D)
-	@echo CC $<
-	@$(CC) $(REQUIRED_CFLAGS) $(if $(filter src/lua/%,$<),$(LUA_CFLAGS)) $(CFLAGS) -MMD -MP -c -o $@ $<
+define compile
+@mkdir -p $(@D)
+@echo CC $<
+$(QUIET)$(CC) $(REQUIRED_CFLAGS) $1 $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+endef
 
+$(CORE_OBJECTS): $(BUILD)/obj/%.o: src/%.c $(BUILD)/obj/compile.stamp
+	$(call compile)
+
+$(BINDING_OBJECTS): $(MODULE_FOLDER)/obj/%.o: src/%.c $(BUILD)/obj/compile.stamp $(MODULE_FOLDER)/obj/lua.stamp
+	$(call compile,$(LUA_CFLAGS))
+
+# A stamp is rewritten only when its text changes, so that other flags or a deleted source cause a rebuild.
+stamp = @mkdir -p $(@D) && echo '$1' | cmp -s - $@ || echo '$1' >$@
+
+$(BUILD)/obj/compile.stamp: FORCE
+	$(call stamp,$(MACHINE) $(REQUIRED_CFLAGS) $(CPPFLAGS) $(CFLAGS))
+$(MODULE_FOLDER)/obj/lua.stamp: FORCE
+	$(call stamp,$(LUA_CFLAGS))
+$(MODULE_FOLDER)/obj/link.stamp: FORCE
+	$(call stamp,$(LDFLAGS) $(SOURCES))
+
+clean:
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard make/*.mk))
 -include $(OBJECTS:.o=.d)

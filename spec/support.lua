@@ -1,0 +1,60 @@
+-- Assertions that the specs share: `local support = require "spec.support"`.
+local assert = require "luassert"
+local wick = require "wick"
+
+local support = {}
+
+local function numbers_agree(expected, actual, tolerance)
+  if expected ~= expected then return actual ~= actual end
+  if expected == actual then return true end
+  return math.abs(expected) < math.huge and math.abs(actual - expected) <= tolerance * (1 + math.abs(expected))
+end
+
+local function first_difference(expected, actual, tolerance, path)
+  if type(expected) == "table" and type(actual) == "table" then
+    if #expected ~= #actual then return ("%s has %d items, not %d"):format(path, #actual, #expected) end
+    for i = 1, #expected do
+      local difference = first_difference(expected[i], actual[i], tolerance, ("%s[%d]"):format(path, i))
+      if difference then return difference end
+    end
+    return nil
+  end
+  local numbers = type(expected) == "number" and type(actual) == "number"
+  if expected == actual or numbers and numbers_agree(expected, actual, tolerance) then return nil end
+  return ("%s is %s, not %s"):format(path, tostring(actual), tostring(expected))
+end
+
+-- Tensors become nested tables, and complex elements {real, imaginary}.
+local function plain(value)
+  if type(value) == "userdata" then
+    if tostring(value.dtype):find("complex") then value = wick.view_as_real(value) end
+    return value:tolist()
+  end
+  if type(value) ~= "table" then return value end
+  local items = {}
+  for i, item in ipairs(value) do
+    items[i] = plain(item)
+  end
+  return items
+end
+
+---Asserts equal shapes, and that each element is within `tolerance * (1 + |expected|)`. NaN matches NaN.
+---Either side is a tensor, a number or a nested table of them. The tolerance defaults to 1e-5.
+function support.close(expected, actual, tolerance)
+  local difference = first_difference(plain(expected), plain(actual), tolerance or 1e-5, "the result")
+  assert(difference == nil, difference, 2)
+end
+
+---Asserts that `fn(...)` raises an error of this kind whose text holds each fragment: one string, or an array of them.
+---Returns the error.
+function support.raises(kind, fragments, fn, ...)
+  local ok, err = pcall(fn, ...)
+  assert(not ok, ("expected a %s, but nothing was raised"):format(kind), 2)
+  assert(wick.error_kind(err) == kind, ("expected a %s, but got: %s"):format(kind, tostring(err)), 2)
+  for _, fragment in ipairs(type(fragments) == "table" and fragments or { fragments }) do
+    assert(err:find(fragment, 1, true), ("expected %q in: %s"):format(fragment, err), 2)
+  end
+  return err
+end
+
+return support
