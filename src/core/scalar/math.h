@@ -1,0 +1,248 @@
+/* The hot elementary functions, for float and double. On the cpu they are inline and have no branches, so that a loop
+   that calls them is vectorised and fused. A GPU uses its own. spec/ops/accuracy_spec.lua holds their error bounds. */
+#ifndef WK_CORE_SCALAR_MATH_H
+#define WK_CORE_SCALAR_MATH_H
+
+#ifndef __CUDACC_RTC__
+#include "core/scalar/number.h"
+#endif
+
+#define WK_PI 3.14159265358979323846
+#define WK_LN2 0.69314718055994530942
+#define WK_LN10 2.30258509299404568402
+#define WK_SQRT_HALF 0.70710678118654752440
+#define WK_SQRT_2PI 2.50662827463100050242
+#define WK_INFINITY wk_float_from_bits(0x7F800000U)
+#define WK_NAN wk_float_from_bits(0x7FC00000U)
+
+/* WK_GENERIC(name, (x, y), { body }) defines a function of up to three arguments for T as float and as double, and
+   WK_BY_TYPE(name, x) is the one that suits x. */
+#ifdef __CUDACC_RTC__
+#define WK_FOR_TYPE(name, Type) name##_overloaded
+#define WK_BY_TYPE(name, x) name##_overloaded
+#else
+#define WK_FOR_TYPE(name, Type) name##_##Type
+#define WK_BY_TYPE(name, x) _Generic((x), float : name##_float, default : name##_double)
+#endif
+#define WK_PARAMETERS_1(Type, x) Type x
+#define WK_PARAMETERS_2(Type, x, y) Type x, Type y
+#define WK_PARAMETERS_3(Type, x, y, z) Type x, Type y, Type z
+#define WK_FOURTH(x, y, z, chosen, ...) chosen
+#define WK_PARAMETERS(Type, ...)                                                                                       \
+  WK_FOURTH(__VA_ARGS__, WK_PARAMETERS_3, WK_PARAMETERS_2, WK_PARAMETERS_1, 0)(Type, __VA_ARGS__)
+#define WK_UNWRAP(...) __VA_ARGS__
+#define WK_GENERIC_FOR(Type, name, parameters, ...)                                                                    \
+  WK_INLINE Type WK_FOR_TYPE(name, Type)(WK_PARAMETERS(Type, WK_UNWRAP parameters)) {                                  \
+    typedef Type T;                                                                                                    \
+    (void)sizeof(T);                                                                                                   \
+    __VA_ARGS__                                                                                                        \
+  }
+#define WK_GENERIC(...) WK_GENERIC_FOR(float, __VA_ARGS__) WK_GENERIC_FOR(double, __VA_ARGS__)
+
+#ifdef __CUDACC_RTC__
+#define wk_math_exp(x) exp(x)
+#define wk_math_expm1(x) expm1(x)
+#define wk_math_log(x) log(x)
+#define wk_math_log1p(x) log1p(x)
+#define wk_math_tanh(x) tanh(x)
+#define wk_math_erf(x) erf(x)
+#define wk_math_erfc(x) erfc(x)
+#define wk_math_sin(x) sin(x)
+#define wk_math_cos(x) cos(x)
+#else
+#define wk_math_exp(x) WK_BY_TYPE(wk_exp, x)(x)
+#define wk_math_expm1(x) WK_BY_TYPE(wk_expm1, x)(x)
+#define wk_math_log(x) WK_BY_TYPE(wk_log, x)(x)
+#define wk_math_log1p(x) WK_BY_TYPE(wk_log1p, x)(x)
+#define wk_math_tanh(x) WK_BY_TYPE(wk_tanh, x)(x)
+#define wk_math_erf(x) _Generic((x), float : wk_erf_float, default : erf)(x)
+#define wk_math_erfc(x) _Generic((x), float : wk_erfc_float, default : erfc)(x)
+#define wk_math_sin(x) _Generic((x), float : wk_sin_float, default : sin)(x)
+#define wk_math_cos(x) _Generic((x), float : wk_cos_float, default : cos)(x)
+
+/* Coefficients run from the constant term up. Those for float are minimax fits, and those for double Taylor's. */
+#define WK_POLYNOMIAL(x, ...)                                                                                          \
+  __extension__({                                                                                                      \
+    const __typeof__(x) terms_[] = {__VA_ARGS__};                                                                      \
+    const int last_ = (int)(sizeof terms_ / sizeof *terms_) - 1;                                                       \
+    __typeof__((x) + 0) sum_ = terms_[last_];                                                                          \
+    _Pragma("GCC unroll 16") for (int k_ = last_ - 1; k_ >= 0; k_--) sum_ = sum_ * (x) + terms_[k_];                   \
+    sum_;                                                                                                              \
+  })
+
+WK_INLINE uint64_t wk_bits_of_double(double value) {
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+WK_INLINE double wk_double_of_bits(uint64_t bits) {
+  double value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+/* Adding one of these rounds a small number to a whole one, and leaves that in the sum's low bits. */
+#define WK_ROUNDER_FLOAT 0x1.8p23F
+#define WK_ROUNDER_DOUBLE 0x1.8p52
+
+/* e^x = 2^n (1 + excess). 2^n comes as two factors, as it may be out of range where the result is not. */
+typedef struct wk_exp_parts_float {
+  float excess, scale, rescale;
+} wk_exp_parts_float;
+
+typedef struct wk_exp_parts_double {
+  double excess, scale, rescale;
+} wk_exp_parts_double;
+
+WK_INLINE wk_exp_parts_float wk_split_exp_float(float x) {
+  float rounded = x * (float)(1 / WK_LN2) + WK_ROUNDER_FLOAT, n = rounded - WK_ROUNDER_FLOAT;
+  float r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
+  float series = WK_POLYNOMIAL(r, 0.49999997F, 0.166665465F, 0.0416674353F, 0.00836627185F, 0.00138706958F);
+  uint32_t whole = wk_float_bits(rounded) + 2 * 127, half = whole >> 1;
+  return (wk_exp_parts_float){r + r * r * series, wk_float_from_bits((whole - half) << 23),
+                              wk_float_from_bits(half << 23)};
+}
+
+WK_INLINE wk_exp_parts_double wk_split_exp_double(double x) {
+  double rounded = x * (1 / WK_LN2) + WK_ROUNDER_DOUBLE, n = rounded - WK_ROUNDER_DOUBLE;
+  double r = x - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33;
+  double series = WK_POLYNOMIAL(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+                                1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
+  uint64_t whole = wk_bits_of_double(rounded) + 2046, half = whole >> 1;
+  return (wk_exp_parts_double){r + r * r * series, wk_double_of_bits((whole - half) << 52),
+                               wk_double_of_bits(half << 52)};
+}
+
+WK_GENERIC(wk_exp, (x), {
+  const T limit = sizeof(T) == sizeof(float) ? 104 : 746;
+  __auto_type parts = WK_BY_TYPE(wk_split_exp, x)(x);
+  T power = (parts.excess * parts.scale + parts.scale) * parts.rescale;
+  power = x > limit ? WK_INFINITY : power;
+  return x < -limit ? 0 : power;
+})
+
+/* Past the limit, either the 1 or the power is lost in rounding. */
+WK_GENERIC(wk_expm1, (x), {
+  const T limit = 40;
+  __auto_type parts = WK_BY_TYPE(wk_split_exp, x)(x);
+  T scale = parts.scale * parts.rescale, near = parts.excess * scale + (scale - 1), far = wk_math_exp(x) - 1;
+  return copysign(fabs(x) < limit ? near : far, x);
+})
+
+WK_GENERIC(wk_tanh, (x), {
+  const T saturated = 20;
+  __auto_type parts = WK_BY_TYPE(wk_split_exp, x)(2 * fabs(x));
+  T scale = parts.scale * parts.rescale, excess = parts.excess * scale + (scale - 1), ratio = excess / (excess + 2);
+  return copysign(fabs(x) > saturated ? 1 : ratio, x);
+})
+
+/* log(x 2^shift) + small, for a normal x, which is split into 2^n (1 + f) with 1 + f between sqrt(1/2) and sqrt(2). */
+WK_INLINE float wk_log_normal_float(float x, float shift, float small) {
+  const uint32_t sqrt_half = 0x3F3504F3;
+  uint32_t offset = wk_float_bits(x) - sqrt_half;
+  float n = (float)((int32_t)offset >> 23) + shift, f = wk_float_from_bits((offset & 0x7FFFFF) + sqrt_half) - 1;
+  float series = WK_POLYNOMIAL(f, -0.499999881F, 0.333333254F, -0.250016004F, 0.20002F, -0.166087627F, 0.14181219F,
+                               -0.132446885F, 0.129084989F, -0.0762286186F);
+  return n * (float)WK_LN2 + (f + (f * f * series + small));
+}
+
+WK_INLINE double wk_log_normal_double(double x, double shift, double small) {
+  const uint64_t sqrt_half = 0x3FE6A09E667F3BCD, one = 0x3FF0000000000000;
+  uint64_t offset = wk_bits_of_double(x) - sqrt_half + one;
+  double n = wk_double_of_bits(wk_bits_of_double(0x1p52) | offset >> 52) - (0x1p52 + 1023) + shift;
+  double f = wk_double_of_bits((offset & 0xFFFFFFFFFFFFF) + sqrt_half) - 1, s = f / (2 + f), z = s * s;
+  double series =
+      WK_POLYNOMIAL(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21);
+  return n * WK_LN2 + (f + (s * (z * series - f) + small));
+}
+
+/* `value` where x is positive and finite, and otherwise what the logarithm of x is. */
+WK_GENERIC(wk_log_limits, (x, value), {
+  T outside = x == 0 ? -WK_INFINITY : WK_NAN;
+  value = x < WK_INFINITY ? value : x;
+  return x > 0 ? value : outside;
+})
+
+WK_GENERIC(wk_log, (x), {
+  bool tiny = x < (T)0x1p-126;
+  T value = WK_BY_TYPE(wk_log_normal, x)(x * (tiny ? (T)0x1p54 : 1), tiny ? -54 : 0, 0);
+  return WK_BY_TYPE(wk_log_limits, x)(x, value);
+})
+
+/* What rounding took from 1 + x comes back through the slope of the logarithm. */
+WK_GENERIC(wk_log1p, (x), {
+  T sum = 1 + x, value = WK_BY_TYPE(wk_log_normal, x)(sum, 0, (x - (sum - 1)) / sum);
+  return WK_BY_TYPE(wk_log_limits, x)(sum, copysign(value, x));
+})
+
+WK_INLINE float wk_erf_float(float x) {
+  float z = x * x, beyond = fabsf(x) - 1;
+  float near = x + x * WK_POLYNOMIAL(z, 0.128379166F, -0.376126289F, 0.112836182F, -0.026855126F, 0.00519073382F,
+                                     -0.000803076138F, 7.92036808e-05F);
+  float log_erfc = WK_POLYNOMIAL(beyond, -1.84960556F, -2.63896298F, -0.843168676F, -0.0412792936F, 0.0094845295F,
+                                 -0.00150612753F, 9.6969874e-05F);
+  wk_exp_parts_float parts = wk_split_exp_float(log_erfc);
+  float far = 1 - (parts.excess * parts.scale + parts.scale) * parts.rescale;
+  far = copysignf(beyond > 3 ? 1 : far, x);
+  return beyond < 0 ? near : far;
+}
+
+/* The relative error grows with x^2, as that is rounded. */
+WK_INLINE float wk_erfc_float(float x) {
+  float t = 2 / (2 + fabsf(x)), u = t - 0.5F;
+  float scaled = t * WK_POLYNOMIAL(u, 0.510791361F, 0.687160909F, 0.558939934F, 0.145743638F, -0.171881318F,
+                                   -0.103033759F, 0.0954321399F, 0.0484477617F, -0.0594017915F);
+  float tail = scaled * wk_exp_float(-x * x);
+  return x < 0 ? 2 - tail : tail;
+}
+
+/* sin(pi (half_turns + shift)), for fewer than 2^51 half turns. */
+WK_INLINE float wk_sin_half_turns(double half_turns, double shift) {
+  double rounded = half_turns + shift + WK_ROUNDER_DOUBLE;
+  float r = (float)((half_turns - (rounded - WK_ROUNDER_DOUBLE - shift)) * WK_PI), z = r * r;
+  float sine = r + r * z * WK_POLYNOMIAL(z, -0.166666582F, 0.00833302457F, -0.000198061229F, 2.59735816e-06F);
+  return wk_float_from_bits(wk_float_bits(sine) ^ (uint32_t)wk_bits_of_double(rounded) << 31);
+}
+
+/* x / pi, less a multiple of 2, for any float. The pieces of 1 / (2 pi) have 29 bits, so their products are exact. */
+WK_INLINE double wk_half_turns(float x) {
+  const double pieces[] = {0.15915494272485375,    3.6704158115630214e-10, 5.690025167992954e-19,
+                           1.4703036846932608e-27, 2.5867171752090537e-36, 9.458140970740169e-46};
+  double turns = 0;
+  _Pragma("GCC unroll 6") for (int k = 0; k < 6; k++) turns += x * pieces[k] - rint(x * pieces[k]);
+  return 2 * turns;
+}
+
+WK_INLINE float wk_sin_float(float x) {
+  float sine = wk_sin_half_turns(wk_half_turns(x), 0);
+  return x == 0 ? x : sine;
+}
+
+WK_INLINE float wk_cos_float(float x) { return wk_sin_half_turns(wk_half_turns(x), 0.5); }
+#endif
+
+#define wk_math_sigmoid(x) WK_BY_TYPE(wk_sigmoid, x)(x)
+WK_GENERIC(wk_sigmoid, (x), { return 1 / (1 + wk_math_exp(-x)); })
+
+#define wk_math_silu(x) WK_BY_TYPE(wk_silu, x)(x)
+WK_GENERIC(wk_silu, (x), { return x / (1 + wk_math_exp(-x)); })
+
+/* log(1 + e^x), without overflow. */
+#define wk_math_softplus(x) WK_BY_TYPE(wk_softplus, x)(x)
+WK_GENERIC(wk_softplus, (x), { return (x > 0 ? x : 0) + wk_math_log1p(wk_math_exp(-fabs(x))); })
+
+/* The standard normal distribution function. */
+#define wk_math_ndtr(x) WK_BY_TYPE(wk_ndtr, x)(x)
+WK_GENERIC(wk_ndtr, (x), { return wk_math_erfc(x * (T)-WK_SQRT_HALF) / 2; })
+
+#define wk_math_gelu(x) WK_BY_TYPE(wk_gelu, x)(x)
+WK_GENERIC(wk_gelu, (x), { return x * wk_math_ndtr(x); })
+
+/* As (1 + tanh(u)) / 2 is sigmoid(2u), the approximation is x sigmoid(LINEAR x + CUBIC x^3). */
+#define WK_GELU_LINEAR (4 / WK_SQRT_2PI)
+#define WK_GELU_CUBIC (0.044715 * WK_GELU_LINEAR)
+#define wk_math_gelu_tanh(x) WK_BY_TYPE(wk_gelu_tanh, x)(x)
+WK_GENERIC(wk_gelu_tanh, (x), { return x / (1 + wk_math_exp(x * ((T)-WK_GELU_LINEAR - (T)WK_GELU_CUBIC * x * x))); })
+
+#endif
