@@ -38,6 +38,30 @@ enum {
      k[b, hk, s, e] and v[b, hk, s, ev], where hk divides h. The last strides are 1. Mask is WK_NONE, or has `dtype`
      and is added to the scores [b, h, l, s], to which it is expanded. Causal hides key j from query i where j > i. */
   WK_ATTENTION,
+
+  /* Optional. outputs {out}, inputs {in, weight, bias, addend}, ints as below: cross-correlation of in[n, c, space...]
+     with weight[o, c / groups, taps...] over one to three dimensions, then activation(that + bias[o] + addend). Bias
+     and addend, which has out's shape, may be WK_NONE. All have `dtype`, which is floating, and none is empty. Out is
+     dense, with its channels either first or last in memory, and has the size that the window gives. */
+  WK_CONVOLUTION,
+
+  /* Optional. outputs {in_grad}, inputs {out_grad, weight, bias}: the adjoint of that in `in`, plus bias[c] or WK_NONE,
+     which is also a transposed convolution. */
+  WK_CONVOLUTION_INPUT_GRAD,
+
+  /* Optional. outputs {weight_grad}, inputs {in, out_grad}: its adjoint in `weight`. */
+  WK_CONVOLUTION_WEIGHT_GRAD,
+};
+
+/* Where each of a convolution's ints is. Of the three places for a stride, a padding (on both sides) or a dilation,
+   the spatial dimensions take the last, and any left over hold 1, 0 and 1. */
+enum {
+  WK_CONV_STRIDE = 0,
+  WK_CONV_PADDING = 3,
+  WK_CONV_DILATION = 6,
+  WK_CONV_GROUPS = 9,
+  WK_CONV_ACTIVATION,
+  WK_CONV_INTS
 };
 
 #endif

@@ -18,6 +18,10 @@
 #define wk_atomic_add(address, value) (*(address) += (value))
 /* Sets an int from 0 to 1 and says whether this caller did. */
 #define wk_claim(flag) (__atomic_exchange_n(flag, 1, __ATOMIC_RELAXED) == 0)
+/* WK_EACH_LANE for turns that the cpu should vectorise. They use no atomics, and `count` is a plain variable. */
+#define WK_EACH_VECTOR_LANE(lane, count) _Pragma("omp simd") for (int64_t lane = 0; lane < (count); lane++)
+#else
+#define WK_EACH_VECTOR_LANE WK_EACH_LANE
 #endif
 
 enum { WK_FRAME_DIMS = 16, WK_FRAME_OUTPUTS = 4, WK_FRAME_INPUTS = 7, WK_FRAME_INTS = 32, WK_FRAME_REALS = 12 };
