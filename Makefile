@@ -38,7 +38,8 @@ BINDING_OBJECTS = $(patsubst src/%.c,$(MODULE_FOLDER)/obj/%.o,$(filter src/lua/%
 OBJECTS = $(CORE_OBJECTS) $(BINDING_OBJECTS)
 
 # $(call checkout,lua5.4) is the environment in which that interpreter loads this checkout.
-checkout = LUA_PATH='lua/?.lua;lua/?/init.lua;;' LUA_CPATH='$(call module_folder,$1)/?.so;;'
+checkout = LUA_PATH='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;;' \
+  LUA_CPATH='$(abspath $(call module_folder,$1))/?.so;;'
 
 .PHONY: all clean FORCE
 all: $(MODULE)

@@ -14,7 +14,15 @@ LUA_FILES = $(filter %.lua %.rockspec,$(FILES))
 on = $(if $1,$(QUIET)$2 $1)
 
 LINTS = lint-clang-format lint-stylua lint-luacheck lint-lua-types lint-c-types lint-clang-tidy
-.PHONY: format lint $(LINTS)
+.PHONY: format lint lint-tools $(LINTS)
+
+# Debian has neither StyLua nor lua-language-server, so those that are not on PATH come from conda-forge.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+lint-tools:
+	$(INSTALL_PACKAGES) $(BUILD_PACKAGES) $(OPTIONAL_PACKAGES) $(call lua_packages,$(LUA)) git clang-format clang-tidy lua-check
+	$(QUIET)command -v stylua >/dev/null && command -v lua-language-server >/dev/null || { \
+	  echo "Installing StyLua and lua-language-server into .tools with micromamba"; \
+	  micromamba create --yes --quiet --prefix '$(CURDIR)/.tools' --channel conda-forge stylua=2.5 lua-language-server=3.17; }
 
 format:
 	$(call on,$(C_FILES),clang-format -i)

@@ -1,5 +1,8 @@
 -- Assertions that the specs share: `local support = require "spec.support"`.
 local assert = require "luassert"
+local dir = require "pl.dir"
+local path = require "pl.path"
+local utils = require "pl.utils"
 local wick = require "wick"
 
 local support = {}
@@ -10,18 +13,18 @@ local function numbers_agree(expected, actual, tolerance)
   return math.abs(expected) < math.huge and math.abs(actual - expected) <= tolerance * (1 + math.abs(expected))
 end
 
-local function first_difference(expected, actual, tolerance, path)
+local function first_difference(expected, actual, tolerance, place)
   if type(expected) == "table" and type(actual) == "table" then
-    if #expected ~= #actual then return ("%s has %d items, not %d"):format(path, #actual, #expected) end
+    if #expected ~= #actual then return ("%s has %d items, not %d"):format(place, #actual, #expected) end
     for i = 1, #expected do
-      local difference = first_difference(expected[i], actual[i], tolerance, ("%s[%d]"):format(path, i))
+      local difference = first_difference(expected[i], actual[i], tolerance, ("%s[%d]"):format(place, i))
       if difference then return difference end
     end
     return nil
   end
   local numbers = type(expected) == "number" and type(actual) == "number"
   if expected == actual or numbers and numbers_agree(expected, actual, tolerance) then return nil end
-  return ("%s is %s, not %s"):format(path, tostring(actual), tostring(expected))
+  return ("%s is %s, not %s"):format(place, tostring(actual), tostring(expected))
 end
 
 -- Tensors become nested tables, and complex elements {real, imaginary}.
@@ -55,6 +58,42 @@ function support.raises(kind, fragments, fn, ...)
     assert(err:find(fragment, 1, true), ("expected %q in: %s"):format(fragment, err), 2)
   end
   return err
+end
+
+---Calls `fn` with an empty folder, which is removed afterwards.
+function support.with_folder(fn)
+  local folder = os.tmpname()
+  assert(os.remove(folder))
+  assert(path.mkdir(folder))
+  local ok, err = pcall(fn, folder)
+  dir.rmtree(folder)
+  if not ok then error(err, 0) end
+end
+
+local function absolute(search_path)
+  return utils.quote_arg((search_path:gsub("[^;]+", function(template)
+    return path.abspath(template)
+  end)))
+end
+
+---Runs Lua code in a new process of this interpreter, in an empty folder, after the shell commands in `setup`.
+---Returns whether it succeeded, and all that it wrote.
+function support.run_lua(code, setup)
+  local first = 0
+  while arg[first - 1] do
+    first = first - 1
+  end
+  local ok, output
+  support.with_folder(function(folder)
+    assert(utils.writefile(folder .. "/script.lua", code))
+    local command = "cd %s; %s\nLUA_PATH=%s LUA_CPATH=%s %s script.lua >output.txt 2>&1"
+    local lua = utils.quote_arg(arg[first])
+    ok = utils.execute(
+      command:format(utils.quote_arg(folder), setup or "", absolute(package.path), absolute(package.cpath), lua)
+    )
+    output = utils.readfile(folder .. "/output.txt")
+  end)
+  return ok, output
 end
 
 return support

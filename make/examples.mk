@@ -1,0 +1,33 @@
+# The demos and the benchmarks.
+MODELS ?= .models
+HF_ENDPOINT ?= https://huggingface.co
+GPT2 = $(MODELS)/openai-community/gpt2
+GPT2_FILES = $(addprefix $(GPT2)/,config.json tokenizer.json vocab.json merges.txt model.safetensors)
+
+# The benchmarks' peers go into a virtual environment, unless PYTHON names an interpreter that has them.
+PYTHON ?= .venv/bin/python
+PEERS = $(if $(filter file,$(origin PYTHON)),.venv/installed)
+
+.PHONY: demo demo-gpt2 bench
+
+demo: ready
+	$(QUIET)$(call checkout,$(LUA)) $(LUA) examples/demo.lua
+
+demo-gpt2: ready $(GPT2_FILES)
+	$(QUIET)$(call checkout,$(LUA)) $(LUA) examples/gpt2.lua $(GPT2)
+
+$(GPT2_FILES): $(GPT2)/%:
+	$(INSTALL_PACKAGES) curl ca-certificates
+	@echo "Downloading $* from openai-community/gpt2"
+	$(QUIET)curl --fail --location --progress-bar --retry 3 --create-dirs --output $@.part \
+	  $(HF_ENDPOINT)/openai-community/gpt2/resolve/main/$*
+	$(QUIET)mv $@.part $@
+
+bench: ready $(PEERS)
+	$(QUIET)$(call checkout,$(LUA)) $(PYTHON) bench/run.py $(ARGS)
+
+.venv/installed: bench/requirements.txt
+	$(INSTALL_PACKAGES) python3-venv
+	python3 -m venv .venv
+	.venv/bin/pip install --quiet --requirement $<
+	$(QUIET)touch $@
