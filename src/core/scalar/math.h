@@ -95,23 +95,31 @@ typedef struct wk_exp_parts_double {
   double excess, scale, rescale;
 } wk_exp_parts_double;
 
-WK_INLINE wk_exp_parts_float wk_split_exp_float(float x) {
-  float rounded = x * (float)(1 / WK_LN2) + WK_ROUNDER_FLOAT, n = rounded - WK_ROUNDER_FLOAT;
-  float r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
+/* The parts of 2^n e^r, for r within log(2) / 2 of zero. `rounded` is n plus the rounder. */
+WK_INLINE wk_exp_parts_float wk_exp_parts_of_float(float rounded, float r) {
   float series = WK_POLYNOMIAL(r, 0.49999997F, 0.166665465F, 0.0416674353F, 0.00836627185F, 0.00138706958F);
   uint32_t whole = wk_float_bits(rounded) + 2 * 127, half = whole >> 1;
   return (wk_exp_parts_float){r + r * r * series, wk_float_from_bits((whole - half) << 23),
                               wk_float_from_bits(half << 23)};
 }
 
-WK_INLINE wk_exp_parts_double wk_split_exp_double(double x) {
-  double rounded = x * (1 / WK_LN2) + WK_ROUNDER_DOUBLE, n = rounded - WK_ROUNDER_DOUBLE;
-  double r = x - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33;
+WK_INLINE wk_exp_parts_double wk_exp_parts_of_double(double rounded, double r) {
   double series = WK_POLYNOMIAL(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
                                 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
   uint64_t whole = wk_bits_of_double(rounded) + 2046, half = whole >> 1;
   return (wk_exp_parts_double){r + r * r * series, wk_double_of_bits((whole - half) << 52),
                                wk_double_of_bits(half << 52)};
+}
+
+/* log(2) comes in two pieces, of which the first is short enough for its product to be exact. */
+WK_INLINE wk_exp_parts_float wk_split_exp_float(float x) {
+  float rounded = x * (float)(1 / WK_LN2) + WK_ROUNDER_FLOAT, n = rounded - WK_ROUNDER_FLOAT;
+  return wk_exp_parts_of_float(rounded, x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F);
+}
+
+WK_INLINE wk_exp_parts_double wk_split_exp_double(double x) {
+  double rounded = x * (1 / WK_LN2) + WK_ROUNDER_DOUBLE, n = rounded - WK_ROUNDER_DOUBLE;
+  return wk_exp_parts_of_double(rounded, x - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33);
 }
 
 WK_GENERIC(wk_exp, (x), {
@@ -137,24 +145,32 @@ WK_GENERIC(wk_tanh, (x), {
   return copysign(fabs(x) > saturated ? 1 : ratio, x);
 })
 
-/* log(x 2^shift) + small, for a normal x, which is split into 2^n (1 + f) with 1 + f between sqrt(1/2) and sqrt(2). */
-WK_INLINE float wk_log_normal_float(float x, float shift, float small) {
+/* log(x) = octaves log(2) + rest, for a normal x. That is 2^octaves (1 + f), with 1 + f from sqrt(1/2) to sqrt(2). */
+typedef struct wk_log_parts_float {
+  float octaves, rest;
+} wk_log_parts_float;
+
+typedef struct wk_log_parts_double {
+  double octaves, rest;
+} wk_log_parts_double;
+
+WK_INLINE wk_log_parts_float wk_split_log_float(float x) {
   const uint32_t sqrt_half = 0x3F3504F3;
   uint32_t offset = wk_float_bits(x) - sqrt_half;
-  float n = (float)((int32_t)offset >> 23) + shift, f = wk_float_from_bits((offset & 0x7FFFFF) + sqrt_half) - 1;
+  float f = wk_float_from_bits((offset & 0x7FFFFF) + sqrt_half) - 1;
   float series = WK_POLYNOMIAL(f, -0.499999881F, 0.333333254F, -0.250016004F, 0.20002F, -0.166087627F, 0.14181219F,
                                -0.132446885F, 0.129084989F, -0.0762286186F);
-  return n * (float)WK_LN2 + (f + (f * f * series + small));
+  return (wk_log_parts_float){(float)((int32_t)offset >> 23), f + f * f * series};
 }
 
-WK_INLINE double wk_log_normal_double(double x, double shift, double small) {
+WK_INLINE wk_log_parts_double wk_split_log_double(double x) {
   const uint64_t sqrt_half = 0x3FE6A09E667F3BCD, one = 0x3FF0000000000000;
   uint64_t offset = wk_bits_of_double(x) - sqrt_half + one;
-  double n = wk_double_of_bits(wk_bits_of_double(0x1p52) | offset >> 52) - (0x1p52 + 1023) + shift;
+  double octaves = wk_double_of_bits(wk_bits_of_double(0x1p52) | offset >> 52) - (0x1p52 + 1023);
   double f = wk_double_of_bits((offset & 0xFFFFFFFFFFFFF) + sqrt_half) - 1, s = f / (2 + f), z = s * s;
   double series =
       WK_POLYNOMIAL(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21);
-  return n * WK_LN2 + (f + (s * (z * series - f) + small));
+  return (wk_log_parts_double){octaves, f + s * (z * series - f)};
 }
 
 /* `value` where x is positive and finite, and otherwise what the logarithm of x is. */
@@ -164,15 +180,20 @@ WK_GENERIC(wk_log_limits, (x, value), {
   return x > 0 ? value : outside;
 })
 
-WK_GENERIC(wk_log, (x), {
+/* In the base whose logarithms of 2 and e are given. */
+WK_GENERIC(wk_log_in_base, (x, of_two, of_e), {
   bool tiny = x < (T)0x1p-126;
-  T value = WK_BY_TYPE(wk_log_normal, x)(x * (tiny ? (T)0x1p54 : 1), tiny ? -54 : 0, 0);
-  return WK_BY_TYPE(wk_log_limits, x)(x, value);
+  __auto_type parts = WK_BY_TYPE(wk_split_log, x)(x * (tiny ? (T)0x1p54 : 1));
+  return WK_BY_TYPE(wk_log_limits, x)(x, parts.rest * of_e + (parts.octaves - (tiny ? (T)54 : 0)) * of_two);
 })
+
+WK_GENERIC(wk_log, (x), { return WK_BY_TYPE(wk_log_in_base, x)(x, (T)WK_LN2, 1); })
 
 /* What rounding took from 1 + x comes back through the slope of the logarithm. */
 WK_GENERIC(wk_log1p, (x), {
-  T sum = 1 + x, value = WK_BY_TYPE(wk_log_normal, x)(sum, 0, (x - (sum - 1)) / sum);
+  T sum = 1 + x;
+  __auto_type parts = WK_BY_TYPE(wk_split_log, x)(sum);
+  T value = parts.octaves * (T)WK_LN2 + (parts.rest + (x - (sum - 1)) / sum);
   return WK_BY_TYPE(wk_log_limits, x)(sum, copysign(value, x));
 })
 

@@ -1,0 +1,143 @@
+/* Division, powers and the floating-point grid, where C's operators are not enough. No integer argument traps. */
+#ifndef WK_CORE_SCALAR_ARITHMETIC_H
+#define WK_CORE_SCALAR_ARITHMETIC_H
+
+#ifndef __CUDACC_RTC__
+#include "core/scalar/math.h"
+#endif
+
+WK_INLINE int64_t wk_integer_negated(int64_t x) { return (int64_t)(0 - (uint64_t)x); }
+
+/* Operators refuse a zero divisor, but a GPU has gone on by the time that is reported. */
+WK_INLINE int64_t wk_integer_quotient(int64_t x, int64_t y) {
+  if (y == 0) return 0;
+  return y == -1 ? wk_integer_negated(x) : x / y;
+}
+
+WK_INLINE int64_t wk_integer_fmod(int64_t x, int64_t y) { return y == 0 || y == -1 ? 0 : x % y; }
+
+/* Whether `rest`, left by division that rounds toward zero, shows that the quotient was rounded up. */
+#define WK_ROUNDED_UP(rest, y) (((rest) != 0) & (((rest) < 0) != ((y) < 0)))
+
+WK_INLINE int64_t wk_integer_floor_quotient(int64_t x, int64_t y) {
+  return wk_integer_quotient(x, y) - WK_ROUNDED_UP(wk_integer_fmod(x, y), y);
+}
+
+WK_INLINE int64_t wk_integer_remainder(int64_t x, int64_t y) {
+  int64_t rest = wk_integer_fmod(x, y);
+  return WK_ROUNDED_UP(rest, y) ? rest + y : rest;
+}
+
+/* These two are given fmod(x, y) as `rest`. Flooring x / y would be one too many where that rounds up to a whole. */
+#define wk_math_remainder(y, rest) WK_BY_TYPE(wk_remainder, y)(y, rest)
+WK_GENERIC(wk_remainder, (y, rest), { return WK_ROUNDED_UP(rest, y) ? rest + y : rest; })
+
+#define wk_math_floor_quotient(x, y, rest) WK_BY_TYPE(wk_floor_quotient, x)(x, y, rest)
+WK_GENERIC(wk_floor_quotient, (x, y, rest), {
+  T plain = x / y, whole = rint((x - rest) / y) - (WK_ROUNDED_UP(rest, y) ? (T)1 : 0);
+  return y == 0 ? plain : copysign(whole, plain);
+})
+
+WK_FUNCTION int64_t wk_integer_pow(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  uint64_t power = 1, square = (uint64_t)base;
+  for (uint64_t bits = (uint64_t)(exponent < 0 ? exponent & 1 : exponent); bits; bits >>= 1, square *= square) {
+    if (bits & 1) power *= square;
+  }
+  return (int64_t)power;
+}
+
+WK_INLINE int64_t wk_integer_abs(int64_t x) { return x < 0 ? wk_integer_negated(x) : x; }
+
+WK_FUNCTION int64_t wk_integer_gcd(int64_t x, int64_t y) {
+  uint64_t divisor = (uint64_t)wk_integer_abs(x), rest = (uint64_t)wk_integer_abs(y);
+  while (rest) {
+    uint64_t next = divisor % rest;
+    divisor = rest;
+    rest = next;
+  }
+  return (int64_t)divisor;
+}
+
+#ifdef __CUDACC_RTC__
+#define wk_math_exp2(x) exp2(x)
+#define wk_math_log2(x) log2(x)
+#define wk_math_log10(x) log10(x)
+#define wk_math_pow(x, y) pow(x, y)
+#else
+#define wk_math_exp2(x) WK_BY_TYPE(wk_exp2, x)(x)
+#define wk_math_log2(x) WK_BY_TYPE(wk_log_in_base, x)(x, 1, 1 / WK_LN2)
+#define wk_math_log10(x) _Generic((x), float : wk_log10_float, default : log10)(x)
+#define wk_math_pow(x, y) _Generic((x), float : wk_pow_float, default : pow)(x, y)
+
+/* Exact for whole numbers, which give the scales alone. */
+WK_GENERIC(wk_exp2, (x), {
+  const T limit = sizeof(T) == sizeof(float) ? 151 : 1076;
+  const T rounder = sizeof(T) == sizeof(float) ? WK_ROUNDER_FLOAT : WK_ROUNDER_DOUBLE;
+  T rounded = x + rounder;
+  __auto_type parts = WK_BY_TYPE(wk_exp_parts_of, x)(rounded, (x - (rounded - rounder)) * (T)WK_LN2);
+  T power = (parts.excess * parts.scale + parts.scale) * parts.rescale;
+  power = x > limit ? WK_INFINITY : power;
+  return x < -limit ? 0 : power;
+})
+
+/* Through double, so that a power of ten gives a whole number. */
+WK_INLINE float wk_log10_float(float x) {
+  bool tiny = x < 0x1p-126F;
+  wk_log_parts_float parts = wk_split_log_float(x * (tiny ? 0x1p54F : 1));
+  double value = (parts.octaves - (tiny ? 54.0F : 0)) * (WK_LN2 / WK_LN10) + parts.rest * (1 / WK_LN10);
+  return wk_log_limits_float(x, (float)value);
+}
+
+/* The logarithm's error is multiplied by y, so the work is done in double. */
+WK_INLINE float wk_pow_float(float x, float y) {
+  float size = fabsf(x), power = (float)wk_exp_double(y * wk_log_double(size));
+  power = (y == 0) | (x == 1) | ((size == 1) & (fabsf(y) == WK_INFINITY)) ? 1 : power;
+  bool whole = rintf(y) == y, odd = whole & (2 * rintf(y / 2) != y);
+  power = odd ? copysignf(power, x) : power;
+  return (x < 0) & (size < WK_INFINITY) & !whole ? WK_NAN : power;
+}
+#endif
+
+/* x 2^y, in two steps, as 2^y may be out of range where the product is not. */
+#define wk_math_ldexp(x, y) WK_BY_TYPE(wk_ldexp, x)(x, y)
+WK_GENERIC(wk_ldexp, (x, y), {
+  T half = fabs(y) < 4096 ? rint(y / 2) : 0;
+  return x * wk_math_exp2(half) * wk_math_exp2(y - half);
+})
+
+/* log(e^x + e^y). Equal infinities have no difference to take. */
+#define wk_math_logaddexp(x, y) WK_BY_TYPE(wk_logaddexp, x)(x, y)
+WK_GENERIC(wk_logaddexp, (x, y), {
+  T gap = x == y ? 0 : fabs(x - y);
+  return (x > y ? x : y) + wk_math_log1p(wk_math_exp(-gap));
+})
+
+#define wk_math_logaddexp2(x, y) WK_BY_TYPE(wk_logaddexp2, x)(x, y)
+WK_GENERIC(wk_logaddexp2, (x, y), {
+  T gap = x == y ? 0 : fabs(x - y);
+  return (x > y ? x : y) + wk_math_log1p(wk_math_exp2(-gap)) * (T)(1 / WK_LN2);
+})
+
+/* x times a logarithm of y, taken as 0 where x is, unless y is NaN. */
+#define wk_math_xlogy(x, y, logarithm) WK_BY_TYPE(wk_xlogy, x)(x, y, logarithm)
+WK_GENERIC(wk_xlogy, (x, y, logarithm), { return (x == 0) & (y == y) ? 0 : x * logarithm; })
+
+WK_FUNCTION double wk_binary_exponent(double x) {
+  int exponent = 0;
+  if (fabs(x) < WK_INFINITY) frexp(x, &exponent);
+  return exponent;
+}
+
+/* The neighbour of x toward y in a format with these traits (core/dtype.h). The nearest double in that direction
+   shows which side's spacing applies at a power of two. */
+WK_FUNCTION double wk_next_after(double x, double y, double epsilon, double tiny, double highest) {
+  double nearest = nextafter(x, y);
+  if (x == y || nearest != nearest) return nearest;
+  if (fabs(x) > highest) return copysign(highest, x);
+  if (fabs(nearest) > highest) return copysign((double)WK_INFINITY, x);
+  double spacing = ldexp(epsilon, (int)wk_binary_exponent(fmax(fabs(nearest), tiny)) - 1);
+  return copysign(x < y ? x + spacing : x - spacing, nearest);
+}
+
+#endif

@@ -1,0 +1,104 @@
+/* The circular and hyperbolic functions beyond those in math.h, on the same terms. */
+#ifndef WK_CORE_SCALAR_TRIGONOMETRY_H
+#define WK_CORE_SCALAR_TRIGONOMETRY_H
+
+#ifdef __CUDACC_RTC__
+#define wk_math_tan(x) tan(x)
+#define wk_math_asin(x) asin(x)
+#define wk_math_acos(x) acos(x)
+#define wk_math_atan2(y, x) atan2(y, x)
+#define wk_math_hypot(x, y) hypot(x, y)
+#define wk_math_sinh(x) sinh(x)
+#define wk_math_cosh(x) cosh(x)
+#define wk_math_asinh(x) asinh(x)
+#define wk_math_acosh(x) acosh(x)
+#define wk_math_atanh(x) atanh(x)
+#else
+#include "core/scalar/math.h"
+
+#define wk_math_tan(x) _Generic((x), float : wk_tan_float, default : tan)(x)
+#define wk_math_asin(x) _Generic((x), float : wk_asin_float, default : asin)(x)
+#define wk_math_acos(x) _Generic((x), float : wk_acos_float, default : acos)(x)
+#define wk_math_atan2(y, x) _Generic((y), float : wk_atan2_float, default : atan2)(y, x)
+#define wk_math_hypot(x, y) _Generic((x), float : wk_hypot_float, default : hypot)(x, y)
+#define wk_math_sinh(x) WK_BY_TYPE(wk_sinh, x)(x)
+#define wk_math_cosh(x) WK_BY_TYPE(wk_cosh, x)(x)
+#define wk_math_asinh(x) WK_BY_TYPE(wk_asinh, x)(x)
+#define wk_math_acosh(x) WK_BY_TYPE(wk_acosh, x)(x)
+#define wk_math_atanh(x) WK_BY_TYPE(wk_atanh, x)(x)
+
+WK_INLINE float wk_tan_float(float x) { return wk_sin_float(x) / wk_cos_float(x); }
+
+/* asin(|x|) up to 1/2, and beyond that half of acos(|x|). */
+WK_INLINE float wk_asin_reduced(float x) {
+  bool far = fabsf(x) > 0.5F;
+  float z = far ? (1 - fabsf(x)) / 2 : x * x, root = sqrtf(z), s = far ? root : fabsf(x);
+  return s + s * z * WK_POLYNOMIAL(z, 0.166667536F, 0.0749525204F, 0.0454760417F, 0.0241520926F, 0.0422117971F);
+}
+
+WK_INLINE float wk_asin_float(float x) {
+  float angle = wk_asin_reduced(x);
+  return copysignf(fabsf(x) > 0.5F ? (float)(WK_PI / 2) - 2 * angle : angle, x);
+}
+
+WK_INLINE float wk_acos_float(float x) {
+  float angle = copysignf(wk_asin_reduced(x), x), far = 2 * angle + (x < 0 ? (float)WK_PI : 0);
+  return fabsf(x) > 0.5F ? far : (float)(WK_PI / 2) - angle;
+}
+
+/* Folds the point into the first octant, and the angle back out. */
+WK_INLINE float wk_atan2_float(float y, float x) {
+  float rise = fabsf(y), run = fabsf(x), ratio = (rise > run ? run : rise) / (rise > run ? rise : run);
+  float t = rise == run ? (float)(rise != 0) : ratio, z = t * t;
+  float series = WK_POLYNOMIAL(z, -0.333331674F, 0.199941471F, -0.142142847F, 0.106792226F, -0.0758115426F,
+                               0.0435600914F, -0.0165850837F, 0.00297553698F);
+  float angle = t + t * z * series;
+  angle = rise > run ? (float)(WK_PI / 2) - angle : angle;
+  return copysignf((int32_t)wk_float_bits(x) < 0 ? (float)WK_PI - angle : angle, y);
+}
+
+WK_INLINE float wk_hypot_float(float x, float y) {
+  float length = (float)sqrt((double)x * x + (double)y * y);
+  length = fabsf(x) == WK_INFINITY ? WK_INFINITY : length;
+  return fabsf(y) == WK_INFINITY ? WK_INFINITY : length;
+}
+
+/* e^|x| / 2, which is finite a little past where e^|x| is. */
+WK_GENERIC(wk_half_exp, (x), {
+  const T limit = sizeof(T) == sizeof(float) ? 104 : 746;
+  __auto_type parts = WK_BY_TYPE(wk_split_exp, x)(fabs(x));
+  T half = (parts.excess * parts.scale + parts.scale) * (parts.rescale / 2);
+  return fabs(x) > limit ? WK_INFINITY : half;
+})
+
+WK_GENERIC(wk_sinh, (x), {
+  T excess = wk_math_expm1(fabs(x)), near = (excess + excess / (excess + 1)) / 2;
+  T far = WK_BY_TYPE(wk_half_exp, x)(x);
+  return copysign(fabs(x) < 20 ? near : far, x);
+})
+
+WK_GENERIC(wk_cosh, (x), {
+  T half = WK_BY_TYPE(wk_half_exp, x)(x);
+  return half + (T)0.25 / half;
+})
+
+/* Beyond this, asinh(x) and acosh(x) are log(2x), and x^2 is on its way to overflow. */
+#define WK_LOGARITHMIC 0x1p55F
+
+WK_GENERIC(wk_asinh, (x), {
+  T size = fabs(x), near = size + size * size / (1 + sqrt(1 + size * size));
+  bool far = size > WK_LOGARITHMIC;
+  return copysign(wk_math_log1p(far ? size : near) + (far ? (T)WK_LN2 : 0), x);
+})
+
+WK_GENERIC(wk_acosh, (x), {
+  T near = x - 1 + sqrt((x - 1) * (x + 1));
+  bool far = x > WK_LOGARITHMIC;
+  T angle = wk_math_log1p(far ? x : near) + (far ? (T)WK_LN2 : 0);
+  return x < 1 ? WK_NAN : angle;
+})
+
+WK_GENERIC(wk_atanh, (x), { return copysign(wk_math_log1p(2 * (fabs(x) / (1 - fabs(x)))) / 2, x); })
+#endif
+
+#endif
