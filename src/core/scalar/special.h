@@ -1,0 +1,181 @@
+/* The error function's relatives and the gamma function's. Equation numbers are those of the NIST Digital Library of
+   Mathematical Functions (DLMF). Every loop is bounded, whatever the arguments. */
+#ifndef WK_CORE_SCALAR_SPECIAL_H
+#define WK_CORE_SCALAR_SPECIAL_H
+
+#ifndef __CUDACC_RTC__
+#include "core/scalar/math.h"
+#endif
+
+#define WK_SQRT_PI 1.77245385090551602730
+/* A term this much smaller than a sum of doubles no longer changes it. */
+#define WK_NEGLIGIBLE 1e-17
+
+/* e^(x^2) erfc(x). The factor puts back what rounding took from x^2; the far tail is DLMF 7.12.1. */
+WK_FUNCTION double wk_erfcx(double x) {
+  if (x < -27) return WK_INFINITY;
+  if (!(x > 25)) return exp(x * x) * erfc(x) * (1 + fma(x, x, -(x * x)));
+  double sum = 1;
+  for (int k = 15; k > 0; k -= 2) sum = 1 - sum * k / (2 * x * x);
+  return sum / WK_SQRT_PI / x;
+}
+
+WK_FUNCTION double wk_log_ndtr(double x) {
+  double t = x * WK_SQRT_HALF;
+  return x < -1 ? log(wk_erfcx(-t) / 2) - t * t : log1p(-erfc(t) / 2);
+}
+
+#ifdef __CUDACC_RTC__
+#define wk_math_erfinv(x) erfinv(x)
+#define wk_erfcinv(x) erfcinv(x)
+#else
+#define wk_math_erfinv(x) WK_BY_TYPE(wk_erfinv, x)(x)
+
+/* erfinv(x) / x, which is smooth in w = -log(1 - x^2): minimax fits, good to a float's precision up to w = 16.8. */
+WK_INLINE float wk_erfinv_ratio(float w) {
+  float near = w - 3, far = sqrtf(w) - 3.25F;
+  near = WK_POLYNOMIAL(near, 1.62354207F, 0.24163042F, -0.00573847443F, -0.000836233026F, 0.000195355591F,
+                       -1.26854593e-05F, -1.84062162e-06F, 4.4405985e-07F, -1.08029985e-08F, -5.2209943e-09F,
+                       3.17958021e-10F);
+  far = WK_POLYNOMIAL(far, 3.08388567F, 1.0052588F, 0.0053693708F, -0.00374503271F, 0.00250083697F, -0.00173084589F,
+                      0.000940362865F, -0.000256600644F);
+  return w < 6.25F ? near : far;
+}
+
+WK_INLINE float wk_erfinv_float(float x) {
+  float ratio = wk_erfinv_ratio(-wk_log_float((1 - x) * (1 + x)));
+  return x * (fabsf(x) == 1 ? WK_INFINITY : ratio);
+}
+
+/* Halley's step toward a root of erf, given Newton's. It triples the correct digits. */
+WK_INLINE double wk_erf_halley(double z, double newton) { return z + newton / (1 - z * newton); }
+
+/* The z > 0 where erf(z) = p and erfc(z) = q. The smaller of the two is the exact one. */
+WK_FUNCTION double wk_erf_root(double p, double q) {
+  if (!(q > 0)) return q == 0 ? WK_INFINITY : WK_NAN;
+  double w = -log(q * (1 + p));
+  if (w < 16.8) {
+    double z = p * wk_erfinv_ratio((float)w);
+    return wk_erf_halley(z, (p < q ? p - erf(z) : erfc(z) - q) * exp(z * z) * (WK_SQRT_PI / 2));
+  }
+  double log_q = log(q), z = sqrt(-log_q - log(WK_SQRT_PI * sqrt(-log_q)));
+  for (int step = 0; step < 3; step++) z = wk_erf_halley(z, (wk_erfcx(z) - exp(z * z + log_q)) * (WK_SQRT_PI / 2));
+  return z;
+}
+
+WK_FUNCTION double wk_erfinv_double(double x) { return copysign(wk_erf_root(fabs(x), 1 - fabs(x)), x); }
+WK_FUNCTION double wk_erfcinv(double x) { return x > 1 ? -wk_erf_root(x - 1, 2 - x) : wk_erf_root(1 - x, x); }
+#endif
+
+/* The Bernoulli numbers B(2), B(4) and so on. */
+enum { WK_BERNOULLI_COUNT = 10 };
+WK_TABLE double wk_bernoulli[WK_BERNOULLI_COUNT] = {1. / 6,       -1. / 30, 1. / 42,      -1. / 30,     5. / 66,
+                                                    -691. / 2730, 7. / 6,   -3617. / 510, 43867. / 798, -174611. / 330};
+
+/* Reflects (DLMF 5.5.4) and climbs (5.5.2) to where the asymptotic series (5.11.2) is enough. */
+WK_FUNCTION double wk_digamma(double x) {
+  if (x == 0) return copysign((double)WK_INFINITY, -x);
+  double sum = 0;
+  if (x < 0) {
+    if (x == floor(x)) return WK_NAN;
+    sum = -WK_PI / tan(WK_PI * (x - rint(x)));
+    x = 1 - x;
+  }
+  while (x < 8) sum -= 1 / x++;
+  double series = 0, inverse_square = 1 / (x * x);
+  for (int k = WK_BERNOULLI_COUNT; k > 0; k--) series = (series + wk_bernoulli[k - 1] / (2 * k)) * inverse_square;
+  return sum + log(x) - 0.5 / x - series;
+}
+
+WK_INLINE double wk_inverse_power(double x, double s) { return s == 2 ? 1 / (x * x) : pow(x, -s); }
+
+/* Hurwitz's zeta for s > 1 and q > 0: the first terms one by one, and the rest by Euler-Maclaurin summation. */
+WK_FUNCTION double wk_zeta_positive(double s, double q) {
+  double sum = 0, term = wk_inverse_power(q, s);
+  for (int k = 0; k < 100 && q < 8 + s && term > sum * WK_NEGLIGIBLE; k++) {
+    sum += term;
+    term = wk_inverse_power(++q, s);
+  }
+  if (term == 0 || q < 8 + s) return sum;
+  double tail = q / (s - 1) + 0.5, factor = s / (2 * q);
+  for (int k = 1; k <= WK_BERNOULLI_COUNT; k++) {
+    tail += wk_bernoulli[k - 1] * factor;
+    factor *= (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * q * q);
+  }
+  return sum + term * tail;
+}
+
+/* For a negative q, the terms below zero are the difference of two sums from above it. */
+WK_FUNCTION double wk_zeta(double s, double q) {
+  if (!(s > 1)) return s == 1 ? WK_INFINITY : WK_NAN;
+  if (!(q <= 0)) return wk_zeta_positive(s, q);
+  if (q == floor(q)) return WK_INFINITY;
+  if (s != floor(s)) return WK_NAN;
+  double below = wk_zeta_positive(s, ceil(q) - q) - wk_zeta_positive(s, 1 - q);
+  return wk_zeta_positive(s, q - floor(q)) + (fmod(s, 2.0) == 0 ? below : -below);
+}
+
+/* Derivative number n + 1 of log gamma, which is itself n = -1. */
+WK_FUNCTION double wk_polygamma(double n, double x) {
+  if (n <= 0) return n == 0 ? wk_digamma(x) : lgamma(x);
+  if (n == 1) return wk_zeta(2, x);
+  return (fmod(n, 2.0) == 0 ? -1 : 1) * tgamma(n + 1) * wk_zeta(n + 1, x);
+}
+
+/* The same for the multivariate gamma function of dimension p. */
+WK_FUNCTION double wk_multivariate_polygamma(double n, double p, double x) {
+  double sum = n < 0 ? p * (p - 1) / 4 * log(WK_PI) : 0;
+  for (int k = 0; k < p; k++) sum += wk_polygamma(n, x - k / 2.0);
+  return sum;
+}
+
+/* The regularised incomplete gamma functions are P (lower) and Q = 1 - P (upper). Below this a, the series and the
+   continued fraction need no more than about 9 sqrt(a) steps. */
+enum { WK_LARGE_SHAPE = 10000, WK_GAMMA_STEPS = 2000 };
+
+/* Temme's uniform expansion (DLMF 8.12), with Taylor series for its coefficients where they would cancel. */
+WK_FUNCTION double wk_incomplete_gamma_large(double a, double x, bool upper) {
+  double gap = (x - a) / a, side = upper ? 1 : -1;
+  double excess =
+      fabs(gap) < 1e-3 ? gap * gap * (1. / 2 - gap * (1. / 3 - gap * (1. / 4 - gap / 5))) : gap - log1p(gap);
+  double eta = copysign(sqrt(2 * excess), gap);
+  double first = fabs(eta) < 1e-2 ? -1. / 3 + eta * (1. / 12 - eta * (2. / 135 - eta / 864)) : 1 / gap - 1 / eta;
+  double second = fabs(eta) < 1 ? -1. / 540 - eta * (1. / 288 - eta / 378) : 0;
+  return erfc(side * eta * sqrt(a / 2)) / 2 + side * exp(-a * excess) / (WK_SQRT_2PI * sqrt(a)) * (first + second / a);
+}
+
+/* P over x^a e^-x / gamma(a): DLMF 8.7.1. */
+WK_FUNCTION double wk_lower_gamma_series(double a, double x) {
+  double term = 1 / a, sum = term;
+  for (int k = 1; k < WK_GAMMA_STEPS && term > sum * WK_NEGLIGIBLE; k++) {
+    term *= x / (a + k);
+    sum += term;
+  }
+  return sum;
+}
+
+/* Q over the same, for x > a + 1: the even part of DLMF 8.9.2, by Lentz's method. */
+WK_FUNCTION double wk_upper_gamma_fraction(double a, double x) {
+  double denominator = x + 1 - a, forward = WK_INFINITY, backward = 1 / denominator, value = backward, change = 0;
+  for (int k = 1; k < WK_GAMMA_STEPS && fabs(change - 1) > 4e-16; k++) {
+    denominator += 2;
+    backward = 1 / (denominator + k * (a - k) * backward);
+    forward = denominator + k * (a - k) / forward;
+    change = forward * backward;
+    value *= change;
+  }
+  return value;
+}
+
+WK_FUNCTION double wk_incomplete_gamma(double a, double x, bool upper) {
+  if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == WK_INFINITY))) return WK_NAN;
+  if (a == 0 || x == WK_INFINITY) return !upper;
+  if (x == 0 || a == WK_INFINITY) return upper;
+  if (a > WK_LARGE_SHAPE) return wk_incomplete_gamma_large(a, x, upper);
+  bool beyond = x > a + 1;
+  double part =
+      exp(a * log(x) - x - lgamma(a)) * (beyond ? wk_upper_gamma_fraction(a, x) : wk_lower_gamma_series(a, x));
+  return beyond == upper ? part : 1 - part;
+}
+
+#endif
