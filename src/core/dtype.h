@@ -50,6 +50,11 @@ wk_dtype wk_promote_types(wk_dtype a, wk_dtype b);
 /* The dtype of a complex dtype's parts; any other dtype is its own. */
 wk_dtype wk_real_dtype(wk_dtype dtype);
 wk_dtype wk_complex_dtype(wk_dtype dtype);
+/* The dtype that stands for all of this one's size, where elements are only moved. */
+static inline wk_dtype wk_bits_dtype(wk_dtype dtype) {
+  int size = wk_dtypes[dtype].size;
+  return size == 4 ? WK_INT32 : size == 8 ? WK_INT64 : size == 2 ? WK_INT16 : size == 1 ? WK_UINT8 : WK_COMPLEX128;
+}
 /* Finds a dtype by its name or alias. Sets no error. */
 bool wk_dtype_named(const char *name, wk_dtype *dtype);
 

@@ -12,6 +12,7 @@
 typedef struct wk_object wk_object;
 struct wk_object {
   atomic_int references;
+  int size;                      /* in bytes, up to INT_MAX */
   wk_object *next;               /* in its scope; after its last release, among those waiting to be destroyed */
   void (*destroy)(void *object); /* lets go of what the object holds, but not of its own memory; may be NULL */
 };

@@ -29,6 +29,13 @@ wk_storage *wk_storage_new_pinned(int64_t bytes);
 /* Memory that belongs to someone else. `release` is called with the last reference, but not if this fails. */
 wk_storage *wk_storage_wrap(wk_device device, void *data, int64_t bytes, void (*release)(wk_storage *), void *owner);
 
+/* Gives `to` the values of `from`, which is as large, by letting them share memory until either is written. Both are
+   plain cpu storages: see wk_storage_can_share. */
+bool wk_storage_share(wk_storage *to, wk_storage *from);
+bool wk_storage_can_share(const wk_storage *storage);
+/* Call before each write: ends any sharing, which may move data, and counts the write. */
+bool wk_storage_begin_write(wk_storage *storage);
+
 static inline bool wk_storage_settle(wk_storage *storage) { return !storage->settle || storage->settle(storage); }
 
 typedef struct wk_memory_account {

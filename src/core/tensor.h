@@ -53,7 +53,6 @@ typedef struct wk_history {
   uint32_t epoch;  /* counts the recorded writes to a base; a view holds the count that its own history reflects */
   uint8_t output;  /* which of the node's results this is */
   bool requires_grad;
-  bool detached_view; /* a view taken with recording off, which does not follow its base's history */
 } wk_history;
 
 struct wk_tensor {
@@ -65,7 +64,7 @@ struct wk_tensor {
   wk_dtype dtype;
   wk_device device;
   bool contiguous;   /* packed in row-major order */
-  bool is_number;    /* a plain number given as an operand, which yields to tensors in promotion */
+  bool is_number;    /* made from plain numbers, so its dtype yields to any tensor's */
   bool is_parameter; /* registers itself when assigned to a module */
   wk_history history;
   /* With no dimensions, sizes[0] and strides[0] are 1, so dimension 0 can be read as PyTorch lets it be named. */
@@ -132,6 +131,8 @@ bool wk_broadcast_into(wk_dims *shape, wk_ints other, const wk_tensor *culprit);
 bool wk_broadcasts_to(wk_ints from, wk_ints to);
 /* The strides that pack `shape` in a format. Fails if the format is for another number of dimensions. */
 bool wk_format_strides(wk_ints shape, wk_memory_format format, wk_dims *strides);
+/* The strides that pack its dimensions in the order that it has them in memory. */
+wk_dims wk_packed_strides_like(const wk_tensor *tensor);
 bool wk_has_format(const wk_tensor *tensor, wk_memory_format format);
 /* Whether its elements fill a range of memory exactly once, in any order. */
 bool wk_is_dense(const wk_tensor *tensor);

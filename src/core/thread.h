@@ -28,7 +28,7 @@ typedef struct wk_thread {
   bool destroying;
   wk_modes modes;
   wk_host *host;     /* may be NULL */
-  int64_t net_bytes; /* tensor bytes allocated less those freed; paces the host's collector */
+  int64_t net_bytes; /* bytes of tensors and objects allocated, less those freed; paces the host's collector */
 } wk_thread;
 
 extern _Thread_local wk_thread wk_this_thread;

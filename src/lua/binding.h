@@ -3,8 +3,7 @@
    Lua raises by a long jump, and any call that makes a Lua value may raise. So a binding function runs in phases:
      wk_lua_enter      installs the coroutine's modes and opens a scope; read arguments that may raise before it
      (the work)        which makes no Lua values
-     wk_lua_leave      hands the results to Lua and closes the scope, or closes it and raises the thread's error
-   If Lua does run out of memory part-way, the state's next call closes the abandoned scope. */
+     wk_lua_leave      hands the results to Lua and closes the scope, or closes it and raises the thread's error */
 #ifndef WK_LUA_BINDING_H
 #define WK_LUA_BINDING_H
 
@@ -29,6 +28,9 @@ typedef struct wk_lua_frame {
   wk_host *outer_host;
   lua_State *outer_L;
   int64_t net_bytes;
+  struct wk_lua_context *context;
+  int arguments;
+  struct wk_lua_handle *blank; /* made in advance for a tensor result, just above the arguments; or NULL */
 } wk_lua_frame;
 
 void wk_lua_enter(wk_lua_frame *frame, lua_State *L, const char *name);

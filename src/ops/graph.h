@@ -42,7 +42,7 @@ bool wk_history_refresh(wk_tensor *tensor);
 
 static inline bool wk_requires_grad(const wk_tensor *tensor) {
   const wk_history *history = &tensor->history;
-  return history->requires_grad || (history->base && !history->detached_view && history->base->history.requires_grad);
+  return history->requires_grad || (history->base && history->base->history.requires_grad);
 }
 
 /* Makes the node for a finished call, and makes it the history of the inexact results, which must be new tensors. */

@@ -11,6 +11,7 @@
      Tensor        .tensor      a tensor
      Operand       .tensor      a tensor, a number or a boolean. Also PyTorch's Scalar, where it may be int64 or complex
      Positions     .tensor      an integer tensor of positions from 1, as int64 on the device of the other tensors
+     Data          .tensor      as Operand, and nested Lua arrays of numbers too
      Tensors       .tensors     a list of tensors
      bool, int     .integer
      float         .real

@@ -1,0 +1,85 @@
+#include "core/error.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+const char *const wk_error_names[WK_ERROR_KIND_COUNT] = {
+    [WK_TYPE_ERROR] = "TypeError",
+    [WK_VALUE_ERROR] = "ValueError",
+    [WK_INDEX_ERROR] = "IndexError",
+    [WK_SHAPE_ERROR] = "ShapeError",
+    [WK_DEVICE_ERROR] = "DeviceError",
+    [WK_NOT_IMPLEMENTED_ERROR] = "NotImplementedError",
+    [WK_OUT_OF_MEMORY_ERROR] = "OutOfMemoryError",
+    [WK_IO_ERROR] = "IOError",
+    [WK_RUNTIME_ERROR] = "RuntimeError",
+};
+
+enum { TEXT_COUNT = 8, TEXT_SIZE = 352 };
+
+static _Thread_local wk_error last_error;
+static _Thread_local char texts[TEXT_COUNT][TEXT_SIZE];
+static _Thread_local unsigned texts_used;
+
+wk_error *wk_last_error(void) { return &last_error; }
+
+/* The text is formatted apart from the error, because an argument may be the previous error's message. */
+static void record(const void *culprit, const char *parameter, wk_error_kind kind, const char *format, va_list list) {
+  char text[sizeof last_error.message + sizeof last_error.hint];
+  vsnprintf(text, sizeof text, format, list);
+  char *hint = strstr(text, WK_HINT);
+  if (hint) *hint = '\0';
+  wk_error *error = &last_error;
+  snprintf(error->message, sizeof error->message, "%.*s", (int)sizeof error->message - 1, text);
+  snprintf(error->hint, sizeof error->hint, "%s", hint ? hint + strlen(WK_HINT) : "");
+  error->kind = kind;
+  error->culprit = culprit;
+  error->parameter = parameter;
+  error->position = 0;
+}
+
+#define RECORD(culprit, parameter)                                                                                     \
+  va_list list;                                                                                                        \
+  va_start(list, format);                                                                                              \
+  record(culprit, parameter, kind, format, list);                                                                      \
+  va_end(list)
+
+void *wk_fail(wk_error_kind kind, const char *format, ...) {
+  RECORD(NULL, NULL);
+  return NULL;
+}
+
+void *wk_fail_tensor(const void *culprit, wk_error_kind kind, const char *format, ...) {
+  RECORD(culprit, NULL);
+  return NULL;
+}
+
+void *wk_fail_parameter(const char *name, wk_error_kind kind, const char *format, ...) {
+  RECORD(NULL, name);
+  return NULL;
+}
+
+static char *next_text(void) { return texts[texts_used++ % TEXT_COUNT]; }
+
+const char *wk_text(const char *format, ...) {
+  char *text = next_text();
+  va_list list;
+  va_start(list, format);
+  vsnprintf(text, TEXT_SIZE, format, list);
+  va_end(list);
+  return text;
+}
+
+/* Only the decimal point depends on the locale, and it may be several bytes. */
+const char *wk_number_text(double value) {
+  char *text = next_text(), *to = text;
+  snprintf(text, TEXT_SIZE, "%.14g", value);
+  for (const char *from = text; *from; from++) {
+    bool plain = (*from > 0 && isalnum(*from)) || *from == '-' || *from == '+';
+    if (plain || to[-1] != '.') *to++ = (char)(plain ? *from : '.');
+  }
+  *to = '\0';
+  return text;
+}

@@ -1,0 +1,94 @@
+#include "core/object.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/thread.h"
+
+_Thread_local wk_thread wk_this_thread;
+
+void *wk_malloc(size_t bytes) {
+  void *memory = bytes <= PTRDIFF_MAX ? malloc(bytes ? bytes : 1) : NULL;
+  return memory ? memory : wk_fail(WK_OUT_OF_MEMORY_ERROR, "Cannot allocate %zu bytes of working memory", bytes);
+}
+
+void wk_free(void *memory) { free(memory); }
+
+void *wk_object_new(size_t bytes, void (*destroy)(void *object)) {
+  wk_object *object = wk_malloc(bytes);
+  if (!object) return NULL;
+  wk_thread *thread = &wk_this_thread;
+  atomic_init(&object->references, 1);
+  object->size = bytes < INT_MAX ? (int)bytes : INT_MAX;
+  object->destroy = destroy;
+  object->next = thread->owned;
+  thread->owned = object;
+  thread->net_bytes += object->size;
+  return object;
+}
+
+void *wk_retain(void *object) {
+  if (object) atomic_fetch_add_explicit(&((wk_object *)object)->references, 1, memory_order_relaxed);
+  return object;
+}
+
+/* The holder of the only reference has no one to race with, so it skips the atomic write. */
+static bool drops_last_reference(wk_object *object) {
+  return atomic_load_explicit(&object->references, memory_order_acquire) == 1 ||
+         atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1;
+}
+
+void wk_release(void *released) {
+  wk_object *object = released;
+  if (!object || !drops_last_reference(object)) return;
+  wk_thread *thread = &wk_this_thread;
+  object->next = thread->dying;
+  thread->dying = object;
+  if (thread->destroying) return;
+  thread->destroying = true;
+  while ((object = thread->dying)) {
+    thread->dying = object->next;
+    if (object->destroy) object->destroy(object);
+    thread->net_bytes -= object->size;
+    wk_free(object);
+  }
+  thread->destroying = false;
+}
+
+typedef struct scratch {
+  wk_object object;
+  alignas(max_align_t) char data[];
+} scratch;
+
+void *wk_scratch(size_t count, size_t size) {
+  size_t bytes;
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
+    return wk_fail(WK_OUT_OF_MEMORY_ERROR, "Cannot allocate %zu items of working memory", count);
+  scratch *block = wk_object_new(sizeof *block + bytes, NULL);
+  return block ? memset(block->data, 0, bytes) : NULL;
+}
+
+wk_scope wk_scope_open(void) { return (wk_scope){wk_this_thread.owned}; }
+
+void wk_scope_close_keeping(wk_scope scope, void *const *keep, int count) {
+  wk_object **link = &wk_this_thread.owned;
+  while (*link != scope.below) {
+    wk_object *object = *link;
+    bool kept = false;
+    for (int i = 0; i < count; i++) kept |= keep[i] == object;
+    if (kept) {
+      link = &object->next;
+    } else {
+      *link = object->next;
+      wk_release(object);
+    }
+  }
+}
+
+void *wk_scope_close(wk_scope scope, void *keep) {
+  wk_scope_close_keeping(scope, &keep, 1);
+  return keep;
+}

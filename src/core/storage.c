@@ -1,0 +1,162 @@
+#include "core/storage.h"
+
+#include <inttypes.h>
+#include <stdalign.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/thread.h"
+
+/* Up to this size, cpu data follows its storage in one allocation. */
+enum { INLINE_BYTES = 768 };
+
+typedef struct inline_storage {
+  wk_storage storage;
+  alignas(max_align_t) char data[];
+} inline_storage;
+
+wk_memory_account *wk_memory_account_of(wk_device device) {
+  static wk_memory_account accounts[WK_DEVICE_TYPE_COUNT][WK_MAX_DEVICES];
+  return &accounts[device.type][device.index < 0 ? 0 : device.index];
+}
+
+static void open_account(wk_storage *storage) {
+  wk_memory_account *account = wk_memory_account_of(storage->device);
+  int64_t total = atomic_fetch_add_explicit(&account->allocated_bytes, storage->bytes, memory_order_relaxed);
+  int64_t peak = atomic_load_explicit(&account->peak_bytes, memory_order_relaxed);
+  total += storage->bytes;
+  while (total > peak && !atomic_compare_exchange_weak(&account->peak_bytes, &peak, total)) {
+  }
+  atomic_fetch_add_explicit(&account->allocations, 1, memory_order_relaxed);
+  wk_this_thread.net_bytes += storage->bytes;
+}
+
+static void give_back(wk_storage *storage) {
+  if (storage->capacity) {
+    atomic_fetch_sub_explicit(&wk_memory_account_of(storage->device)->allocated_bytes, storage->bytes,
+                              memory_order_relaxed);
+    wk_this_thread.net_bytes -= storage->bytes;
+  }
+  if (storage->release) storage->release(storage);
+}
+
+static void destroy(void *object) {
+  wk_storage *storage = object;
+  wk_release(atomic_load_explicit(&storage->derived, memory_order_acquire));
+  give_back(storage);
+}
+
+static wk_storage *blank(wk_device device, int64_t bytes, size_t inline_bytes) {
+  wk_storage *storage = wk_object_new(sizeof(inline_storage) + inline_bytes, destroy);
+  if (!storage) return NULL;
+  memset(&storage->data, 0, sizeof *storage - offsetof(wk_storage, data));
+  storage->device = device;
+  storage->bytes = bytes;
+  return storage;
+}
+
+static bool allocate_inline(wk_storage *storage) {
+  storage->data = ((inline_storage *)storage)->data;
+  storage->capacity = storage->bytes;
+  return true;
+}
+
+static bool allocate_within_limit(wk_storage *storage, bool (*allocate)(wk_storage *)) {
+  wk_memory_account *account = wk_memory_account_of(storage->device);
+  int64_t limit = atomic_load_explicit(&account->limit, memory_order_relaxed);
+  if (limit && storage->bytes > limit - account->allocated_bytes)
+    return wk_fail(WK_OUT_OF_MEMORY_ERROR,
+                   "Cannot allocate %" PRId64 " bytes on %s, where %" PRId64 " of a limit of %" PRId64
+                   " are in use" WK_HINT "let go of some tensors, or raise the limit with wick.set_memory_limit",
+                   storage->bytes, wk_device_text(storage->device), (int64_t)account->allocated_bytes, limit);
+  return allocate(storage);
+}
+
+static wk_storage *allocated(wk_storage *storage, bool (*allocate)(wk_storage *)) {
+  if (!storage) return NULL;
+  if (!allocate_within_limit(storage, allocate)) {
+    if (wk_last_error()->kind != WK_OUT_OF_MEMORY_ERROR) return NULL;
+    wk_host *host = wk_this_thread.host;
+    if (host && host->collect) host->collect(host);
+    wk_backends[storage->device.type]->trim(storage->device);
+    if (!allocate_within_limit(storage, allocate)) return NULL;
+  }
+  if (storage->capacity) open_account(storage);
+  return storage;
+}
+
+wk_storage *wk_storage_new(wk_device device, int64_t bytes) {
+  if (device.type == WK_META) return blank(device, bytes, 0);
+  if (device.type == WK_CPU && bytes <= INLINE_BYTES)
+    return allocated(blank(device, bytes, (size_t)bytes), allocate_inline);
+  return allocated(blank(device, bytes, 0), wk_backends[device.type]->allocate);
+}
+
+wk_storage *wk_storage_new_pinned(int64_t bytes) {
+  wk_device device = {WK_CUDA, -1};
+  if (!wk_device_resolve(&device)) return NULL;
+  wk_storage *storage = allocated(blank(WK_CPU_DEVICE, bytes, 0), wk_backends[WK_CUDA]->allocate_pinned);
+  if (storage) storage->pinned = true;
+  return storage;
+}
+
+wk_storage *wk_storage_wrap(wk_device device, void *data, int64_t bytes, void (*release)(wk_storage *), void *owner) {
+  wk_storage *storage = blank(device, bytes, 0);
+  if (!storage) return NULL;
+  storage->data = data;
+  storage->release = release;
+  storage->owner = owner;
+  storage->exposed = true;
+  return storage;
+}
+
+/* Storages that share memory each borrow it from a third, the lender, which no tensor views. */
+static void end_loan(wk_storage *storage) { wk_release(storage->owner); }
+
+static void borrow(wk_storage *storage, wk_storage *lender) {
+  storage->data = lender->data;
+  storage->capacity = 0;
+  storage->release = end_loan;
+  storage->owner = wk_retain(lender);
+}
+
+bool wk_storage_can_share(const wk_storage *storage) {
+  return storage->device.type == WK_CPU && storage->bytes > INLINE_BYTES && !storage->exposed && !storage->pinned &&
+         !storage->settle;
+}
+
+bool wk_storage_share(wk_storage *to, wk_storage *from) {
+  if (from->release != end_loan) {
+    wk_storage *lender = blank(from->device, from->bytes, 0);
+    if (!lender) return false;
+    lender->data = from->data;
+    lender->capacity = from->capacity;
+    lender->release = from->release;
+    lender->owner = from->owner;
+    borrow(from, lender);
+  }
+  give_back(to);
+  borrow(to, from->owner);
+  to->version++;
+  return true;
+}
+
+static bool stop_sharing(wk_storage *storage) {
+  wk_storage *lender = storage->owner;
+  if (atomic_load(&lender->object.references) == 1) return true;
+  wk_scope scope = wk_scope_open();
+  wk_storage *own = wk_storage_new(storage->device, storage->bytes);
+  if (own) {
+    memcpy(own->data, storage->data, (size_t)storage->bytes);
+    borrow(storage, own);
+    wk_release(lender);
+  }
+  wk_scope_close(scope, NULL);
+  return own;
+}
+
+bool wk_storage_begin_write(wk_storage *storage) {
+  if (storage->release == end_loan && !stop_sharing(storage)) return false;
+  storage->version++;
+  return true;
+}

@@ -1,0 +1,49 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/routines.h"
+#include "cpu/cpu.h"
+#include "cpu/isa.h"
+
+wk_isa wk_cpu_isa;
+const char *const wk_isa_names[WK_ISA_COUNT] = {[WK_BASELINE] = "baseline", [WK_AVX2] = "avx2", [WK_AVX512] = "avx512"};
+
+static wk_isa best_isa(void) {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+    return WK_BASELINE;
+  bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+              __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  return wide ? WK_AVX512 : WK_AVX2;
+#else
+  return WK_BASELINE;
+#endif
+}
+
+void wk_cpu_start(void) {
+  const char *cap = getenv("WICK_ISA");
+  wk_cpu_isa = best_isa();
+  for (wk_isa isa = WK_BASELINE; cap && isa < wk_cpu_isa; isa++)
+    if (strcmp(cap, wk_isa_names[isa]) == 0) wk_cpu_isa = isa;
+  wk_cpu_allocator_start();
+}
+
+static bool supports(int routine, int dtype) {
+  (void)dtype;
+  switch (routine) {
+    default: return false;
+  }
+}
+
+static bool run(const wk_launch *launch, wk_device device) {
+  (void)device;
+  switch (launch->routine) {
+    case WK_COPY: return wk_cpu_copy(launch);
+    case WK_MAP_ELEMENTS: return wk_cpu_map(launch);
+    case WK_EACH_ITEM: return wk_cpu_each_item(launch);
+    default: return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "The cpu has no routine %d", launch->routine);
+  }
+}
+
+const wk_backend wk_cpu_backend = {.allocate = wk_cpu_allocate, .trim = wk_cpu_trim, .supports = supports, .run = run};

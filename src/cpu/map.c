@@ -1,0 +1,222 @@
+/* The strided loop behind copies and element-wise operators.
+
+   Kernels see only packed arrays of their compute type. The two innermost dimensions are cut into tiles, and an
+   operand that is strided, broadcast or of another dtype passes through a buffer that stays in the first-level cache.
+   So each operator needs one loop per compute type, and every layout is vectorised. */
+#include "core/iterate.h"
+#include "cpu/cpu.h"
+#include "cpu/kernel.h"
+#include "cpu/pool.h"
+
+enum { BUFFER_BYTES = 4096, UNBUFFERED_COLUMNS = 16384, TRANSPOSED_COLUMNS = 64, SHORT_ROW = 16 };
+
+typedef struct operand {
+  char *data;
+  int64_t size;             /* of an element */
+  int64_t across, down;     /* strides within a row and between rows */
+  wk_convert_loop *convert; /* between its dtype and the buffer's */
+  bool same_dtype;
+} operand;
+
+typedef struct map_job {
+  wk_loop loop;
+  int count; /* of operands; the first is the output */
+  operand operands[WK_LOOP_OPERANDS];
+  int64_t columns, rows;              /* of a whole tile */
+  int64_t tiles_across, tiles_down;   /* in the two innermost dimensions */
+  int64_t input_size, output_size;    /* of the buffers' elements */
+  wk_map_loop *kernel;                /* NULL for a copy */
+  wk_convert_loop *direct;            /* a copy that needs no buffer */
+  double constants[WK_MAP_CONSTANTS];
+} map_job;
+
+/* A tile in one operand or buffer. Strides count elements. */
+typedef struct patch {
+  char *data;
+  int64_t size, across, down;
+} patch;
+
+typedef struct extent {
+  int64_t columns, rows;
+} extent;
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static void move(wk_convert_loop *convert, patch to, patch from, extent tile) {
+  if (to.down == to.across * tile.columns && from.down == from.across * tile.columns) {
+    convert(tile.rows * tile.columns, to.data, to.across, from.data, from.across);
+  } else if (tile.columns < SHORT_ROW && tile.columns < tile.rows) {
+    for (int64_t c = 0; c < tile.columns; c++)
+      convert(tile.rows, to.data + c * to.across * to.size, to.down, from.data + c * from.across * from.size, from.down);
+  } else {
+    for (int64_t r = 0; r < tile.rows; r++)
+      convert(tile.columns, to.data + r * to.down * to.size, to.across, from.data + r * from.down * from.size,
+              from.across);
+  }
+}
+
+static patch patch_of(const operand *operand, char *data) {
+  return (patch){data, operand->size, operand->across, operand->down};
+}
+
+static bool is_ready(const operand *operand, extent tile) {
+  return operand->same_dtype && operand->across == 1 && (tile.rows == 1 || operand->down == tile.columns);
+}
+
+typedef struct buffer {
+  _Alignas(64) char data[BUFFER_BYTES];
+  const char *source; /* what it holds, so that a broadcast operand is fetched once */
+  extent tile;
+} buffer;
+
+static const void *fetch(const map_job *job, const operand *input, char *data, buffer *into, extent tile) {
+  if (is_ready(input, tile)) return data;
+  if (into->source != data || into->tile.columns != tile.columns || into->tile.rows < tile.rows) {
+    move(input->convert, (patch){into->data, job->input_size, 1, tile.columns}, patch_of(input, data), tile);
+    into->source = data;
+    into->tile = tile;
+  }
+  return into->data;
+}
+
+static void run_tile(const map_job *job, char *const *data, buffer *buffers, extent tile) {
+  const operand *output = &job->operands[0];
+  if (job->direct) {
+    move(job->direct, patch_of(output, data[0]), patch_of(&job->operands[1], data[1]), tile);
+    return;
+  }
+  const void *inputs[WK_MAP_INPUTS] = {buffers[1].data};
+  for (int k = 1; k <= WK_MAP_INPUTS; k++)
+    inputs[k - 1] = k < job->count ? fetch(job, &job->operands[k], data[k], &buffers[k], tile) : inputs[0];
+  char *result = !job->kernel ? (char *)inputs[0] : is_ready(output, tile) ? data[0] : buffers[0].data;
+  if (job->kernel) job->kernel(tile.rows * tile.columns, result, inputs, job->constants);
+  if (result != data[0])
+    move(output->convert, patch_of(output, data[0]), (patch){result, job->output_size, 1, tile.columns}, tile);
+}
+
+static void run_tiles(void *context, int64_t first, int64_t end, int worker) {
+  (void)worker;
+  const map_job *job = context;
+  const wk_loop *loop = &job->loop;
+  buffer buffers[WK_LOOP_OPERANDS];
+  for (int k = 0; k < WK_LOOP_OPERANDS; k++) buffers[k].source = NULL;
+  int64_t counts[WK_MAX_DIMS], at[WK_MAX_DIMS] = {0}, rest = first;
+  for (int d = 0; d < loop->ndim; d++) counts[d] = d == 0 ? job->tiles_across : d == 1 ? job->tiles_down : loop->sizes[d];
+  for (int d = 0; rest > 0 && d < loop->ndim; rest /= counts[d++]) at[d] = rest % counts[d];
+
+  for (int64_t tile = first; tile < end; tile++) {
+    int64_t column = at[0] * job->columns, row = at[1] * job->rows;
+    char *data[WK_LOOP_OPERANDS] = {NULL};
+    for (int k = 0; k < job->count; k++) {
+      const operand *each = &job->operands[k];
+      int64_t offset = column * each->across + row * each->down;
+      for (int d = 2; d < loop->ndim; d++) offset += at[d] * loop->strides[k][d];
+      data[k] = each->data + offset * each->size;
+    }
+    run_tile(job, data, buffers,
+             (extent){least(job->columns, loop->sizes[0] - column), least(job->rows, loop->sizes[1] - row)});
+    for (int d = 0; d < loop->ndim && ++at[d] == counts[d]; d++) at[d] = 0;
+  }
+}
+
+static void swap(int64_t *a, int64_t *b) {
+  int64_t was = *a;
+  *a = *b;
+  *b = was;
+}
+
+/* If an input runs along another dimension than the output, makes that the second, so that a tile is compact in both. */
+static bool align_transposed(wk_loop *loop, int count) {
+  for (int k = 1; k < count; k++)
+    for (int d = 1; d < loop->ndim && loop->strides[k][0] >= SHORT_ROW; d++) {
+      if (loop->strides[k][d] != 1) continue;
+      swap(&loop->sizes[1], &loop->sizes[d]);
+      for (int each = 0; each < count; each++) swap(&loop->strides[each][1], &loop->strides[each][d]);
+      return true;
+    }
+  return false;
+}
+
+static void run_job(map_job *job, const wk_launch *launch, wk_dtype input_dtype, wk_dtype output_dtype) {
+  wk_loop *loop = &job->loop;
+  job->count = launch->inputs.count + 1;
+  wk_loop_over(loop, launch->outputs.at[0], launch->inputs);
+  bool transposed = align_transposed(loop, job->count), all_ready = true;
+  if (loop->ndim == 1) loop->sizes[1] = 1;
+  for (int k = 0; k < job->count; k++) {
+    const wk_tensor *tensor = k ? launch->inputs.at[k - 1] : launch->outputs.at[0];
+    job->operands[k] = (operand){
+        .data = wk_data(tensor),
+        .size = wk_element_size(tensor),
+        .across = loop->strides[k][0],
+        .down = loop->ndim > 1 ? loop->strides[k][1] : 0,
+        .convert = k ? wk_cpu_converter(input_dtype, tensor->dtype) : wk_cpu_converter(tensor->dtype, output_dtype),
+        .same_dtype = tensor->dtype == (k ? input_dtype : output_dtype),
+    };
+    all_ready &= is_ready(&job->operands[k], (extent){loop->sizes[0], 1});
+  }
+  job->input_size = wk_dtypes[input_dtype].size;
+  job->output_size = wk_dtypes[output_dtype].size;
+
+  int64_t capacity = BUFFER_BYTES >> __builtin_ctzll((uint64_t)job->input_size);
+  bool unbuffered = !transposed && (job->direct || (all_ready && loop->sizes[0] >= 4 * SHORT_ROW));
+  job->columns = least(loop->sizes[0], transposed ? TRANSPOSED_COLUMNS : unbuffered ? UNBUFFERED_COLUMNS : capacity);
+  bool single_rows = loop->ndim == 1 || job->columns >= capacity || (unbuffered && !job->direct);
+  job->rows = single_rows ? 1 : least(loop->sizes[1], capacity / job->columns);
+  job->tiles_across = job->columns == loop->sizes[0] ? 1 : (loop->sizes[0] - 1) / job->columns + 1;
+  job->tiles_down = job->rows == loop->sizes[1] ? 1 : (loop->sizes[1] - 1) / job->rows + 1;
+  int64_t tiles = job->tiles_across * job->tiles_down * wk_product((wk_ints){loop->sizes, loop->ndim}, 2, loop->ndim);
+  /* A kernel with only double loops calls the C library, and is worth sharing out much sooner. */
+  int64_t grain = launch->kernel && !(launch->kernel->dtypes & (1U << WK_FLOAT32 | 1U << WK_INT64)) ? WK_GRAIN / 16 : WK_GRAIN;
+  wk_parallel(tiles, tiles == 1 ? 1 : grain / (job->rows * job->columns) + 1, run_tiles, job);
+}
+
+bool wk_cpu_copy(const wk_launch *launch) {
+  const wk_tensor *to = launch->outputs.at[0], *from = launch->inputs.at[0];
+  map_job job;
+  job.kernel = NULL;
+  job.direct = wk_cpu_converter(to->dtype, from->dtype);
+  if (job.direct && to->contiguous && to->numel < WK_GRAIN &&
+      (from->numel == 1 || (from->contiguous && from->numel == to->numel))) {
+    job.direct(to->numel, wk_data(to), 1, wk_data(from), from->numel > 1);
+    return true;
+  }
+  wk_dtype between = job.direct ? to->dtype : wk_dtypes[from->dtype].compute;
+  run_job(&job, launch, between, between);
+  return true;
+}
+
+/* Small packed operands and single values, which are most calls, skip the planning. */
+static bool run_small(const map_job *job, const wk_launch *launch, wk_dtype output_dtype) {
+  const wk_tensor *out = launch->outputs.at[0];
+  if (!out->contiguous || out->dtype != output_dtype || out->numel > BUFFER_BYTES / wk_dtypes[WK_COMPLEX128].size)
+    return false;
+  _Alignas(64) char buffers[WK_MAP_INPUTS][BUFFER_BYTES];
+  const void *inputs[WK_MAP_INPUTS] = {buffers[0]};
+  for (int k = 0; k < WK_MAP_INPUTS; k++) {
+    const wk_tensor *in = k < launch->inputs.count ? launch->inputs.at[k] : NULL;
+    if (!in) {
+      inputs[k] = inputs[0];
+    } else if (!in->contiguous || (in->numel != out->numel && in->numel != 1)) {
+      return false;
+    } else if (in->numel == out->numel && in->dtype == launch->dtype) {
+      inputs[k] = wk_data(in);
+    } else {
+      wk_cpu_converter(launch->dtype, in->dtype)(out->numel, buffers[k], 1, wk_data(in), in->numel > 1);
+      inputs[k] = buffers[k];
+    }
+  }
+  job->kernel(out->numel, wk_data(out), inputs, job->constants);
+  return true;
+}
+
+bool wk_cpu_map(const wk_launch *launch) {
+  const wk_map_loops *loops = launch->kernel->cpu;
+  map_job job;
+  job.kernel = (*loops)[launch->dtype][wk_cpu_isa];
+  job.direct = NULL;
+  for (int i = 0; i < WK_MAP_CONSTANTS; i++) job.constants[i] = i < launch->reals.count ? launch->reals.at[i] : 0;
+  wk_dtype output_dtype = launch->kernel->yields_bool ? WK_BOOL : launch->dtype;
+  if (!run_small(&job, launch, output_dtype)) run_job(&job, launch, launch->dtype, output_dtype);
+  return true;
+}
