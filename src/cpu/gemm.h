@@ -48,7 +48,8 @@ void wk_gemm_run(const wk_gemm *gemm, void *space);
 /* The part of WK_GEMM_SPACE that this product needs. */
 int64_t wk_gemm_space(const wk_gemm *gemm);
 
-/* Lays b out as the kernels read it, for use in many products. `packed` is aligned to 64 bytes. */
+/* Lays b out as the kernels read it, for use in many products. `packed` is aligned to 64 bytes. The size is
+   0 for a product that is quickest with b as it lies, which is then not to be packed. */
 int64_t wk_gemm_packed_bytes(const wk_gemm *gemm);
 void wk_gemm_pack(const wk_gemm *gemm, void *packed);
 

@@ -1,0 +1,221 @@
+/* Cuts a matrix product into pieces that fit the caches, and feeds them to the kernels.
+
+   b is packed a block at a time into panels, each as wide as a register tile, while a is read where it lies. The
+   order of each sum depends only on the whole product's shape and strides: not on how threads share it, nor on
+   whether b was packed beforehand. */
+#include <string.h>
+
+#include "cpu/cpu.h"
+#include "cpu/gemm_kernels.h"
+
+enum {
+  LINE = 64,
+  BLOCK_BYTES = 256 * 1024, /* of packed b: it and the next block share the level 2 cache */
+  NEAR_BYTES = 32 * 1024,   /* a matrix this small is in the level 1 cache, whatever its layout */
+  BAND_ROWS = 48,           /* of a, which meet every panel of a block before the next rows do */
+  THIN_ROWS = 6,            /* with no more rows than this, packing b costs more than it saves */
+  FAR_THIN_ROWS = 10,       /* or than this, if b is too large to stay in the caches */
+  FAR_BYTES = 4 << 20,
+  THIN_DEPTH = 8192,
+};
+
+typedef struct plan {
+  const wk_gemm *gemm;
+  const wk_gemm_kernels *kernels;
+  void (*thin)(const wk_gemm *part); /* the kernel for a few rows, if it applies */
+  int64_t size, b_size;              /* of an element, and of one of b's as stored */
+  int64_t depth, width;              /* of a block of b */
+  bool direct;                       /* the tiles read b's rows as they lie */
+  bool packs_a;
+} plan;
+
+static int64_t smaller(int64_t x, int64_t y) { return x < y ? x : y; }
+static int64_t pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
+static int64_t round_up(int64_t count, int64_t unit) { return pieces(count, unit) * unit; }
+
+static wk_matrix moved(wk_matrix matrix, int64_t size, int64_t row, int64_t column) {
+  if (matrix.data)
+    matrix.data = (const char *)matrix.data + (row * matrix.row_stride + column * matrix.column_stride) * size;
+  return matrix;
+}
+
+static void make_plan(plan *p, const wk_gemm *gemm) {
+  int64_t m = gemm->m, k = gemm->k, size = gemm->dtype == WK_FLOAT32 ? 4 : 8;
+  bool in_memory = !gemm->fill && !gemm->packed, near = k * gemm->n * size <= NEAR_BYTES;
+  bool by_rows = gemm->b.column_stride == 1, by_columns = gemm->b.row_stride == 1;
+  p->gemm = gemm;
+  p->kernels = wk_gemm_kernels_for(gemm->dtype);
+  p->size = size;
+  p->b_size = gemm->b_half ? 2 : size;
+  p->direct = in_memory && by_rows && !gemm->b_half && (near || m <= THIN_ROWS);
+  p->packs_a = gemm->a.row_stride == 1 && k * gemm->a.column_stride * size > NEAR_BYTES && m > THIN_ROWS &&
+               gemm->n > p->kernels->panel;
+  p->thin = NULL;
+  int64_t thin_rows = k * gemm->n * size > FAR_BYTES ? FAR_THIN_ROWS : THIN_ROWS;
+  if (in_memory && m <= thin_rows && gemm->a.column_stride == 1 && k > 0) {
+    if (by_columns) p->thin = p->kernels->dots;
+    else if (by_rows && (gemm->b_half || (!near && gemm->n > p->kernels->panel))) p->thin = p->kernels->sweep;
+  }
+  /* Blocks are longer in the direction that b's memory runs. */
+  int64_t most = p->thin ? THIN_DEPTH : by_columns ? 512 : 256;
+  p->width = BLOCK_BYTES / 256 / 4 >> (by_columns + (size == 8));
+  p->depth = k <= most ? k : round_up(pieces(k, pieces(k, most)), 16);
+}
+
+static int64_t b_space(const plan *p) {
+  if (p->thin || p->gemm->packed) return 0;
+  bool by_panel = p->direct || p->gemm->m <= BAND_ROWS;
+  return p->depth * p->size * (by_panel ? p->kernels->panel : smaller(round_up(p->gemm->n, WK_GEMM_PANEL), p->width));
+}
+
+int64_t wk_gemm_space(const wk_gemm *gemm) {
+  plan p;
+  make_plan(&p, gemm);
+  return LINE + b_space(&p) + (p.packs_a ? BAND_ROWS * p.depth * p.size : 0);
+}
+
+static void pack_panel(const plan *p, wk_block block, char *to) {
+  const wk_gemm *gemm = p->gemm;
+  int64_t stride = p->kernels->panel, row_bytes = stride * p->size;
+  wk_matrix from = moved(gemm->b, p->b_size, block.row, block.column);
+  if (!gemm->fill && (from.row_stride == 1 || from.column_stride == 1)) {
+    p->kernels->pack(to, stride, from, gemm->b_half, block.rows, block.columns);
+    return;
+  }
+  /* Spare lanes are never stored, but a subnormal left in one would slow the arithmetic. */
+  if (block.columns % p->kernels->lanes) memset(to, 0, (size_t)(block.rows * row_bytes));
+  if (gemm->fill) {
+    gemm->fill(gemm->context, block, to, stride);
+    return;
+  }
+  wk_convert_loop *convert = wk_cpu_converter(gemm->dtype, gemm->b_half ? gemm->b_half : gemm->dtype);
+  for (int64_t i = 0; i < block.rows; i++)
+    convert(block.columns, to + i * row_bytes, 1, moved(from, p->b_size, i, 0).data, from.column_stride);
+}
+
+int64_t wk_gemm_packed_bytes(const wk_gemm *gemm) {
+  plan p;
+  make_plan(&p, gemm);
+  return p.thin || p.direct ? 0 : round_up(gemm->n, p.kernels->panel) * gemm->k * p.size;
+}
+
+void wk_gemm_pack(const wk_gemm *gemm, void *packed) {
+  plan p;
+  make_plan(&p, gemm);
+  for (int64_t column = 0; column < gemm->n; column += p.kernels->panel)
+    pack_panel(&p, (wk_block){0, gemm->k, column, smaller(p.kernels->panel, gemm->n - column)},
+               (char *)packed + column * gemm->k * p.size);
+}
+
+/* Points `part`, which is a copy of the whole product, at the share that k from `first` has in a block of out. */
+static void aim(const plan *p, wk_gemm *part, wk_block block, int64_t first) {
+  const wk_gemm *gemm = p->gemm;
+  wk_matrix out = moved((wk_matrix){gemm->out, gemm->out_stride, 1}, p->size, block.row, block.column);
+  part->m = block.rows;
+  part->n = block.columns;
+  part->k = smaller(p->depth, gemm->k - first);
+  part->out = (void *)out.data;
+  part->beta = first ? 1 : gemm->beta;
+  part->addend = first ? out : moved(gemm->addend, p->size, block.row, block.column);
+  if (!part->addend.data || part->addend.column_stride == 1) return;
+  wk_convert_loop *copy = wk_cpu_converter(gemm->dtype, gemm->dtype);
+  for (int64_t i = 0; i < block.rows; i++)
+    copy(block.columns, (void *)moved(out, p->size, i, 0).data, 1, moved(part->addend, p->size, i, 0).data,
+         part->addend.column_stride);
+  part->addend = out;
+}
+
+static void activate(const wk_gemm *gemm, int64_t size, wk_block block) {
+  if (gemm->activation == WK_NO_ACTIVATION) return;
+  for (int64_t row = block.row; row < block.row + block.rows; row++)
+    wk_activate(gemm->activation, gemm->dtype, (char *)gemm->out + (row * gemm->out_stride + block.column) * size,
+                block.columns);
+}
+
+/* The block of b that follows the one at [first, column], spread over the steps that this one takes. */
+static wk_lookahead look_ahead(const plan *p, wk_block block, int64_t first, int64_t end_column) {
+  const wk_gemm *gemm = p->gemm;
+  bool wraps = first + p->depth >= gemm->k;
+  int64_t row = wraps ? 0 : first + p->depth, column = wraps ? block.column + p->width : block.column;
+  if (column >= end_column || p->direct || gemm->fill || gemm->packed || gemm->k == 0) return (wk_lookahead){0};
+  int64_t rows = smaller(p->depth, gemm->k - row), columns = smaller(p->width, end_column - column);
+  bool by_rows = gemm->b.column_stride == 1;
+  if (!by_rows && gemm->b.row_stride != 1) return (wk_lookahead){0};
+  int64_t steps = pieces(block.rows, WK_GEMM_ROWS) * pieces(block.columns, p->kernels->panel) *
+                  smaller(p->depth, gemm->k - first);
+  int64_t pace = smaller(LINE, rows * columns * p->b_size / steps + 2);
+  return (wk_lookahead){.run = moved(gemm->b, p->b_size, row, column).data,
+                        .runs = by_rows ? rows : columns,
+                        .stride = (by_rows ? gemm->b.row_stride : gemm->b.column_stride) * p->b_size,
+                        .steps = pieces((by_rows ? columns : rows) * p->b_size, pace),
+                        .pace = pace};
+}
+
+/* The panel of b at [first, column]. The first band of rows packs it, and the others find it at `to`. */
+static wk_matrix panel_at(const plan *p, wk_block panel, char *to, bool first_band) {
+  const wk_gemm *gemm = p->gemm;
+  int64_t stride = p->kernels->panel;
+  if (gemm->packed)
+    return (wk_matrix){(const char *)gemm->packed + (panel.column * gemm->k + panel.row * stride) * p->size, stride, 1};
+  if (p->direct && (panel.columns & (p->kernels->lanes - 1)) == 0)
+    return moved(gemm->b, p->size, panel.row, panel.column);
+  if (first_band) pack_panel(p, panel, to);
+  return (wk_matrix){to, stride, 1};
+}
+
+/* Adds to a block of out, which is no wider than the plan's, the terms of one depth of k. */
+static void multiply_block(const plan *p, wk_block block, int64_t first, wk_lookahead ahead, char *space) {
+  const wk_gemm *gemm = p->gemm;
+  wk_gemm part = *gemm;
+  int64_t panel = p->kernels->panel, depth = smaller(p->depth, gemm->k - first);
+  /* With one band, or only a ragged edge to pack, each panel can take the last one's place. */
+  int64_t column_bytes = p->direct || block.rows <= BAND_ROWS ? 0 : depth * p->size;
+  for (int64_t i = 0; i < block.rows; i += BAND_ROWS) {
+    wk_block band = {block.row + i, smaller(BAND_ROWS, block.rows - i), block.column, block.columns};
+    part.a = moved(gemm->a, p->size, band.row, first);
+    if (p->packs_a) {
+      char *to = space + b_space(p);
+      p->kernels->pack(to, BAND_ROWS, (wk_matrix){part.a.data, part.a.column_stride, 1}, 0, depth, band.rows);
+      part.a = (wk_matrix){to, 1, BAND_ROWS};
+    }
+    for (int64_t j = 0; j < block.columns; j += panel) {
+      int64_t column = block.column + j, columns = smaller(panel, block.columns - j);
+      aim(p, &part, (wk_block){band.row, band.rows, column, columns}, first);
+      part.b = panel_at(p, (wk_block){first, depth, column, columns}, space + j * column_bytes, i == 0);
+      p->kernels->multiply(&part, &ahead);
+    }
+    if (first + depth == gemm->k) activate(gemm, p->size, band);
+  }
+}
+
+static void run_thin(const plan *p, wk_block block) {
+  const wk_gemm *gemm = p->gemm;
+  wk_gemm part = *gemm;
+  for (int64_t first = 0; first < gemm->k; first += p->depth) {
+    aim(p, &part, block, first);
+    part.a = moved(gemm->a, p->size, block.row, first);
+    part.b = moved(gemm->b, p->b_size, first, block.column);
+    p->thin(&part);
+  }
+  activate(gemm, p->size, block);
+}
+
+void wk_gemm_run_block(const wk_gemm *gemm, wk_block block, void *space) {
+  if (block.rows <= 0 || block.columns <= 0) return;
+  plan p;
+  make_plan(&p, gemm);
+  if (p.thin) {
+    run_thin(&p, block);
+    return;
+  }
+  char *aligned = (char *)space + (-(uintptr_t)space & (LINE - 1));
+  int64_t end = block.column + block.columns;
+  for (; block.column < end; block.column += p.width) {
+    block.columns = smaller(p.width, end - block.column);
+    int64_t first = 0;
+    do multiply_block(&p, block, first, look_ahead(&p, block, first, end), aligned);
+    while ((first += p.depth) < gemm->k);
+  }
+}
+
+void wk_gemm_run(const wk_gemm *gemm, void *space) { wk_gemm_run_block(gemm, (wk_block){0, gemm->m, 0, gemm->n}, space); }

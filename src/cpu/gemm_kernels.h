@@ -1,0 +1,33 @@
+/* The inner loops of a matrix product, of which there is a set for each element type and instruction set. */
+#ifndef WK_CPU_GEMM_KERNELS_H
+#define WK_CPU_GEMM_KERNELS_H
+
+#include "cpu/gemm.h"
+
+/* Memory that will be needed next, which the kernels ask for a little at a time while they multiply: `runs` that start
+   `stride` bytes apart, each covered in `steps` along k at `pace` bytes a step. */
+typedef struct wk_lookahead {
+  const char *run;
+  int64_t runs, stride, steps, pace;
+  int64_t taken; /* of the first run's steps */
+} wk_lookahead;
+
+/* Each takes a product whose addend, if it has one, has adjacent columns, and none applies the activation. */
+typedef struct wk_gemm_kernels {
+  int lanes; /* elements in a vector */
+  int panel; /* the most columns that `multiply` takes; it divides WK_GEMM_PANEL */
+  /* b has adjacent columns and is of the product's dtype, and its rows can be read as whole vectors. */
+  void (*multiply)(const wk_gemm *part, wk_lookahead *ahead);
+  /* These two read b once, as it lies, for a few rows of a whose columns are adjacent. k is not 0. */
+  void (*dots)(const wk_gemm *part);  /* b has adjacent rows */
+  void (*sweep)(const wk_gemm *part); /* b has adjacent columns */
+  /* Copies a matrix, one of whose strides is 1, as rows of whole vectors. `half` is as wk_gemm's b_half. */
+  void (*pack)(void *to, int64_t stride, wk_matrix from, wk_dtype half, int64_t rows, int64_t columns);
+} wk_gemm_kernels;
+
+const wk_gemm_kernels *wk_gemm_kernels_for(wk_dtype dtype);
+
+/* Applies an activation in place to n float32 or float64 values. */
+void wk_activate(wk_activation activation, wk_dtype dtype, void *values, int64_t n);
+
+#endif

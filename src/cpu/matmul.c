@@ -1,0 +1,211 @@
+/* WK_MATMUL: brings every dtype to one that the kernels have, and shares the work among threads. */
+#include "cpu/cpu.h"
+#include "cpu/pool.h"
+#include "cpu/products.h"
+
+enum { STACK_SPACE = 32 * 1024 + 64 };
+
+typedef struct job {
+  wk_gemm gemm; /* for the first of the batch */
+  const wk_tensor *out, *a, *b, *addend;
+  int64_t batches, row_parts, column_parts;
+  char *space;
+  int64_t space_bytes; /* for each worker */
+} job;
+
+static int64_t pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
+
+/* Counting from the end, and 0 where the tensor is broadcast. */
+static int64_t stride_at(const wk_tensor *tensor, int from_end) {
+  int dim = tensor->ndim - from_end;
+  return dim >= 0 && tensor->sizes[dim] > 1 ? tensor->strides[dim] : 0;
+}
+
+/* A lone column counts as having its elements adjacent, as does a lone row. */
+static wk_matrix matrix_of(const wk_tensor *tensor, int64_t rows, int64_t columns) {
+  return (wk_matrix){wk_data(tensor), rows == 1 && columns == 1 ? 1 : stride_at(tensor, 2),
+                     columns == 1 ? 1 : stride_at(tensor, 1)};
+}
+
+static void advance(wk_matrix *matrix, const wk_tensor *tensor, const wk_tensor *out, int64_t batch) {
+  int64_t offset = 0;
+  for (int from_end = 3; from_end <= tensor->ndim; from_end++) {
+    int64_t size = out->sizes[out->ndim - from_end];
+    offset += batch % size * stride_at(tensor, from_end);
+    batch /= size;
+  }
+  if (offset) matrix->data = (const char *)matrix->data + offset * wk_element_size(tensor);
+}
+
+/* Where the index'th of `parts` starts, at a multiple of `unit`. */
+static int64_t boundary(int64_t count, int64_t unit, int64_t parts, int64_t index) {
+  return index == parts ? count : pieces(count, unit) * index / parts * unit;
+}
+
+static void multiply_parts(void *context, int64_t first, int64_t end, int worker) {
+  const job *j = context;
+  int64_t parts = j->row_parts * j->column_parts;
+  for (int64_t item = first; item < end; item++) {
+    int64_t batch = item / parts, down = item % parts / j->column_parts, across = item % j->column_parts;
+    wk_gemm gemm = j->gemm;
+    gemm.context = &gemm.b;
+    gemm.out = (char *)gemm.out + batch * gemm.m * gemm.n * wk_dtypes[gemm.dtype].size;
+    advance(&gemm.a, j->a, j->out, batch);
+    advance(&gemm.b, j->b, j->out, batch);
+    advance(&gemm.addend, j->addend, j->out, batch);
+    wk_block block = {.row = boundary(gemm.m, WK_GEMM_ROWS, j->row_parts, down),
+                      .column = boundary(gemm.n, WK_GEMM_PANEL, j->column_parts, across)};
+    block.rows = boundary(gemm.m, WK_GEMM_ROWS, j->row_parts, down + 1) - block.row;
+    block.columns = boundary(gemm.n, WK_GEMM_PANEL, j->column_parts, across + 1) - block.column;
+    wk_gemm_run_block(&gemm, block, j->space + worker * j->space_bytes);
+  }
+}
+
+/* Fetching and packing an element of b takes about as long as multiplying it by this many rows. */
+enum { PACKING_ROWS = 12 };
+
+/* Picks the grid whose largest part ends soonest. */
+static void divide(job *j, int64_t parts) {
+  const wk_gemm *gemm = &j->gemm;
+  double best = 0;
+  for (int64_t down = 1; down <= parts; down++) {
+    int64_t across = parts / down, rows = pieces(pieces(gemm->m, WK_GEMM_ROWS), down) * WK_GEMM_ROWS;
+    int64_t columns = pieces(pieces(gemm->n, WK_GEMM_PANEL), across) * WK_GEMM_PANEL;
+    double cost = (double)(rows + PACKING_ROWS) * (double)((columns < gemm->n ? columns : gemm->n) + 1);
+    if (down > 1 && cost >= best) continue;
+    best = cost;
+    j->row_parts = down;
+    j->column_parts = across;
+  }
+}
+
+static bool run_job(job *j) {
+  const wk_gemm *gemm = &j->gemm;
+  _Alignas(64) char stack[STACK_SPACE];
+  double work = (double)(gemm->m + PACKING_ROWS) * (double)(gemm->n + 8) * (double)(gemm->k + 8);
+  double shares = work * (double)j->batches / WK_PRODUCT_GRAIN;
+  int64_t threads = shares < 2 ? 1 : wk_thread_count(), items = j->batches;
+  if (threads > 1 && j->batches < 4 * threads && j->batches % threads != 0) {
+    divide(j, shares < (double)threads ? (int64_t)shares : threads);
+    items *= j->row_parts * j->column_parts;
+  }
+  j->space_bytes = pieces(wk_gemm_space(gemm), 64) * 64;
+  j->space = threads * j->space_bytes <= STACK_SPACE ? stack : wk_malloc((size_t)(threads * j->space_bytes));
+  if (!j->space) return false;
+  if (threads > 1)
+    wk_parallel(items, (int64_t)(WK_PRODUCT_GRAIN / work) + 1, multiply_parts, j);
+  else if (items > 1 || gemm->fill)
+    multiply_parts(j, 0, items, 0);
+  else
+    wk_gemm_run(gemm, j->space);
+  if (j->space != stack) wk_free(j->space);
+  j->space = NULL;
+  return true;
+}
+
+static bool copy(wk_tensor *to, wk_tensor *from) {
+  return to && wk_cpu_copy(&(wk_launch){.outputs = WK_TENSORS(to), .inputs = WK_TENSORS(from)});
+}
+
+static wk_tensor *packed_as(wk_tensor *tensor, wk_dtype dtype) {
+  wk_tensor *result = wk_tensor_new(wk_shape(tensor), dtype, tensor->device);
+  return result && (result->numel == 0 || copy(result, tensor)) ? result : NULL;
+}
+
+/* A complex product is a real one of twice the depth and width, in which each element of b is [re im; -im re]. */
+#define DEFINE_COMPLEX_FILL(name, T)                                                                                   \
+  static void name(const void *context, wk_block block, void *to, int64_t stride) {                                    \
+    const wk_matrix *b = context;                                                                                      \
+    for (int64_t i = 0; i < block.rows; i += 2) {                                                                      \
+      const T *from = (const T *)b->data + (block.row + i) * b->row_stride + block.column * b->column_stride;          \
+      for (int64_t j = 0, at = i * stride; j < block.columns; j += 2, at += 2, from += 2 * b->column_stride) {         \
+        ((T *)to)[at] = ((T *)to)[at + stride + 1] = from[0];                                                          \
+        ((T *)to)[at + 1] = from[1];                                                                                   \
+        ((T *)to)[at + stride] = -from[1];                                                                             \
+      }                                                                                                                \
+    }                                                                                                                  \
+  }
+DEFINE_COMPLEX_FILL(fill_complex64, float)
+DEFINE_COMPLEX_FILL(fill_complex128, double)
+
+/* a and the addend are packed. */
+static void make_real(wk_gemm *gemm) {
+  gemm->fill = gemm->dtype == WK_COMPLEX64 ? fill_complex64 : fill_complex128;
+  gemm->dtype = wk_real_dtype(gemm->dtype);
+  gemm->k *= 2;
+  gemm->n *= 2;
+  gemm->a.column_stride = gemm->addend.column_stride = 1;
+  gemm->a.row_stride = gemm->k;
+  gemm->out_stride = gemm->addend.row_stride = gemm->n;
+}
+
+/* One column of out is also one row, which the kernels fill a vector at a time. */
+static void turn_column_into_row(job *j) {
+  wk_gemm *gemm = &j->gemm;
+  wk_matrix a = gemm->a, b = gemm->b;
+  gemm->a = (wk_matrix){b.data, 0, b.row_stride};
+  gemm->b = (wk_matrix){a.data, a.column_stride, a.row_stride};
+  gemm->addend.column_stride = gemm->addend.row_stride;
+  gemm->out_stride = gemm->n = gemm->m;
+  gemm->m = 1;
+  const wk_tensor *left = j->a;
+  j->a = j->b;
+  j->b = left;
+}
+
+/* All but b, which may be of halves, have the dtype to compute in. */
+static bool multiply(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_tensor *b, wk_tensor *addend) {
+  int64_t m = wk_size(out, -2), n = wk_size(out, -1), k = wk_size(a, -1);
+  job j = {.gemm = {.dtype = out->dtype,
+                    .m = m,
+                    .n = n,
+                    .k = k,
+                    .alpha = launch->reals.at[0],
+                    .beta = launch->reals.at[1],
+                    .a = matrix_of(a, m, k),
+                    .b = matrix_of(b, k, n),
+                    .addend = addend == WK_NONE ? (wk_matrix){0} : matrix_of(addend, m, n),
+                    .out = wk_data(out),
+                    .out_stride = n,
+                    .activation = (wk_activation)launch->ints.at[0],
+                    .b_half = wk_is_half(b->dtype) ? b->dtype : 0},
+           .out = out,
+           .a = a,
+           .b = b,
+           .addend = addend,
+           .batches = out->ndim == 2 ? 1 : out->numel / (m * n),
+           .row_parts = 1,
+           .column_parts = 1};
+  if (wk_is_complex(out->dtype))
+    make_real(&j.gemm);
+  else if (n == 1 && m > 1 && !j.gemm.b_half)
+    turn_column_into_row(&j);
+  wk_storage *weights = j.b->storage;
+  struct wk_packings *packings = j.b->ndim == 2 && !j.gemm.fill ? wk_borrow_packed(weights, &j.gemm) : NULL;
+  bool done = run_job(&j);
+  wk_return_packed(weights, packings);
+  return done;
+}
+
+static bool multiply_complex(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_tensor *b, wk_tensor *addend) {
+  if (!a->contiguous) a = packed_as(a, a->dtype);
+  if (!a || (addend != WK_NONE && !copy(out, addend))) return false;
+  return multiply(launch, out, a, b, addend == WK_NONE ? addend : out);
+}
+
+/* Weights in halves are left for the kernels to widen as they read them. */
+static bool multiply_narrow(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_tensor *b, wk_tensor *addend) {
+  wk_dtype dtype = wk_dtypes[out->dtype].compute;
+  wk_tensor *wide = wk_tensor_new(wk_shape(out), dtype, out->device);
+  a = packed_as(a, dtype);
+  if (!wk_is_half(b->dtype)) b = packed_as(b, dtype);
+  if (addend != WK_NONE) addend = packed_as(addend, dtype);
+  return wide && a && b && addend && multiply(launch, wide, a, b, addend) && copy(out, wide);
+}
+
+bool wk_cpu_matmul(const wk_launch *launch) {
+  wk_tensor *out = launch->outputs.at[0], *const *in = launch->inputs.at;
+  if (wk_is_complex(out->dtype)) return multiply_complex(launch, out, in[0], in[1], in[2]);
+  if (wk_dtypes[out->dtype].compute != out->dtype) return multiply_narrow(launch, out, in[0], in[1], in[2]);
+  return multiply(launch, out, in[0], in[1], in[2]);
+}
