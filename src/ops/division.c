@@ -1,3 +1,4 @@
+#include "cpu/shortcut.h"
 #include "ops/elementwise.h"
 
 WK_FAMILY(division, "Division and remainders")
@@ -19,7 +20,8 @@ static wk_tensor *divide_whole(wk_call *call) { return divide_by_rule(call, call
 #define WHOLE_DIVISION(name)                                                                                           \
   .run = divide_whole, .map = &name##_kernel, .integer = &name##_integer_kernel, .flags = WK_INPLACE | WK_NO_BOOL
 
-WK_MAP(floor_divide, FLOAT, wk_math_floor_quotient(x, y, fmod(x, y)))
+WK_MAP_WITH_SHORTCUT(floor_divide, wk_math_floor_quotient(x, y, fmod(x, y)), wk_is_modest_quotient(x, y),
+                     wk_math_floor_quotient(x, y, wk_modest_fmod(x, y)))
 WK_MAP(floor_divide_integer, INTEGER, wk_integer_floor_quotient(x, y))
 WK_OPERATOR(floor_divide, WK_BINARY_SIGNATURE, WHOLE_DIVISION(floor_divide), .derivative = wk_zero_derivative,
             .doc = "self / other, rounded down.")
@@ -62,12 +64,13 @@ static wk_tensor *remainder_derivative(wk_backward *b, int argument) {
   return argument == 0 ? b->grad[0] : wk_mul(wk_neg(b->grad[0]), wk_div(b->arg[0], b->arg[1], b->op->variant));
 }
 
-WK_MAP(remainder, FLOAT, wk_math_remainder(y, fmod(x, y)))
+WK_MAP_WITH_SHORTCUT(remainder, wk_math_remainder(y, fmod(x, y)), wk_is_modest_quotient(x, y),
+                     wk_math_remainder(y, wk_modest_fmod(x, y)))
 WK_MAP(remainder_integer, INTEGER, wk_integer_remainder(x, y))
 WK_OPERATOR(remainder, WK_BINARY_SIGNATURE, WHOLE_DIVISION(remainder), .derivative = remainder_derivative,
             .variant = FLOOR, .saves = "other: self other", .doc = "Remainder with the sign of other, as Lua's %.")
 
-WK_MAP(fmod, FLOAT, fmod(x, y))
+WK_MAP_WITH_SHORTCUT(fmod, fmod(x, y), wk_is_modest_quotient(x, y), wk_modest_fmod(x, y))
 WK_MAP(fmod_integer, INTEGER, wk_integer_fmod(x, y))
 WK_OPERATOR(fmod, WK_BINARY_SIGNATURE, WHOLE_DIVISION(fmod), .derivative = remainder_derivative, .variant = TRUNC,
             .saves = "other: self other", .doc = "Remainder with the sign of self, as math.fmod.")

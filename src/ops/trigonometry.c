@@ -1,4 +1,5 @@
 #include "core/scalar/trigonometry.h"
+#include "cpu/shortcut.h"
 #include "ops/elementwise.h"
 
 WK_FAMILY(trigonometry, "Trigonometry")
@@ -6,14 +7,22 @@ WK_FAMILY(trigonometry, "Trigonometry")
 static wk_tensor *one_minus_square(wk_tensor *x) { return wk_sub(1, wk_square(x)); }
 static wk_tensor *one_plus_square(wk_tensor *x) { return wk_add(wk_square(x), 1); }
 
-WK_ANALYTIC(sin, wk_math_sin(x), wk_complex_over_i(wk_complex_sinh(wk_complex_times_i(x))), wk_mul(grad, wk_cos(self)),
-            .saves = "self", .doc = "Sine of each element, in radians.")
+#define CIRCULAR(name, gradient, ...)                                                                                  \
+  WK_DERIVATIVE(name, gradient)                                                                                        \
+  WK_OPERATOR(name, "Tensor self", .run = wk_run_pointwise, .map = &name##_kernel, .complex = &name##_complex_kernel,  \
+              .derivative = name##_derivative, .flags = WK_INPLACE | WK_HOLOMORPHIC, __VA_ARGS__)
 
-WK_ANALYTIC(cos, wk_math_cos(x), wk_complex_cosh(wk_complex_times_i(x)), wk_mul(grad, wk_neg(wk_sin(self))),
-            .saves = "self", .doc = "Cosine of each element, in radians.")
+WK_MAP_WITH_SHORTCUT(sin, sin(x), wk_is_modest_angle(x), wk_modest_sin(x))
+WK_MAP(sin_complex, COMPLEX, wk_complex_over_i(wk_complex_sinh(wk_complex_times_i(x))))
+CIRCULAR(sin, wk_mul(grad, wk_cos(self)), .saves = "self", .doc = "Sine of each element, in radians.")
 
-WK_ANALYTIC(tan, wk_math_tan(x), wk_complex_over_i(wk_complex_tanh(wk_complex_times_i(x))),
-            wk_mul(grad, one_plus_square(result)), .saves = "result", .doc = "Tangent of each element, in radians.")
+WK_MAP_WITH_SHORTCUT(cos, cos(x), wk_is_modest_angle(x), wk_modest_cos(x))
+WK_MAP(cos_complex, COMPLEX, wk_complex_cosh(wk_complex_times_i(x)))
+CIRCULAR(cos, wk_mul(grad, wk_neg(wk_sin(self))), .saves = "self", .doc = "Cosine of each element, in radians.")
+
+WK_MAP_WITH_SHORTCUT(tan, tan(x), wk_is_modest_angle(x), wk_modest_sin(x) / wk_modest_cos(x))
+WK_MAP(tan_complex, COMPLEX, wk_complex_over_i(wk_complex_tanh(wk_complex_times_i(x))))
+CIRCULAR(tan, wk_mul(grad, one_plus_square(result)), .saves = "result", .doc = "Tangent of each element, in radians.")
 
 WK_ANALYTIC(asin, wk_math_asin(x), wk_complex_asin(x), wk_mul(grad, wk_rsqrt(one_minus_square(self))), .saves = "self",
             .names = "asin arcsin", .doc = "Inverse sine of each element.")

@@ -81,6 +81,14 @@ WK_GENERIC(wk_exp2, (x), {
   return x < -limit ? 0 : power;
 })
 
+/* fmod, where the quotient is small enough to be exact, or one too many if it was rounded up. */
+#define wk_is_modest_quotient(x, y) ((fabs((x) / (y)) < 0x1p22F) & (fabs(y) < WK_INFINITY))
+#define wk_modest_fmod(x, y) WK_BY_TYPE(wk_modest_fmod, x)(x, y)
+WK_GENERIC(wk_modest_fmod, (x, y), {
+  T rest = fma(-trunc(fabs(x / y)), fabs(y), fabs(x));
+  return copysign(rest < 0 ? rest + fabs(y) : rest, x);
+})
+
 /* Through double, so that a power of ten gives a whole number. */
 WK_INLINE float wk_log10_float(float x) {
   bool tiny = x < 0x1p-126F;

@@ -218,29 +218,37 @@ WK_INLINE float wk_erfc_float(float x) {
   return x < 0 ? 2 - tail : tail;
 }
 
-/* sin(pi (half_turns + shift)), for fewer than 2^51 half turns. */
-WK_INLINE float wk_sin_half_turns(double half_turns, double shift) {
-  double rounded = half_turns + shift + WK_ROUNDER_DOUBLE;
-  float r = (float)((half_turns - (rounded - WK_ROUNDER_DOUBLE - shift)) * WK_PI), z = r * r;
-  float sine = r + r * z * WK_POLYNOMIAL(z, -0.166666582F, 0.00833302457F, -0.000198061229F, 2.59735816e-06F);
-  return wk_float_from_bits(wk_float_bits(sine) ^ (uint32_t)wk_bits_of_double(rounded) << 31);
-}
+/* An angle as a whole number of quarter turns, in the low bits, and what is left, within pi / 4 of zero. */
+typedef struct wk_angle {
+  uint64_t quarters;
+  double rest;
+} wk_angle;
 
-/* x / pi, less a multiple of 2, for any float. The pieces of 1 / (2 pi) have 29 bits, so their products are exact. */
-WK_INLINE double wk_half_turns(float x) {
+/* For any float. The pieces of 1 / (2 pi) have 29 bits, so their products are exact and whole turns can be dropped. */
+WK_INLINE wk_angle wk_reduce_angle(float x) {
   const double pieces[] = {0.15915494272485375,    3.6704158115630214e-10, 5.690025167992954e-19,
                            1.4703036846932608e-27, 2.5867171752090537e-36, 9.458140970740169e-46};
   double turns = 0;
   _Pragma("GCC unroll 6") for (int k = 0; k < 6; k++) turns += x * pieces[k] - rint(x * pieces[k]);
-  return 2 * turns;
+  double rounded = 4 * turns + WK_ROUNDER_DOUBLE;
+  return (wk_angle){wk_bits_of_double(rounded), (4 * turns - (rounded - WK_ROUNDER_DOUBLE)) * (WK_PI / 2)};
+}
+
+/* The sine of the angle turned on by `ahead` quarters. */
+WK_INLINE float wk_sine_float(wk_angle angle, uint32_t ahead) {
+  uint32_t quarters = (uint32_t)angle.quarters + ahead;
+  float r = (float)angle.rest, z = r * r;
+  float sine = r + r * z * WK_POLYNOMIAL(z, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
+  float cosine = WK_POLYNOMIAL(z, 1, -1.0F / 2, 1.0F / 24, -1.0F / 720, 1.0F / 40320, -1.0F / 3628800);
+  return wk_float_from_bits(wk_float_bits(quarters & 1 ? cosine : sine) ^ (quarters & 2) << 30);
 }
 
 WK_INLINE float wk_sin_float(float x) {
-  float sine = wk_sin_half_turns(wk_half_turns(x), 0);
+  float sine = wk_sine_float(wk_reduce_angle(x), 0);
   return x == 0 ? x : sine;
 }
 
-WK_INLINE float wk_cos_float(float x) { return wk_sin_half_turns(wk_half_turns(x), 0.5); }
+WK_INLINE float wk_cos_float(float x) { return wk_sine_float(wk_reduce_angle(x), 1); }
 #endif
 
 #define wk_math_sigmoid(x) WK_BY_TYPE(wk_sigmoid, x)(x)

@@ -3,7 +3,6 @@
 #define WK_CORE_SCALAR_TRIGONOMETRY_H
 
 #ifdef __CUDACC_RTC__
-#define wk_math_tan(x) tan(x)
 #define wk_math_asin(x) asin(x)
 #define wk_math_acos(x) acos(x)
 #define wk_math_atan2(y, x) atan2(y, x)
@@ -16,7 +15,6 @@
 #else
 #include "core/scalar/math.h"
 
-#define wk_math_tan(x) _Generic((x), float : wk_tan_float, default : tan)(x)
 #define wk_math_asin(x) _Generic((x), float : wk_asin_float, default : asin)(x)
 #define wk_math_acos(x) _Generic((x), float : wk_acos_float, default : acos)(x)
 #define wk_math_atan2(y, x) _Generic((y), float : wk_atan2_float, default : atan2)(y, x)
@@ -27,7 +25,32 @@
 #define wk_math_acosh(x) WK_BY_TYPE(wk_acosh, x)(x)
 #define wk_math_atanh(x) WK_BY_TYPE(wk_atanh, x)(x)
 
-WK_INLINE float wk_tan_float(float x) { return wk_sin_float(x) / wk_cos_float(x); }
+/* The modest angles, which are nearly all, need only pi / 2 in three pieces, of which two have exact products. */
+#define wk_is_modest_angle(x) (fabs(x) < 0x1p20F)
+#define wk_modest_sin(x) WK_BY_TYPE(wk_modest_sin, x)(x)
+#define wk_modest_cos(x) WK_BY_TYPE(wk_sine, x)(wk_reduce_modest_angle(x), 1)
+
+WK_INLINE wk_angle wk_reduce_modest_angle(double x) {
+  double rounded = x * (2 / WK_PI) + WK_ROUNDER_DOUBLE, n = rounded - WK_ROUNDER_DOUBLE;
+  return (wk_angle){wk_bits_of_double(rounded),
+                    x - n * 0x1.921fb544p0 - n * 0x1.0b4611a6p-34 - n * 0x1.3198a2e037073p-69};
+}
+
+WK_INLINE double wk_sine_double(wk_angle angle, uint32_t ahead) {
+  uint64_t quarters = angle.quarters + ahead;
+  double r = angle.rest, z = r * r;
+  double sine = r + r * z *
+                        WK_POLYNOMIAL(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800, 1. / 6227020800,
+                                      -1. / 1307674368000, 1. / 355687428096000);
+  double cosine = WK_POLYNOMIAL(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800, 1. / 479001600,
+                                -1. / 87178291200, 1. / 20922789888000);
+  return wk_double_of_bits(wk_bits_of_double(quarters & 1 ? cosine : sine) ^ (quarters & 2) << 62);
+}
+
+WK_GENERIC(wk_modest_sin, (x), {
+  T sine = WK_BY_TYPE(wk_sine, x)(wk_reduce_modest_angle(x), 0);
+  return x == 0 ? x : sine;
+})
 
 /* asin(|x|) up to 1/2, and beyond that half of acos(|x|). */
 WK_INLINE float wk_asin_reduced(float x) {
