@@ -9,8 +9,8 @@
 typedef enum wk_activation { WK_NO_ACTIVATION, WK_RELU, WK_GELU, WK_GELU_TANH, WK_SILU, WK_TANH } wk_activation;
 
 enum {
-  /* outputs {out}, inputs {in}: combines elements with kernel, an associative map of x and y, in `dtype`. Out has in's
-     dimensions, with size 1 where they are reduced. In is not empty. Both may have any dtype. */
+  /* outputs {out}, inputs {in}: combines elements with kernel, a map of x and y from WK_FOLD (cpu/fold.h), in `dtype`.
+     Out has in's dimensions, with size 1 where they are reduced. In is not empty. Both may have any dtype. */
   WK_REDUCE = WK_FIRST_ROUTINE,
 
   /* outputs {values, positions}, inputs {in}, ints {largest}: the extreme of each in[outer, :, inner] and the first
@@ -18,7 +18,8 @@ enum {
   WK_ARG_REDUCE,
 
   /* outputs {values, positions}, inputs {in}, ints {descending}: the first k of each row of in[rows, n] in stable
-     order, into packed [rows, k]. NaN is the largest. `dtype` is theirs: float32, float64 or int64. */
+     order, into packed [rows, k]. NaN is the largest. `dtype` is theirs: float32, float64 or int64. A second int, if
+     there is one, says how many at the front may come in any order. */
   WK_SORT,
 
   /* outputs {out}, inputs {a, b, addend}, ints {activation}, reals {alpha, beta}:

@@ -4,6 +4,7 @@
 #include "core/routines.h"
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
+#include "cpu/reductions.h"
 
 wk_isa wk_cpu_isa;
 const char *const wk_isa_names[WK_ISA_COUNT] = {[WK_BASELINE] = "baseline", [WK_AVX2] = "avx2", [WK_AVX512] = "avx512"};
@@ -42,6 +43,11 @@ static bool run(const wk_launch *launch, wk_device device) {
     case WK_COPY: return wk_cpu_copy(launch);
     case WK_MAP_ELEMENTS: return wk_cpu_map(launch);
     case WK_EACH_ITEM: return wk_cpu_each_item(launch);
+    case WK_REDUCE: return wk_cpu_reduce(launch);
+    case WK_ARG_REDUCE: return wk_cpu_arg_reduce(launch);
+    case WK_SORT: return wk_cpu_sort(launch);
+    case WK_SOFTMAX: return wk_cpu_softmax(launch);
+    case WK_NORMALIZE_ROWS: return wk_cpu_normalize_rows(launch);
     default: return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "The cpu has no routine %d", launch->routine);
   }
 }

@@ -1,0 +1,86 @@
+/* Loops for item kernels that combine many elements, laid out so that a cpu vectorises them without the compiler
+   reordering any arithmetic. T is the kernel's element type. */
+#ifndef WK_CORE_SCALAR_FOLD_H
+#define WK_CORE_SCALAR_FOLD_H
+
+#ifndef __CUDACC_RTC__
+#include "core/scalar/math.h"
+#endif
+
+#define WK_PLUS(x, y) ((x) + (y))
+
+/* WK_FOLD_OVER sets `total` to `term` for each i below `count`, which is not 0, joined by the function `combine`. */
+#ifdef __CUDACC_RTC__
+#define WK_FOLD_OVER(total, combine, i, count, term)                                                                   \
+  for (int64_t i = 0; i < (count); i++) total = i == 0 ? (term) : combine(total, (term))
+#else
+#define WK_TERM_AT(place, i, term)                                                                                     \
+  __extension__({                                                                                                      \
+    const int64_t i = (place);                                                                                         \
+    (term);                                                                                                            \
+  })
+#define WK_FOLD_HALF(combine, half)                                                                                    \
+  if (width_ > (half))                                                                                                 \
+    WK_EACH_VECTOR_LANE (l_, half) part_[l_] = combine(part_[l_], part_[l_ + (half)]);
+/* Taking four vectors in a step hides the latency of the running part. */
+#define WK_FOLD_OVER(total, combine, i, count, term)                                                                   \
+  do {                                                                                                                 \
+    enum { width_ = 64 / sizeof(T) };                                                                                  \
+    const int64_t count_ = (count), step_ = width_;                                                                    \
+    int64_t at_ = 1;                                                                                                   \
+    if (count_ >= step_) {                                                                                             \
+      T part_[64];                                                                                                     \
+      WK_EACH_VECTOR_LANE (l_, step_) part_[l_] = WK_TERM_AT(l_, i, term);                                             \
+      for (at_ = step_; at_ + 4 * step_ <= count_; at_ += 4 * step_)                                                   \
+        WK_EACH_VECTOR_LANE (l_, step_) {                                                                              \
+          T a_ = WK_TERM_AT(at_ + l_, i, term), b_ = WK_TERM_AT(at_ + step_ + l_, i, term);                            \
+          T c_ = WK_TERM_AT(at_ + 2 * step_ + l_, i, term), d_ = WK_TERM_AT(at_ + 3 * step_ + l_, i, term);            \
+          part_[l_] = combine(part_[l_], combine(combine(a_, b_), combine(c_, d_)));                                   \
+        }                                                                                                              \
+      for (; at_ + step_ <= count_; at_ += step_)                                                                      \
+        WK_EACH_VECTOR_LANE (l_, step_) part_[l_] = combine(part_[l_], WK_TERM_AT(at_ + l_, i, term));                 \
+      WK_FOLD_HALF(combine, 32) WK_FOLD_HALF(combine, 16) WK_FOLD_HALF(combine, 8) WK_FOLD_HALF(combine, 4);           \
+      (total) = combine(combine(part_[0], part_[2]), combine(part_[1], part_[3]));                                     \
+    } else {                                                                                                           \
+      (total) = WK_TERM_AT(0, i, term);                                                                                \
+    }                                                                                                                  \
+    for (; at_ < count_; at_++) (total) = combine(total, WK_TERM_AT(at_, i, term));                                    \
+  } while (0)
+#endif
+
+#define WK_SUM_OVER(total, i, count, term) WK_FOLD_OVER(total, WK_PLUS, i, count, term)
+
+/* Sets `mean`, and `rstd` to 1 / sqrt(variance + eps), for the n elements at x; unless `centre`, the mean is taken as
+   0. Measuring from the first element makes the mean of a constant row exact. */
+#define WK_ROW_MOMENTS(mean, rstd, x, n, centre, eps)                                                                  \
+  do {                                                                                                                 \
+    T sum_ = 0;                                                                                                        \
+    if (centre) WK_SUM_OVER(sum_, i_, n, (x)[i_] - (x)[0]);                                                            \
+    (mean) = (centre) ? (x)[0] + sum_ / (T)(n) : 0;                                                                    \
+    WK_SUM_OVER(sum_, i_, n, ((x)[i_] - (mean)) * ((x)[i_] - (mean)));                                                 \
+    (rstd) = 1 / sqrt(sum_ / (T)(n) + (T)(eps));                                                                       \
+  } while (0)
+
+/* The body of a scan of packed in[0] into out[0], with ints {n, inner}: along the middle of [outer, n, inner], each
+   element `x` turns the running `total` into `step`. An item takes a few neighbouring columns, a few rows at a time,
+   which uses whole cache lines and keeps the total in a register. */
+enum { WK_SCAN_COLUMNS = 16 };
+#define WK_SCAN(Total, start, step)                                                                                    \
+  const int64_t n_ = k->ints[0], inner_ = k->ints[1], groups_ = (inner_ + WK_SCAN_COLUMNS - 1) / WK_SCAN_COLUMNS;      \
+  const int64_t column_ = item % groups_ * WK_SCAN_COLUMNS, base_ = item / groups_ * n_ * inner_ + column_;            \
+  const int64_t rows_ = inner_ == 1 ? n_ : 8;                                                                          \
+  const T *in_ = (const T *)k->in[0].data + base_;                                                                     \
+  T *out_ = (T *)k->out[0].data + base_;                                                                               \
+  Total totals_[WK_SCAN_COLUMNS];                                                                                      \
+  for (int64_t first_ = 0; first_ < n_; first_ += rows_)                                                               \
+    for (int64_t j_ = 0; j_ < WK_SCAN_COLUMNS && column_ + j_ < inner_; j_++) {                                        \
+      Total total = first_ ? totals_[j_] : (start);                                                                    \
+      for (int64_t i_ = first_, end_ = first_ + rows_ < n_ ? first_ + rows_ : n_; i_ < end_; i_++) {                   \
+        const Total x = in_[i_ * inner_ + j_];                                                                         \
+        total = (step);                                                                                                \
+        out_[i_ * inner_ + j_] = total;                                                                                \
+      }                                                                                                                \
+      totals_[j_] = total;                                                                                             \
+    }
+
+#endif
