@@ -40,6 +40,9 @@ enum {
      and is added to the scores [b, h, l, s], to which it is expanded. Causal hides key j from query i where j > i. */
   WK_ATTENTION,
 
+  /* Optional. outputs {q_grad, k_grad, v_grad}, which are packed, inputs {q, k, v, mask, out_grad}; else as that. */
+  WK_ATTENTION_BACKWARD,
+
   /* Optional. outputs {out}, inputs {in, weight, bias, addend}, ints as below: cross-correlation of in[n, c, space...]
      with weight[o, c / groups, taps...] over one to three dimensions, then activation(that + bias[o] + addend). Bias
      and addend, which has out's shape, may be WK_NONE. All have `dtype`, which is floating, and none is empty. Out is

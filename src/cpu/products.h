@@ -6,9 +6,8 @@
 
 bool wk_cpu_matmul(const wk_launch *launch);
 
-/* These take float32 and the halves. */
-bool wk_cpu_attention(const wk_launch *launch);
-bool wk_cpu_attention_backward(const wk_launch *launch);
+bool wk_cpu_attention(const wk_launch *launch);          /* float32 and the halves */
+bool wk_cpu_attention_backward(const wk_launch *launch); /* float32 */
 
 /* About how many multiplications are worth handing to another thread. */
 enum { WK_PRODUCT_GRAIN = 1 << 20 };
