@@ -41,13 +41,14 @@ WK_CLONED(weigh, (float *x, int64_t seen, int64_t n), {
   typedef float T;
   T top, sum;
   const int64_t padded = wk_pieces(seen, LANES) * LANES;
-  WK_EACH_VECTOR_LANE(i, LANES) x[padded - LANES + i] = padded - LANES + i < seen ? x[padded - LANES + i] : -WK_INFINITY;
+  WK_EACH_VECTOR_LANE (i, LANES)
+    x[padded - LANES + i] = padded - LANES + i < seen ? x[padded - LANES + i] : -WK_INFINITY;
   WK_FOLD_OVER(top, GREATER, i, padded, x[i]);
   if (top == -WK_INFINITY) top = 0;
-  WK_EACH_VECTOR_LANE(i, padded) x[i] = wk_math_exp(x[i] - top);
+  WK_EACH_VECTOR_LANE (i, padded) x[i] = wk_math_exp(x[i] - top);
   WK_SUM_OVER(sum, i, padded, x[i]);
   const T scale = sum == 0 ? 0 : 1 / sum;
-  WK_EACH_VECTOR_LANE(i, padded) x[i] *= scale;
+  WK_EACH_VECTOR_LANE (i, padded) x[i] *= scale;
   for (int64_t i = padded; i < n; i++) x[i] = 0;
 })
 
@@ -56,7 +57,7 @@ WK_CLONED(unweigh, (float *grad, const float *weights, int64_t n), {
   typedef float T;
   T mean;
   WK_SUM_OVER(mean, i, n, grad[i] * weights[i]);
-  WK_EACH_VECTOR_LANE(i, n) grad[i] = weights[i] * (grad[i] - mean);
+  WK_EACH_VECTOR_LANE (i, n) grad[i] = weights[i] * (grad[i] - mean);
 })
 
 static void (*const weigh[])(float *, int64_t, int64_t) = WK_CLONES(weigh);
@@ -116,7 +117,13 @@ static wk_matrix compute_weights(const job *j, const block *b) {
     if (mask.data) mask = convert(weights, WK_FLOAT32, mask, dtype, b->rows, b->keys);
   }
   multiply(j, b, weights,
-           (wk_gemm){.m = b->rows, .n = b->keys, .k = j->width, .alpha = j->scale, .a = q, .b = turned(shared_rows(j, j->k, b)), .addend = mask});
+           (wk_gemm){.m = b->rows,
+                     .n = b->keys,
+                     .k = j->width,
+                     .alpha = j->scale,
+                     .a = q,
+                     .b = turned(shared_rows(j, j->k, b)),
+                     .addend = mask});
   for (int64_t i = 0; i < b->rows; i++)
     weigh[wk_cpu_isa](b->weights + i * j->stride, j->causal ? wk_least(b->keys, b->first + i + 1) : b->keys, b->keys);
   return weights;
@@ -129,8 +136,10 @@ static void attend(void *context, int64_t first, int64_t end, int worker) {
     block b = block_at(j, item / j->blocks, item % j->blocks, worker);
     wk_matrix weights = compute_weights(j, &b), out = own_rows(j->outputs[0], &b);
     wk_matrix wide = dtype == WK_FLOAT32 ? out : (wk_matrix){b.spare, j->value_width, 1};
-    multiply(j, &b, wide,
-             (wk_gemm){.m = b.rows, .n = j->value_width, .k = b.keys, .alpha = 1, .a = weights, .b = shared_rows(j, j->v, &b)});
+    multiply(
+        j, &b, wide,
+        (wk_gemm){
+            .m = b.rows, .n = j->value_width, .k = b.keys, .alpha = 1, .a = weights, .b = shared_rows(j, j->v, &b)});
     if (dtype != WK_FLOAT32) convert(out, dtype, wide, WK_FLOAT32, b.rows, j->value_width);
   }
 }
@@ -139,13 +148,21 @@ static void attend_backward_block(const job *j, const block *b) {
   wk_matrix weights = compute_weights(j, b), out_grad = own_rows(j->out_grad, b), grad = {b->spare, j->stride, 1};
   wk_matrix k_grad = shared_rows(j, j->outputs[1], b), v_grad = shared_rows(j, j->outputs[2], b);
   int64_t rows = b->rows, keys = b->keys, e = j->width, ev = j->value_width;
-  multiply(j, b, v_grad, (wk_gemm){.m = keys, .n = ev, .k = rows, .alpha = 1, .a = turned(weights), .b = out_grad, .addend = v_grad});
-  multiply(j, b, grad, (wk_gemm){.m = rows, .n = keys, .k = ev, .alpha = 1, .a = out_grad, .b = turned(shared_rows(j, j->v, b))});
+  multiply(j, b, v_grad,
+           (wk_gemm){.m = keys, .n = ev, .k = rows, .alpha = 1, .a = turned(weights), .b = out_grad, .addend = v_grad});
+  multiply(j, b, grad,
+           (wk_gemm){.m = rows, .n = keys, .k = ev, .alpha = 1, .a = out_grad, .b = turned(shared_rows(j, j->v, b))});
   for (int64_t i = 0; i < rows; i++) unweigh[wk_cpu_isa](b->spare + i * j->stride, b->weights + i * j->stride, keys);
   multiply(j, b, own_rows(j->outputs[0], b),
            (wk_gemm){.m = rows, .n = e, .k = keys, .alpha = j->scale, .a = grad, .b = shared_rows(j, j->k, b)});
   multiply(j, b, k_grad,
-           (wk_gemm){.m = keys, .n = e, .k = rows, .alpha = j->scale, .a = turned(grad), .b = own_rows(j->q, b), .addend = k_grad});
+           (wk_gemm){.m = keys,
+                     .n = e,
+                     .k = rows,
+                     .alpha = j->scale,
+                     .a = turned(grad),
+                     .b = own_rows(j->q, b),
+                     .addend = k_grad});
 }
 
 /* An item is a head of keys, so that one thread makes all the additions to its gradients. */

@@ -4,6 +4,7 @@
 #include "core/routines.h"
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
+#include "cpu/products.h"
 #include "cpu/reductions.h"
 
 wk_isa wk_cpu_isa;
@@ -31,8 +32,9 @@ void wk_cpu_start(void) {
 }
 
 static bool supports(int routine, int dtype) {
-  (void)dtype;
   switch (routine) {
+    case WK_ATTENTION: return wk_dtypes[dtype].compute == WK_FLOAT32;
+    case WK_ATTENTION_BACKWARD: return dtype == WK_FLOAT32;
     default: return false;
   }
 }
@@ -46,8 +48,11 @@ static bool run(const wk_launch *launch, wk_device device) {
     case WK_REDUCE: return wk_cpu_reduce(launch);
     case WK_ARG_REDUCE: return wk_cpu_arg_reduce(launch);
     case WK_SORT: return wk_cpu_sort(launch);
+    case WK_MATMUL: return wk_cpu_matmul(launch);
     case WK_SOFTMAX: return wk_cpu_softmax(launch);
     case WK_NORMALIZE_ROWS: return wk_cpu_normalize_rows(launch);
+    case WK_ATTENTION: return wk_cpu_attention(launch);
+    case WK_ATTENTION_BACKWARD: return wk_cpu_attention_backward(launch);
     default: return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "The cpu has no routine %d", launch->routine);
   }
 }

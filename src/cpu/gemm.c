@@ -29,9 +29,7 @@ typedef struct plan {
   bool packs_a;
 } plan;
 
-static int64_t smaller(int64_t x, int64_t y) { return x < y ? x : y; }
-static int64_t pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
-static int64_t round_up(int64_t count, int64_t unit) { return pieces(count, unit) * unit; }
+static int64_t round_up(int64_t count, int64_t unit) { return wk_pieces(count, unit) * unit; }
 
 static wk_matrix moved(wk_matrix matrix, int64_t size, int64_t row, int64_t column) {
   if (matrix.data)
@@ -53,19 +51,21 @@ static void make_plan(plan *p, const wk_gemm *gemm) {
   p->thin = NULL;
   int64_t thin_rows = k * gemm->n * size > FAR_BYTES ? FAR_THIN_ROWS : THIN_ROWS;
   if (in_memory && m <= thin_rows && gemm->a.column_stride == 1 && k > 0) {
-    if (by_columns) p->thin = p->kernels->dots;
-    else if (by_rows && (gemm->b_half || (!near && gemm->n > p->kernels->panel))) p->thin = p->kernels->sweep;
+    if (by_columns)
+      p->thin = p->kernels->dots;
+    else if (by_rows && (gemm->b_half || (!near && gemm->n > p->kernels->panel)))
+      p->thin = p->kernels->sweep;
   }
   /* Blocks are longer in the direction that b's memory runs. */
   int64_t most = p->thin ? THIN_DEPTH : by_columns ? 512 : 256;
   p->width = BLOCK_BYTES / 256 / 4 >> (by_columns + (size == 8));
-  p->depth = k <= most ? k : round_up(pieces(k, pieces(k, most)), 16);
+  p->depth = k <= most ? k : round_up(wk_pieces(k, wk_pieces(k, most)), 16);
 }
 
 static int64_t b_space(const plan *p) {
   if (p->thin || p->gemm->packed) return 0;
   bool by_panel = p->direct || p->gemm->m <= BAND_ROWS;
-  return p->depth * p->size * (by_panel ? p->kernels->panel : smaller(round_up(p->gemm->n, WK_GEMM_PANEL), p->width));
+  return p->depth * p->size * (by_panel ? p->kernels->panel : wk_least(round_up(p->gemm->n, WK_GEMM_PANEL), p->width));
 }
 
 int64_t wk_gemm_space(const wk_gemm *gemm) {
@@ -103,7 +103,7 @@ void wk_gemm_pack(const wk_gemm *gemm, void *packed) {
   plan p;
   make_plan(&p, gemm);
   for (int64_t column = 0; column < gemm->n; column += p.kernels->panel)
-    pack_panel(&p, (wk_block){0, gemm->k, column, smaller(p.kernels->panel, gemm->n - column)},
+    pack_panel(&p, (wk_block){0, gemm->k, column, wk_least(p.kernels->panel, gemm->n - column)},
                (char *)packed + column * gemm->k * p.size);
 }
 
@@ -113,7 +113,7 @@ static void aim(const plan *p, wk_gemm *part, wk_block block, int64_t first) {
   wk_matrix out = moved((wk_matrix){gemm->out, gemm->out_stride, 1}, p->size, block.row, block.column);
   part->m = block.rows;
   part->n = block.columns;
-  part->k = smaller(p->depth, gemm->k - first);
+  part->k = wk_least(p->depth, gemm->k - first);
   part->out = (void *)out.data;
   part->beta = first ? 1 : gemm->beta;
   part->addend = first ? out : moved(gemm->addend, p->size, block.row, block.column);
@@ -138,16 +138,16 @@ static wk_lookahead look_ahead(const plan *p, wk_block block, int64_t first, int
   bool wraps = first + p->depth >= gemm->k;
   int64_t row = wraps ? 0 : first + p->depth, column = wraps ? block.column + p->width : block.column;
   if (column >= end_column || p->direct || gemm->fill || gemm->packed || gemm->k == 0) return (wk_lookahead){0};
-  int64_t rows = smaller(p->depth, gemm->k - row), columns = smaller(p->width, end_column - column);
+  int64_t rows = wk_least(p->depth, gemm->k - row), columns = wk_least(p->width, end_column - column);
   bool by_rows = gemm->b.column_stride == 1;
   if (!by_rows && gemm->b.row_stride != 1) return (wk_lookahead){0};
-  int64_t steps = pieces(block.rows, WK_GEMM_ROWS) * pieces(block.columns, p->kernels->panel) *
-                  smaller(p->depth, gemm->k - first);
-  int64_t pace = smaller(LINE, rows * columns * p->b_size / steps + 2);
+  int64_t steps = wk_pieces(block.rows, WK_GEMM_ROWS) * wk_pieces(block.columns, p->kernels->panel) *
+                  wk_least(p->depth, gemm->k - first);
+  int64_t pace = wk_least(LINE, rows * columns * p->b_size / steps + 2);
   return (wk_lookahead){.run = moved(gemm->b, p->b_size, row, column).data,
                         .runs = by_rows ? rows : columns,
                         .stride = (by_rows ? gemm->b.row_stride : gemm->b.column_stride) * p->b_size,
-                        .steps = pieces((by_rows ? columns : rows) * p->b_size, pace),
+                        .steps = wk_pieces((by_rows ? columns : rows) * p->b_size, pace),
                         .pace = pace};
 }
 
@@ -167,11 +167,11 @@ static wk_matrix panel_at(const plan *p, wk_block panel, char *to, bool first_ba
 static void multiply_block(const plan *p, wk_block block, int64_t first, wk_lookahead ahead, char *space) {
   const wk_gemm *gemm = p->gemm;
   wk_gemm part = *gemm;
-  int64_t panel = p->kernels->panel, depth = smaller(p->depth, gemm->k - first);
+  int64_t panel = p->kernels->panel, depth = wk_least(p->depth, gemm->k - first);
   /* With one band, or only a ragged edge to pack, each panel can take the last one's place. */
   int64_t column_bytes = p->direct || block.rows <= BAND_ROWS ? 0 : depth * p->size;
   for (int64_t i = 0; i < block.rows; i += BAND_ROWS) {
-    wk_block band = {block.row + i, smaller(BAND_ROWS, block.rows - i), block.column, block.columns};
+    wk_block band = {block.row + i, wk_least(BAND_ROWS, block.rows - i), block.column, block.columns};
     part.a = moved(gemm->a, p->size, band.row, first);
     if (p->packs_a) {
       char *to = space + b_space(p);
@@ -179,7 +179,7 @@ static void multiply_block(const plan *p, wk_block block, int64_t first, wk_look
       part.a = (wk_matrix){to, 1, BAND_ROWS};
     }
     for (int64_t j = 0; j < block.columns; j += panel) {
-      int64_t column = block.column + j, columns = smaller(panel, block.columns - j);
+      int64_t column = block.column + j, columns = wk_least(panel, block.columns - j);
       aim(p, &part, (wk_block){band.row, band.rows, column, columns}, first);
       part.b = panel_at(p, (wk_block){first, depth, column, columns}, space + j * column_bytes, i == 0);
       p->kernels->multiply(&part, &ahead);
@@ -211,11 +211,13 @@ void wk_gemm_run_block(const wk_gemm *gemm, wk_block block, void *space) {
   char *aligned = (char *)space + (-(uintptr_t)space & (LINE - 1));
   int64_t end = block.column + block.columns;
   for (; block.column < end; block.column += p.width) {
-    block.columns = smaller(p.width, end - block.column);
+    block.columns = wk_least(p.width, end - block.column);
     int64_t first = 0;
     do multiply_block(&p, block, first, look_ahead(&p, block, first, end), aligned);
     while ((first += p.depth) < gemm->k);
   }
 }
 
-void wk_gemm_run(const wk_gemm *gemm, void *space) { wk_gemm_run_block(gemm, (wk_block){0, gemm->m, 0, gemm->n}, space); }
+void wk_gemm_run(const wk_gemm *gemm, void *space) {
+  wk_gemm_run_block(gemm, (wk_block){0, gemm->m, 0, gemm->n}, space);
+}

@@ -3,6 +3,7 @@
 #define WK_CPU_GEMM_H
 
 #include "core/routines.h"
+#include "cpu/counts.h"
 
 /* Strides count elements, and may be 0. */
 typedef struct wk_matrix {

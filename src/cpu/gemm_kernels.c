@@ -26,8 +26,6 @@
 
 enum { SWEEP_DEPTH = 8 };
 
-WK_INLINE int64_t smaller(int64_t x, int64_t y) { return x < y ? x : y; }
-
 /* Some steps along k, each of which prefetches `address` and moves it on by `pace`. */
 typedef struct stretch {
   int64_t steps, pace;
@@ -37,7 +35,7 @@ typedef struct stretch {
 /* With nothing left to fetch it names `idle`, which is in the cache, so that the inner loop needs no test. */
 WK_INLINE stretch next_stretch(wk_lookahead *ahead, int64_t most, const void *idle) {
   if (ahead->runs == 0) return (stretch){most, 0, idle};
-  stretch next = {smaller(most, ahead->steps - ahead->taken), ahead->pace, ahead->run + ahead->taken * ahead->pace};
+  stretch next = {wk_least(most, ahead->steps - ahead->taken), ahead->pace, ahead->run + ahead->taken * ahead->pace};
   ahead->taken += next.steps;
   if (ahead->taken == ahead->steps) {
     ahead->run += ahead->stride;
@@ -77,7 +75,8 @@ WK_INLINE stretch next_stretch(wk_lookahead *ahead, int64_t most, const void *id
 #include "cpu/gemm_kernels.inc"
 
 #ifdef __x86_64__
-#define FIRST_WORDS(count) _mm256_cmpgt_epi32(_mm256_set1_epi32((int)(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+#define FIRST_WORDS(count)                                                                                             \
+  _mm256_cmpgt_epi32(_mm256_set1_epi32((int)(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 #define FIRST_BITS(count) ((1U << (count)) - 1)
 
 #define NAME(x) x##_float_avx2
@@ -144,7 +143,8 @@ const wk_gemm_kernels *wk_gemm_kernels_for(wk_dtype dtype) {
 }
 
 #define EACH(expression)                                                                                               \
-  WK_SIMD for (int64_t i = 0; i < n; i++) x[i] = (expression);                                                         \
+  WK_SIMD                                                                                                              \
+  for (int64_t i = 0; i < n; i++) x[i] = (expression);                                                                 \
   break
 #define ACTIVATE                                                                                                       \
   {                                                                                                                    \
@@ -161,7 +161,7 @@ const wk_gemm_kernels *wk_gemm_kernels_for(wk_dtype dtype) {
 WK_CLONED(activate_floats, (wk_activation activation, float *x, int64_t n), ACTIVATE)
 static void activate_doubles(wk_activation activation, double *x, int64_t n) ACTIVATE
 
-void wk_activate(wk_activation activation, wk_dtype dtype, void *values, int64_t n) {
+    void wk_activate(wk_activation activation, wk_dtype dtype, void *values, int64_t n) {
   static void (*const activate_floats[])(wk_activation, float *, int64_t) = WK_CLONES(activate_floats);
   if (dtype == WK_FLOAT32)
     activate_floats[wk_cpu_isa](activation, values, n);

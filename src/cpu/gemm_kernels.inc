@@ -10,8 +10,9 @@
 #define APART TARGET static __attribute__((noinline))
 #define vector NAME(vector)
 typedef T vector __attribute__((vector_size(LANES * sizeof(T)), aligned(sizeof(T)), may_alias));
-typedef __typeof__(_Generic((T)0, float : (int32_t)0, default : (int64_t)0)) NAME(lane_numbers)
-    __attribute__((vector_size(LANES * sizeof(T)), unused));
+typedef __typeof__(_Generic((T)0, float
+                            : (int32_t)0, default
+                            : (int64_t)0)) NAME(lane_numbers) __attribute__((vector_size(LANES * sizeof(T)), unused));
 
 #ifndef LOAD_PART
 #define LOAD_PART NAME(load_ragged)
@@ -49,7 +50,7 @@ INLINE vector NAME(widen)(const uint16_t *from, wk_dtype half, int64_t count) {
 #ifdef FROM_FLOAT16
   if (count >= LANES) return (vector)FROM_FLOAT16(from);
 #endif
-  return NAME(widen_part)(from, half, smaller(count, LANES));
+  return NAME(widen_part)(from, half, wk_least(count, LANES));
 }
 #endif
 
@@ -152,7 +153,7 @@ INLINE void NAME(dot_rows)(const wk_gemm *part, wk_dtype half, int64_t column, i
     int64_t starts[STREAMS], p = 0;
     vector sums[2][STREAMS];
     UNROLLED(j, STREAMS) {
-      starts[j] = (column + smaller(group + j * GROUPS, count - 1)) * part->b.column_stride;
+      starts[j] = (column + wk_least(group + j * GROUPS, count - 1)) * part->b.column_stride;
       UNROLLED(i, rows) sums[i][j] = (vector){0};
     }
     for (; k - p >= LANES; p += LANES) NAME(dot_step)(part, half, starts, row, rows, p, LANES, sums);
@@ -247,7 +248,7 @@ INLINE void NAME(pack_square)(T *to, int64_t stride, wk_matrix from, wk_dtype ha
     index += from.column_stride;
   }
   NAME(transpose)(square);
-  UNROLLED(i, LANES) if (i < block.rows) *(vector *)(to + (block.row + i) * stride + block.column) = square[i];
+  UNROLLED(i, LANES) if (i < block.rows) * (vector *)(to + (block.row + i) * stride + block.column) = square[i];
 }
 
 TARGET static void NAME(pack)(void *to, int64_t stride, wk_matrix from, wk_dtype half, int64_t rows, int64_t columns) {
@@ -266,7 +267,8 @@ TARGET static void NAME(pack)(void *to, int64_t stride, wk_matrix from, wk_dtype
   }
 }
 
-static const wk_gemm_kernels NAME(kernels) = {LANES, (LANES * VECTORS), NAME(multiply), NAME(dots), NAME(sweep), NAME(pack)};
+static const wk_gemm_kernels NAME(kernels) = {LANES,      (LANES * VECTORS), NAME(multiply),
+                                              NAME(dots), NAME(sweep),       NAME(pack)};
 
 #undef INLINE
 #undef APART

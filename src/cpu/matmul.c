@@ -13,8 +13,6 @@ typedef struct job {
   int64_t space_bytes; /* for each worker */
 } job;
 
-static int64_t pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
-
 /* Counting from the end, and 0 where the tensor is broadcast. */
 static int64_t stride_at(const wk_tensor *tensor, int from_end) {
   int dim = tensor->ndim - from_end;
@@ -39,7 +37,7 @@ static void advance(wk_matrix *matrix, const wk_tensor *tensor, const wk_tensor 
 
 /* Where the index'th of `parts` starts, at a multiple of `unit`. */
 static int64_t boundary(int64_t count, int64_t unit, int64_t parts, int64_t index) {
-  return index == parts ? count : pieces(count, unit) * index / parts * unit;
+  return index == parts ? count : wk_pieces(count, unit) * index / parts * unit;
 }
 
 static void multiply_parts(void *context, int64_t first, int64_t end, int worker) {
@@ -69,8 +67,8 @@ static void divide(job *j, int64_t parts) {
   const wk_gemm *gemm = &j->gemm;
   double best = 0;
   for (int64_t down = 1; down <= parts; down++) {
-    int64_t across = parts / down, rows = pieces(pieces(gemm->m, WK_GEMM_ROWS), down) * WK_GEMM_ROWS;
-    int64_t columns = pieces(pieces(gemm->n, WK_GEMM_PANEL), across) * WK_GEMM_PANEL;
+    int64_t across = parts / down, rows = wk_pieces(wk_pieces(gemm->m, WK_GEMM_ROWS), down) * WK_GEMM_ROWS;
+    int64_t columns = wk_pieces(wk_pieces(gemm->n, WK_GEMM_PANEL), across) * WK_GEMM_PANEL;
     double cost = (double)(rows + PACKING_ROWS) * (double)((columns < gemm->n ? columns : gemm->n) + 1);
     if (down > 1 && cost >= best) continue;
     best = cost;
@@ -89,7 +87,7 @@ static bool run_job(job *j) {
     divide(j, shares < (double)threads ? (int64_t)shares : threads);
     items *= j->row_parts * j->column_parts;
   }
-  j->space_bytes = pieces(wk_gemm_space(gemm), 64) * 64;
+  j->space_bytes = wk_pieces(wk_gemm_space(gemm), 64) * 64;
   j->space = threads * j->space_bytes <= STACK_SPACE ? stack : wk_malloc((size_t)(threads * j->space_bytes));
   if (!j->space) return false;
   if (threads > 1)

@@ -29,7 +29,8 @@ static wk_tensor *ungrouped(wk_tensor *shared, const wk_tensor *q) {
 
 /* A query that the mask hides every key from gets no weight, where softmax alone would give NaN. */
 static wk_tensor *weights_of(attention a) {
-  wk_tensor *scores = wk_matmul(wk_mul(wk_widened(a.q), a.scale), wk_transpose(wk_widened(ungrouped(a.k, a.q)), -2, -1));
+  wk_tensor *scores =
+      wk_matmul(wk_mul(wk_widened(a.q), a.scale), wk_transpose(wk_widened(ungrouped(a.k, a.q)), -2, -1));
   if (!scores || wk_size(scores, -1) == 0) return scores;
   if (a.causal) {
     wk_tensor *all = wk_ones(WK_INTS(wk_size(scores, -2), wk_size(scores, -1)), WK_BOOL, scores->device);
@@ -56,7 +57,8 @@ static wk_tensor *adjacent(wk_tensor *tensor) {
 
 static wk_tensor *launch(int routine, attention a, wk_tensors outputs, wk_tensor *out_grad) {
   if (!a.q || !a.k || !a.v) return NULL;
-  if (a.mask != WK_NONE) a.mask = wk_expand(a.mask, WK_INTS(a.q->sizes[0], a.q->sizes[1], a.q->sizes[2], a.k->sizes[2]));
+  if (a.mask != WK_NONE)
+    a.mask = wk_expand(a.mask, WK_INTS(a.q->sizes[0], a.q->sizes[1], a.q->sizes[2], a.k->sizes[2]));
   wk_tensors inputs = WK_TENSORS(adjacent(a.q), adjacent(a.k), adjacent(a.v), a.mask, out_grad);
   inputs.count -= out_grad == WK_NONE;
   return WK_RUN(.routine = routine, .dtype = a.q->dtype, .outputs = outputs, .inputs = inputs,
@@ -102,9 +104,10 @@ static wk_tensor *fused_attention_derivative(wk_backward *b, int argument) {
   return b->memo[argument];
 }
 
-WK_OPERATOR(fused_attention, "Tensor query, Tensor key, Tensor value, Tensor mask=None, bool causal=false, float scale=1",
-            .names = "", .run = fused_attention, .derivative = fused_attention_derivative,
-            .saves = "query key value mask", .doc = "Attention on four dimensions, as WK_ATTENTION takes them.")
+WK_OPERATOR(fused_attention,
+            "Tensor query, Tensor key, Tensor value, Tensor mask=None, bool causal=false, float scale=1", .names = "",
+            .run = fused_attention, .derivative = fused_attention_derivative, .saves = "query key value mask",
+            .doc = "Attention on four dimensions, as WK_ATTENTION takes them.")
 
 static bool can_fuse(attention a) {
   if (a.q->ndim > 4 || a.k->ndim != a.q->ndim || a.q->numel == 0 || a.k->numel == 0 || a.v->numel == 0) return false;
@@ -117,7 +120,8 @@ static wk_tensor *fused(attention a) {
   if (!a.q || !a.k || !a.v) return NULL;
   if (a.q->ndim == 4) return WK_CALL(fused_attention, a.q, a.k, a.v, a.mask, a.causal, a.scale);
   return wk_squeeze(
-      fused((attention){wk_unsqueeze(a.q, 0), wk_unsqueeze(a.k, 0), wk_unsqueeze(a.v, 0), a.mask, a.causal, a.scale}), 0);
+      fused((attention){wk_unsqueeze(a.q, 0), wk_unsqueeze(a.k, 0), wk_unsqueeze(a.v, 0), a.mask, a.causal, a.scale}),
+      0);
 }
 
 /* Widens the batch dimensions by those of the keys or the values. */
@@ -126,11 +130,12 @@ static bool join_batch(wk_dims *batch, const wk_tensor *shared, const wk_tensor 
   int64_t heads = head_count(q), shared_heads = head_count(shared);
   bool divides = shared_heads > 0 && heads % shared_heads == 0;
   if (grouped && !divides)
-    return wk_fail_tensor(shared, WK_SHAPE_ERROR, "Expected a number of heads that divides %" PRId64 " but got %" PRId64,
-                          heads, shared_heads);
+    return wk_fail_tensor(shared, WK_SHAPE_ERROR,
+                          "Expected a number of heads that divides %" PRId64 " but got %" PRId64, heads, shared_heads);
   if (!grouped && divides && shared_heads > 1 && shared_heads < heads)
     return wk_fail_tensor(shared, WK_SHAPE_ERROR,
-                          "Expected %" PRId64 " heads but got %" PRId64 WK_HINT "pass {enable_gqa = true} to share them",
+                          "Expected %" PRId64 " heads but got %" PRId64 WK_HINT
+                          "pass {enable_gqa = true} to share them",
                           heads, shared_heads);
   if (grouped) own.at[own.count - 1] = heads;
   return wk_broadcast_into(batch, wk_list(&own), shared);

@@ -119,7 +119,8 @@ static bool read_result(const char *text, equation *e) {
   for (int d = 0; d < e->result.count; d++) {
     int64_t label = e->result.at[d];
     if (!e->uses[label]++) return FAIL(WK_VALUE_ERROR, "The result's subscript %s is in no operand", label_text(label));
-    if (place_of(&e->result, label) < d) return FAIL(WK_VALUE_ERROR, "The result has subscript %s twice", label_text(label));
+    if (place_of(&e->result, label) < d)
+      return FAIL(WK_VALUE_ERROR, "The result has subscript %s twice", label_text(label));
   }
   return true;
 }
@@ -234,8 +235,10 @@ static bool contract(equation *e, term *a, const term *b) {
   if (!left || !right || !arrange(e, &p, LEFT, RIGHT, &a->labels, &shape)) return false;
   if (p.sizes[SUMMED] != 1 && !wk_check_dtype(b->tensor, left->dtype)) return false;
   wk_dtype dtype = wk_result_type(WK_TENSORS(a->tensor, b->tensor));
-  wk_tensor *product = p.sizes[SUMMED] == 1 ? wk_mul(wk_cast(left, dtype), wk_cast(right, dtype)) : wk_matmul(left, right);
-  for (shape.count = 0; shape.count < a->labels.count; shape.count++) shape.at[shape.count] = e->sizes[a->labels.at[shape.count]];
+  wk_tensor *product =
+      p.sizes[SUMMED] == 1 ? wk_mul(wk_cast(left, dtype), wk_cast(right, dtype)) : wk_matmul(left, right);
+  for (shape.count = 0; shape.count < a->labels.count; shape.count++)
+    shape.at[shape.count] = e->sizes[a->labels.at[shape.count]];
   for (int d = 0; d < p.labels[BATCH].count; d++) e->uses[p.labels[BATCH].at[d]]--;
   a->tensor = with_shape(product, &shape);
   return a->tensor;
@@ -249,7 +252,8 @@ static bool contract_best_pair(equation *e) {
     for (int j = i + 1; j < e->count; j++) {
       pairing p;
       pair_up(e, &e->terms[i], &e->terms[j], &p);
-      double growth = p.sizes[BATCH] * (p.sizes[LEFT] * p.sizes[RIGHT] - p.sizes[SUMMED] * (p.sizes[LEFT] + p.sizes[RIGHT]));
+      double growth =
+          p.sizes[BATCH] * (p.sizes[LEFT] * p.sizes[RIGHT] - p.sizes[SUMMED] * (p.sizes[LEFT] + p.sizes[RIGHT]));
       if (j > 1 && growth >= best) continue;
       best = growth;
       left = i;

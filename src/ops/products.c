@@ -44,8 +44,8 @@ static wk_tensor *addr(wk_call *call) {
     beta = wk_cast(beta, WK_BOOL);
     alpha = wk_cast(alpha, WK_BOOL);
   }
-  return wk_cast(WK_CALL(addmm, wk_cast(self, wide), wk_unsqueeze(wk_cast(a, wide), 1), wk_unsqueeze(wk_cast(b, wide), 0),
-                         beta, alpha),
+  return wk_cast(WK_CALL(addmm, wk_cast(self, wide), wk_unsqueeze(wk_cast(a, wide), 1),
+                         wk_unsqueeze(wk_cast(b, wide), 0), beta, alpha),
                  dtype);
 }
 
@@ -95,8 +95,8 @@ static wk_tensor *tensordot(wk_call *call) {
   wk_tensor *a = call->arg[0].tensor, *b = call->arg[1].tensor;
   int64_t count = call->arg[2].integer;
   if (count < 0 || count > a->ndim || count > b->ndim)
-    return wk_fail_parameter("dims", WK_VALUE_ERROR, "Cannot sum over %" PRId64 " dimensions of shapes %s and %s", count,
-                             wk_shape_text(a), wk_shape_text(b));
+    return wk_fail_parameter("dims", WK_VALUE_ERROR, "Cannot sum over %" PRId64 " dimensions of shapes %s and %s",
+                             count, wk_shape_text(a), wk_shape_text(b));
   wk_dims a_dims = {.count = (int)count}, b_dims = a_dims;
   for (int i = 0; i < count; i++) {
     a_dims.at[i] = a->ndim - count + i;
@@ -117,7 +117,8 @@ static bool read_dims(wk_value list, const wk_tensor *tensor, wk_dims *dims) {
     if (dim < 0 || dim >= tensor->ndim)
       return wk_fail_parameter("dims", WK_INDEX_ERROR, "Dimension %" PRId64 " is out of range for shape %s%s",
                                item.integer, wk_shape_text(tensor), item.integer ? "" : WK_HINT "positions start at 1");
-    if (seen >> dim & 1) return wk_fail_parameter("dims", WK_VALUE_ERROR, "Dimension %" PRId64 " is listed twice", dim + 1);
+    if (seen >> dim & 1)
+      return wk_fail_parameter("dims", WK_VALUE_ERROR, "Dimension %" PRId64 " is listed twice", dim + 1);
     seen |= 1U << dim;
     dims->at[dims->count] = dim;
   }
@@ -246,12 +247,14 @@ static wk_tensor *multiply_chain(const chain *c, int first, int last) {
 /* Planning takes cubic time, so a very long chain is planned, and multiplied, a stretch at a time. */
 static wk_tensor *multi_dot(wk_call *call) {
   wk_tensors all = call->arg[0].tensors;
-  if (all.count < 2) return wk_fail_parameter("tensors", WK_VALUE_ERROR, "Expected at least 2 tensors but got %d", all.count);
+  if (all.count < 2)
+    return wk_fail_parameter("tensors", WK_VALUE_ERROR, "Expected at least 2 tensors but got %d", all.count);
   for (int i = 0; i < all.count; i++)
     if (!wk_check_ndim(all.at[i], i == 0 || i == all.count - 1 ? 1 : 2, 2)) return NULL;
   wk_tensor *result = WK_NONE;
   for (int first = 0; result && first < all.count; first += LONGEST_PLANNED_CHAIN) {
-    chain c = {all.at + first, all.count - first < LONGEST_PLANNED_CHAIN ? all.count - first : LONGEST_PLANNED_CHAIN, NULL};
+    chain c = {all.at + first, all.count - first < LONGEST_PLANNED_CHAIN ? all.count - first : LONGEST_PLANNED_CHAIN,
+               NULL};
     wk_tensor *stretch = plan_chain(&c) ? multiply_chain(&c, 0, c.count - 1) : NULL;
     result = result == WK_NONE ? stretch : wk_matmul(result, stretch);
   }
@@ -262,7 +265,8 @@ WK_OPERATOR(multi_dot, "Tensors tensors", .names = "linalg.multi_dot", .run = mu
             .doc = "Product of a chain of matrices, in the cheapest order. The first and the last may be vectors.")
 
 static wk_tensor *bilinear(wk_call *call) {
-  wk_tensor *x = call->arg[0].tensor, *y = call->arg[1].tensor, *weight = call->arg[2].tensor, *bias = call->arg[3].tensor;
+  wk_tensor *x = call->arg[0].tensor, *y = call->arg[1].tensor, *weight = call->arg[2].tensor,
+            *bias = call->arg[3].tensor;
   if (!wk_check_ndim(weight, 3, 3) || !wk_check_ndim(x, 1, WK_MAX_DIMS)) return NULL;
   int64_t outputs = weight->sizes[0], rows = wk_product(wk_shape(x), 0, x->ndim - 1);
   wk_dims shape = wk_dims_of(wk_shape(x));
@@ -280,5 +284,6 @@ static wk_tensor *bilinear(wk_call *call) {
   return wk_cast(bias == WK_NONE ? result : wk_add(result, bias), weight->dtype);
 }
 
-WK_OPERATOR(bilinear, "Tensor input1, Tensor input2, Tensor weight, Tensor bias=None", .names = "nn.functional.bilinear",
-            .run = bilinear, .doc = "For each matrix W of the weight, input1 W input2, plus its bias.")
+WK_OPERATOR(bilinear, "Tensor input1, Tensor input2, Tensor weight, Tensor bias=None",
+            .names = "nn.functional.bilinear", .run = bilinear,
+            .doc = "For each matrix W of the weight, input1 W input2, plus its bias.")

@@ -1,0 +1,12 @@
+/* Arithmetic on counts, for cutting work into pieces. */
+#ifndef WK_CPU_COUNTS_H
+#define WK_CPU_COUNTS_H
+
+#include <stdint.h>
+
+static inline int64_t wk_least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t wk_most(int64_t a, int64_t b) { return a > b ? a : b; }
+/* How many pieces of `size` it takes to cover `count`. */
+static inline int64_t wk_pieces(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+#endif
