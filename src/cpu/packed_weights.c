@@ -1,4 +1,6 @@
 /* Packed copies of the weights that a program multiplies by again and again. They live as long as their storage. */
+#include <string.h>
+
 #include "cpu/products.h"
 
 enum {
@@ -9,9 +11,7 @@ enum {
 };
 
 typedef struct packing {
-  wk_matrix source;
-  int64_t k, n;
-  wk_dtype dtype, half;
+  struct wk_packing_key key;
   char *memory; /* NULL while the view has been seen only once */
   int64_t bytes;
 } packing;
@@ -47,19 +47,13 @@ static bool reserve(int64_t bytes) {
 
 static char *aligned(char *memory) { return memory + (-(uintptr_t)memory & (ALIGNMENT - 1)); }
 
-static void pack(packing *view, const wk_gemm *gemm) {
+static void pack(packing *view, const wk_packing_order *order) {
   if (!reserve(view->bytes)) return;
   view->memory = wk_malloc((size_t)view->bytes + ALIGNMENT);
   if (view->memory)
-    wk_gemm_pack(gemm, aligned(view->memory));
+    order->pack(order->context, aligned(view->memory));
   else
     held_bytes -= view->bytes;
-}
-
-static bool describes(const packing *view, const wk_gemm *gemm) {
-  return view->source.data == gemm->b.data && view->source.row_stride == gemm->b.row_stride &&
-         view->source.column_stride == gemm->b.column_stride && view->k == gemm->k && view->n == gemm->n &&
-         view->dtype == gemm->dtype && view->half == gemm->b_half;
 }
 
 /* Taking them off the storage needs no lock: another thread that comes meanwhile finds none, and starts its own. */
@@ -75,20 +69,31 @@ static wk_packings *take(wk_storage *storage) {
   return packings;
 }
 
-wk_packings *wk_borrow_packed(wk_storage *storage, wk_gemm *gemm) {
-  int64_t bytes = storage->exposed ? 0 : wk_gemm_packed_bytes(gemm);
-  wk_packings *packings = bytes ? take(storage) : NULL;
+wk_packings *wk_borrow_packing(wk_storage *storage, wk_packing_order *order) {
+  wk_packings *packings = order->bytes && !storage->exposed ? take(storage) : NULL;
   if (!packings) return NULL;
   if (packings->version != storage->version) forget(packings);
   packings->version = storage->version;
   for (packing *view = packings->views; view < packings->views + packings->count; view++) {
-    if (!describes(view, gemm)) continue;
-    if (!view->memory) pack(view, gemm);
-    if (view->memory) gemm->packed = aligned(view->memory);
+    if (memcmp(&view->key, &order->key, sizeof view->key) != 0) continue;
+    if (!view->memory) pack(view, order);
+    if (view->memory) order->packed = aligned(view->memory);
     return packings;
   }
-  if (packings->count < VIEWS)
-    packings->views[packings->count++] = (packing){gemm->b, gemm->k, gemm->n, gemm->dtype, gemm->b_half, NULL, bytes};
+  if (packings->count < VIEWS) packings->views[packings->count++] = (packing){order->key, NULL, order->bytes};
+  return packings;
+}
+
+static void pack_product(void *gemm, void *to) { wk_gemm_pack(gemm, to); }
+
+wk_packings *wk_borrow_packed(wk_storage *storage, wk_gemm *gemm) {
+  wk_packing_order order = {.key = {{(intptr_t)gemm->b.data, gemm->b.row_stride, gemm->b.column_stride, gemm->k,
+                                     gemm->n, gemm->dtype, gemm->b_half}},
+                            .bytes = wk_gemm_packed_bytes(gemm),
+                            .pack = pack_product,
+                            .context = gemm};
+  wk_packings *packings = wk_borrow_packing(storage, &order);
+  gemm->packed = order.packed;
   return packings;
 }
 
