@@ -1,0 +1,234 @@
+---Moving, casting and copying modules. Every new tensor is made before the module changes, so an error changes nothing.
+
+local class = require "wick.nn.module.class"
+local core = require "wick.core"
+local errors = require "wick.errors"
+local signature = require "wick.nn.signature"
+local tree = require "wick.nn.module.tree"
+local wick = require "wick"
+
+---@class wick.nn.Module
+local Module = class.Module
+
+local conversion = {}
+
+---@class wick.nn.Slot one place where a module holds a tensor
+---@field name string its state-dict key
+---@field key string the last part of that
+---@field owner wick.nn.Module
+---@field kind wick.nn.MemberKind
+---@field tensor wick.Tensor
+---@field transient? boolean
+
+---Every place that holds a parameter or a buffer, in the order of a state dict.
+---@param module wick.nn.Module
+---@param recurse boolean
+---@return wick.nn.Slot[]
+function conversion.slots(module, recurse)
+  local slots = {}
+  local function visit(path, owner)
+    for _, kind in ipairs({ "parameter", "buffer" }) do
+      tree.each(owner, kind, function(key, tensor)
+        local name, transient = tree.join(path, key), tree.state(owner).transient[key]
+        slots[#slots + 1] =
+          { name = name, key = key, owner = owner, kind = kind, tensor = tensor, transient = transient }
+      end)
+    end
+  end
+  if recurse then
+    tree.walk(module, visit)
+  else
+    visit("", module)
+  end
+  return slots
+end
+
+---Makes a module hold new tensors, and cannot fail. A parameter keeps its identity. A buffer is replaced instead, as
+---the tensor that was registered may still be its giver's too.
+---@param slots wick.nn.Slot[]
+---@param replacements table<wick.Tensor, wick.Tensor>
+---@param grads table<wick.Tensor, wick.Tensor> the parameters' new gradients
+function conversion.install(slots, replacements, grads)
+  for _, slot in ipairs(slots) do
+    local tensor, replacement = slot.tensor, replacements[slot.tensor]
+    if replacement and core.is_parameter(tensor) then
+      core.rebind(tensor, replacement)
+      tensor.grad = grads[tensor]
+    elseif replacement then
+      slot.owner[slot.key] = replacement
+    end
+  end
+end
+
+---A converted or copied tensor is as much in need of a first write as its source.
+local function inherit_unwritten(copy, source)
+  if core.is_unwritten(source) then core.await_write(copy) end
+  return copy
+end
+
+local function convert(module, recurse, convert_tensor, convert_grad)
+  local slots, seen, replacements, grads = conversion.slots(module, recurse), {}, {}, {}
+  wick.no_grad(function()
+    for _, slot in ipairs(slots) do
+      local tensor = slot.tensor
+      local converted = not seen[tensor] and convert_tensor(tensor)
+      seen[tensor] = true
+      if converted and converted ~= tensor then
+        replacements[tensor] = converted
+        grads[tensor] = core.is_parameter(tensor) and tensor.grad and (convert_grad or convert_tensor)(tensor.grad)
+          or nil
+      end
+    end
+  end)
+  conversion.install(slots, replacements, grads)
+  return module
+end
+
+local function is_inexact(tensor)
+  return tensor:is_floating_point() or tensor:is_complex()
+end
+
+local DTYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128 "
+  .. "short int long half float double cfloat cdouble"
+local IS_DTYPE = {}
+for name in DTYPE_NAMES:gmatch("%S+") do
+  IS_DTYPE[name], IS_DTYPE[wick[name]] = true, true
+end
+
+local TO = signature.new("to", "any device=None, any dtype=None, bool non_blocking=false, *, any memory_format=None")
+
+local function read_target(first, ...)
+  if core.is_tensor(first) then return TO:bind(first.device, first.dtype, ...) end
+  if first ~= nil and IS_DTYPE[first] then return TO:bind(nil, first, ...) end
+  return TO:bind(first, ...)
+end
+
+local function move(tensor, target, dtype)
+  local format = target.memory_format
+  local format_ndim = format == wick.channels_last and 4 or format == wick.channels_last_3d and 5
+  local takes_format = tensor.ndim == format_ndim or not format_ndim and (tensor.ndim == 4 or tensor.ndim == 5)
+  if tensor.is_meta and target.leaves_meta then
+    errors.raise(
+      "NotImplementedError",
+      "Cannot copy out of meta tensor; no data! Please use wick.nn.Module:to_empty() instead of wick.nn.Module:to()"
+        .. " when moving module from meta to a different device.",
+      "call module:to_empty(device), then module:load_state_dict(weights)"
+    )
+  end
+  local options = {
+    device = target.device,
+    dtype = dtype,
+    non_blocking = target.non_blocking,
+    memory_format = takes_format and format or nil,
+  }
+  return inherit_unwritten(tensor:to(options), tensor)
+end
+
+---Moves the parameters and buffers to a device, casts the floating and complex ones, or both. Takes a device, a dtype,
+---both, or a tensor to match, and the options `non_blocking` and `memory_format`.
+---@param ... any
+---@return wick.nn.Module self
+function Module:to(...)
+  local target = read_target(...)
+  local sample = wick.empty({ 0 }, { device = "cpu" }):to({ device = target.device, dtype = target.dtype })
+  if not is_inexact(sample) then
+    local message = "Expected a floating or complex dtype but got " .. tostring(sample.dtype)
+    TO:blame("dtype", "TypeError", message, "to() leaves integer tensors as they are; module:type(dtype) casts all")
+  end
+  target.leaves_meta = target.device ~= nil and not sample.is_meta
+  return convert(self, true, function(tensor)
+    return move(tensor, target, is_inexact(tensor) and target.dtype or nil)
+  end)
+end
+
+local TO_EMPTY = signature.new("to_empty", "any device, bool recurse=true")
+
+---Gives the parameters and buffers new, uninitialised memory on a device. Load or initialise them next.
+---@param ... any the device, and the option `recurse`
+---@return wick.nn.Module self
+function Module:to_empty(...)
+  local device, recurse = TO_EMPTY:unpack(...)
+  return convert(self, recurse, function(tensor)
+    local empty = wick.empty_like(tensor, { device = device })
+    if empty:numel() > 0 and not empty.is_meta then core.await_write(empty) end
+    return empty
+  end, function(grad)
+    return not grad.is_meta and grad:to({ device = device }) or nil
+  end)
+end
+
+---Casts every parameter and buffer, integer ones too.
+---@type fun(self: wick.nn.Module, dst_type: any): wick.nn.Module
+Module.type = signature.method("type", "any dst_type", function(self, dst_type)
+  return convert(self, true, function(tensor)
+    local cast = tensor:type(dst_type)
+    if tensor.requires_grad and not is_inexact(cast) then
+      local message = "Cannot cast a parameter that requires a gradient to " .. tostring(cast.dtype)
+      errors.raise("TypeError", message, "freeze it first with module:requires_grad_(false)")
+    end
+    return inherit_unwritten(cast, tensor)
+  end)
+end)
+
+---@type fun(self: wick.nn.Module, device?: any): wick.nn.Module
+Module.cuda = signature.method("cuda", "any device=None", function(self, device)
+  return Module.to(self, wick.empty({ 0 }, { device = "cpu" }):cuda(device).device)
+end)
+
+---@return wick.nn.Module self
+function Module:cpu()
+  return Module.to(self, "cpu")
+end
+
+local function caster(dtype)
+  return function(self)
+    return convert(self, true, function(tensor)
+      return tensor:is_floating_point() and move(tensor, {}, dtype)
+    end)
+  end
+end
+
+---@alias wick.nn.Cast fun(self: wick.nn.Module): wick.nn.Module
+---@type wick.nn.Cast, wick.nn.Cast
+Module.half, Module.bfloat16 = caster(wick.float16), caster(wick.bfloat16)
+---@type wick.nn.Cast, wick.nn.Cast
+Module.float, Module.double = caster(wick.float32), caster(wick.float64)
+
+local deep_copy
+
+local function copy_entries(to, from, copies)
+  for key, value in next, from do
+    rawset(to, deep_copy(key, copies), deep_copy(value, copies))
+  end
+  return to
+end
+
+function deep_copy(value, copies)
+  if copies[value] then return copies[value] end
+  if core.is_tensor(value) then
+    local copy = inherit_unwritten(value:detach():clone(), value)
+    copies[value] = wick.keep(core.is_parameter(value) and core.as_parameter(copy, value.requires_grad) or copy)
+  elseif tree.is_module(value) then
+    local from = tree.state(value)
+    copies[value] = class.allocate(from.class)
+    local to = tree.state(copy_entries(copies[value], value, copies))
+    copy_entries(to.fields, from.fields, copies)
+    for _, name in ipairs({ "order", "kinds", "transient", "labels", "hooks", "adopted", "__call" }) do
+      to[name] = deep_copy(from[name], copies)
+    end
+  elseif type(value) == "table" and not getmetatable(value) then
+    copies[value] = {}
+    copy_entries(copies[value], value, copies)
+  end
+  return copies[value] or value
+end
+
+---A copy that shares no tensor, module or plain table with this module, and has its ties but not its gradients.
+---Functions and other objects are shared.
+---@return wick.nn.Module
+function Module:clone()
+  tree.state(self)
+  return deep_copy(self, {})
+end
+
+return conversion

@@ -1,0 +1,68 @@
+---Functions that run around a module's forward. Only a module that has some pays for them: it gets another `__call`.
+
+local class = require "wick.nn.module.class"
+local signature = require "wick.nn.signature"
+local tree = require "wick.nn.module.tree"
+
+local unpack = table.unpack or unpack
+
+---@class wick.nn.Module
+local Module = class.Module
+
+local function pack(...)
+  return { n = select("#", ...), ... }
+end
+
+local function call_with_hooks(module, ...)
+  local hooks, args = tree.state(module).hooks or {}, pack(...)
+  for _, entry in ipairs(hooks.before or {}) do
+    local changed = pack(entry.hook(module, args))
+    local is_list = changed.n == 1 and type(changed[1]) == "table" and not getmetatable(changed[1])
+    if changed[1] ~= nil then args = is_list and changed[1] or changed end
+  end
+  local outputs = pack(class.call(module, unpack(args, 1, args.n or #args)))
+  for _, entry in ipairs(hooks.after or {}) do
+    local changed = pack(entry.hook(module, args, unpack(outputs, 1, outputs.n)))
+    if changed[1] ~= nil then outputs = changed end
+  end
+  return unpack(outputs, 1, outputs.n)
+end
+
+---Lists are replaced and never edited, so a hook may add or remove hooks while they run.
+local function set_hooks(state, stage, entries)
+  state.hooks = state.hooks or {}
+  state.hooks[stage] = entries[1] and entries or nil
+  state.__call = next(state.hooks) and call_with_hooks or class.call
+end
+
+local function entries_without(state, stage, unwanted)
+  local entries = {}
+  for _, entry in ipairs(state.hooks and state.hooks[stage] or {}) do
+    if entry ~= unwanted then entries[#entries + 1] = entry end
+  end
+  return entries
+end
+
+local function registrar(call, stage)
+  return signature.method(call, "callable hook, *, bool prepend=false", function(self, hook, prepend)
+    local state, entry = tree.state(self), { hook = hook }
+    local entries = entries_without(state, stage, nil)
+    table.insert(entries, prepend and 1 or #entries + 1, entry)
+    set_hooks(state, stage, entries)
+    return {
+      remove = function()
+        set_hooks(state, stage, entries_without(state, stage, entry))
+      end,
+    }
+  end)
+end
+
+---@alias wick.nn.AddHook fun(self: wick.nn.Module, hook: function, options?: {prepend: boolean}): {remove: function}
+
+---Calls `hook(module, args)` before forward, with an array of the arguments. It may return new ones.
+---@type wick.nn.AddHook
+Module.register_forward_pre_hook = registrar("register_forward_pre_hook", "before")
+
+---Calls `hook(module, args, output...)` after forward. It may return new outputs.
+---@type wick.nn.AddHook
+Module.register_forward_hook = registrar("register_forward_hook", "after")
