@@ -2,12 +2,21 @@
 #include "core/os.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "core/error.h"
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -58,4 +67,109 @@ void *wk_os_library_symbol(void *library, const char *name) { return dlsym(libra
 const char *wk_os_library_error(void) {
   const char *reason = dlerror();
   return reason ? reason : "no reason given";
+}
+
+enum { FILE_SHRANK = -1, NOT_A_FILE = -2, MAX_TRANSFER = 1 << 30, DRAFT_BYTES = PATH_MAX + 64 };
+
+const char *wk_file_fault_text(int fault) {
+  if (fault == FILE_SHRANK) return "it was cut short while being read";
+  if (fault == NOT_A_FILE) return "it is not a regular file";
+  if (fault == EISDIR) return "it is a folder" WK_HINT "name a file in it, such as model.safetensors";
+  if (fault == ENOENT) return "no such file or folder" WK_HINT "a relative path starts from the working directory";
+  return strerror(fault);
+}
+
+static void *fail_file(const wk_file *file, const char *verb, int fault) {
+  return wk_fail(WK_IO_ERROR, "Cannot %s '%.400s': %s", verb, file->path, wk_file_fault_text(fault));
+}
+
+static void close_file(void *object) {
+  wk_file *file = object;
+  if (file->descriptor >= 0) close(file->descriptor);
+  if (file->draft) unlink(file->draft);
+}
+
+/* A file that is written keeps its two names just after itself, so that they last until it is closed. */
+static wk_file *new_file(const char *path, size_t name_bytes) {
+  wk_file *file = wk_object_new(sizeof *file + name_bytes, close_file);
+  if (!file) return NULL;
+  file->path = path;
+  file->descriptor = -1;
+  file->draft = file->target = NULL;
+  return file;
+}
+
+static int regular_file_fault(const struct stat *status) {
+  return S_ISREG(status->st_mode) ? 0 : S_ISDIR(status->st_mode) ? EISDIR : NOT_A_FILE;
+}
+
+wk_file *wk_file_open(const char *path) {
+  wk_file *file = new_file(path, 0);
+  if (!file) return NULL;
+  /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+  file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  struct stat status;
+  if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) return fail_file(file, "read", errno);
+  file->size = status.st_size;
+  return regular_file_fault(&status) ? fail_file(file, "read", regular_file_fault(&status)) : file;
+}
+
+int wk_file_read(const wk_file *file, int64_t offset, void *to, int64_t bytes) {
+  for (int64_t done = 0; done < bytes;) {
+    size_t wanted = bytes - done < MAX_TRANSFER ? (size_t)(bytes - done) : MAX_TRANSFER;
+    ssize_t count = pread(file->descriptor, (char *)to + done, wanted, offset + done);
+    if (count == 0) return FILE_SHRANK;
+    if (count < 0 && errno != EINTR) return errno;
+    if (count > 0) done += count;
+  }
+  return 0;
+}
+
+/* Creates the draft in the target's folder, as a rename cannot cross file systems. */
+static bool open_draft(wk_file *file, char *name, mode_t mode) {
+  static atomic_uint drafts;
+  const char *slash = strrchr(file->target, '/');
+  int folder_length = slash ? (int)(slash - file->target) + 1 : 0;
+  do {
+    snprintf(name, DRAFT_BYTES, "%.*s.wick-%ld-%u.tmp", folder_length, file->target, (long)getpid(), drafts++);
+    file->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  } while (file->descriptor < 0 && errno == EEXIST);
+  if (file->descriptor >= 0) file->draft = name;
+  return file->draft;
+}
+
+wk_file *wk_file_create(const char *path) {
+  wk_file *file = new_file(path, PATH_MAX + DRAFT_BYTES);
+  if (!file) return NULL;
+  file->target = (char *)(file + 1);
+  char *draft = file->target + PATH_MAX;
+  struct stat status;
+  if (stat(path, &status) != 0) {
+    if (errno != ENOENT || !*path) return fail_file(file, "write", errno);
+    snprintf(file->target, PATH_MAX, "%s", path);
+    return open_draft(file, draft, 0666) ? file : fail_file(file, "write", errno);
+  }
+  if (regular_file_fault(&status)) return fail_file(file, "write", regular_file_fault(&status));
+  /* The outcome is that of writing in place: links are followed, and permissions are obeyed and kept. */
+  if (access(path, W_OK) != 0 || !realpath(path, file->target) || !open_draft(file, draft, 0600))
+    return fail_file(file, "write", errno);
+  fchmod(file->descriptor, status.st_mode & 0777);
+  return file;
+}
+
+bool wk_file_write(wk_file *file, const void *data, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    size_t wanted = bytes - done < MAX_TRANSFER ? bytes - done : MAX_TRANSFER;
+    ssize_t count = write(file->descriptor, (const char *)data + done, wanted);
+    if (count < 0 && errno != EINTR) return fail_file(file, "write", errno);
+    if (count > 0) done += (size_t)count;
+  }
+  return true;
+}
+
+bool wk_file_commit(wk_file *file) {
+  /* The data reaches the disk before the name does, or a power cut could leave the name on an empty file. */
+  if (fsync(file->descriptor) != 0 || rename(file->draft, file->target) != 0) return fail_file(file, "write", errno);
+  file->draft = NULL;
+  return true;
 }

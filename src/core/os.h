@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "core/object.h"
+
 /* Fresh pages, which take no physical memory until written. NULL, with no error set, if there are none. */
 void *wk_os_map(size_t bytes);
 void wk_os_unmap(void *pages, size_t bytes);
@@ -24,5 +26,25 @@ bool wk_os_start_thread(void *(*run)(void *), void *argument);
 void *wk_os_open_library(const char *name);
 void *wk_os_library_symbol(void *library, const char *name);
 const char *wk_os_library_error(void);
+
+/* An open file, which closes with the scope that owns it. Failures are IOErrors that name the path. */
+typedef struct wk_file {
+  wk_object object;
+  const char *path; /* borrowed */
+  int64_t size;     /* when it was opened for reading */
+  int descriptor;
+  char *draft, *target; /* while a new file is written under one name, to take the other */
+} wk_file;
+
+/* A regular file, for reading. */
+wk_file *wk_file_open(const char *path);
+/* Reads exactly `bytes`, from any thread. Sets no error, but returns 0 or a fault for wk_file_fault_text. */
+int wk_file_read(const wk_file *file, int64_t offset, void *to, int64_t bytes);
+const char *wk_file_fault_text(int fault);
+
+/* A new file that replaces what is at `path` in one step, when committed. If it never is, it leaves no trace. */
+wk_file *wk_file_create(const char *path);
+bool wk_file_write(wk_file *file, const void *data, size_t bytes);
+bool wk_file_commit(wk_file *file);
 
 #endif
