@@ -36,6 +36,8 @@ typedef struct wk_error {
 #define WK_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 /* Starts the next step that a message suggests: wk_fail(kind, "What is wrong" WK_HINT "what to do"). */
 #define WK_HINT "\nhint: "
+/* In a hint, stands for the name of the argument that is blamed. */
+#define WK_CULPRIT "\x01"
 
 /* Each records the error and returns NULL. Messages have no full stop, as the argument and the call are appended:
    "... for argument #2 'other' in call to lt". They count positions from 1 and print int64_t with "%" PRId64. */

@@ -26,6 +26,8 @@ typedef struct wk_node {
   wk_object object;
   const wk_operator *op;
   wk_value *arg; /* as many as the operator has parameters, and at least two */
+  int copy_count;
+  wk_tensor **copies; /* all of them, for the node to release */
   int edge_count;
   wk_edge *edges; /* for the arguments that require gradients, in order */
   int saved_count;
@@ -50,6 +52,12 @@ wk_node *wk_record(wk_call *call);
 
 /* Ties a new view to the base of `source`. */
 void wk_record_view(wk_tensor *view, wk_tensor *source);
+
+/* Makes `target` stand in the graph where `source` does. */
+void wk_take_history(wk_tensor *target, const wk_tensor *source);
+
+/* For a leaf of an inexact dtype. A view becomes a leaf of its own. */
+bool wk_set_requires_grad(wk_tensor *tensor, bool wanted);
 
 /* Whether a recorded write may go to this tensor: not if it is a leaf that requires a gradient, or a view of one. */
 bool wk_check_recordable_write(const wk_tensor *target);

@@ -38,10 +38,15 @@ wk_tensor *wk_widened(wk_tensor *tensor);
 
 /* Copies with broadcasting and conversion, between any devices, and records nothing. Returns `to`. */
 wk_tensor *wk_assign(wk_tensor *to, wk_tensor *from);
+wk_tensor *wk_assign_with(wk_tensor *to, wk_tensor *from, bool non_blocking);
 
 /* The values as a packed cpu tensor of `dtype`, whose wk_data is safe to read. Meta has none to give, so this is for
    operators whose results' shapes depend on values. */
 wk_tensor *wk_to_host(wk_tensor *tensor, wk_dtype dtype);
+/* The first element of a real tensor, as a bool, an integer or a real. */
+bool wk_read_item(wk_tensor *tensor, wk_value *value);
+/* The error for reading a meta tensor. */
+void *wk_fail_no_data(void);
 /* A tensor on `device` with a copy of the packed values at `data`. */
 wk_tensor *wk_from_host(const void *data, wk_ints shape, wk_dtype dtype, wk_device device);
 

@@ -1,0 +1,3 @@
+WK_LISTED(errors)
+WK_LISTED(parameters)
+WK_LISTED(tables)
