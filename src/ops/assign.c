@@ -41,7 +41,8 @@ static bool is_first_load(const wk_tensor *to, const wk_tensor *from) {
 wk_tensor *wk_assign_with(wk_tensor *to, wk_tensor *from, bool non_blocking) {
   if (!to || !from) return NULL;
   if (!wk_broadcasts_to(wk_shape(from), wk_shape(to)))
-    return wk_fail_tensor(from, WK_SHAPE_ERROR, "Cannot copy shape %s into shape %s", wk_shape_text(from), wk_shape_text(to));
+    return wk_fail_tensor(from, WK_SHAPE_ERROR, "Cannot copy shape %s into shape %s", wk_shape_text(from),
+                          wk_shape_text(to));
   if (!to->storage || !from->storage) return copy_on_device(to, from);
   if (to->device.type == WK_META) return wk_storage_begin_write(to->storage) ? to : NULL;
   if (from->device.type == WK_META) return wk_fail_no_data();

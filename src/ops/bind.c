@@ -51,13 +51,13 @@ static bool read_number(wk_binding *binding, const wk_parameter *parameter, wk_v
 /* Converts a list, or one value standing for a list, item by item. */
 static bool convert_list(wk_binding *binding, const wk_parameter *parameter, wk_value *value) {
   bool single = value->type != WK_LIST_VALUE;
-  int count = single ? parameter->repeat : value->list.count;
+  int count = !single ? value->list.count : parameter->repeat ? parameter->repeat : 1;
   int64_t *items = new_items(binding, count);
   if (!items) return failed(binding, parameter);
   for (int i = 0; i < count; i++) {
     wk_value item = single ? *value : value->list.at[i];
     if (parameter->type == WK_TAKES_TENSORS) {
-      if (item.type != WK_TENSOR_VALUE || (single && !parameter->gathers)) return false;
+      if (item.type != WK_TENSOR_VALUE || (single && !parameter->gathers && !parameter->repeat)) return false;
       memcpy((wk_tensor **)items + i, &item.tensor, sizeof(wk_tensor *));
     } else if (parameter->type == WK_TAKES_FLOATS) {
       double real;
@@ -213,11 +213,13 @@ bool wk_bind(wk_binding *binding, const wk_request *request, wk_call *call) {
   for (int k = 0; k < request->keyword_count; k++) {
     const wk_keyword *keyword = &request->keywords[k];
     int at = parameter_for_keyword(signature, keyword->name);
-    bool fits = at >= 0                            ? bind_one(binding, at, keyword->value, call)
-                : strcmp(keyword->name, "out") == 0 ? bind_out(binding, keyword->value)
-                                                    : misfit(binding, WK_UNKNOWN_KEYWORD, 0, wk_box_string(keyword->name));
+    bool fits = at >= 0 ? bind_one(binding, at, keyword->value, call)
+                : strcmp(keyword->name, "out") == 0
+                    ? bind_out(binding, keyword->value)
+                    : misfit(binding, WK_UNKNOWN_KEYWORD, 0, wk_box_string(keyword->name));
     if (fits) continue;
-    binding->misfit.progress = request->arguments.count + 1 + (binding->misfit.reason == WK_WRONG_TYPE ? WK_MAX_PARAMETERS : k);
+    binding->misfit.progress =
+        request->arguments.count + 1 + (binding->misfit.reason == WK_WRONG_TYPE ? WK_MAX_PARAMETERS : k);
     return false;
   }
   for (int i = 0; i < signature->count; i++) {
@@ -231,15 +233,15 @@ bool wk_bind(wk_binding *binding, const wk_request *request, wk_call *call) {
 
 static bool shift(const wk_parameter *parameter, int64_t *position) {
   if (*position == 0)
-    return wk_fail_parameter(parameter->name, WK_INDEX_ERROR,
-                             "%s 0 does not exist" WK_HINT "positions start at 1, and -1 is the last",
-                             parameter->type == WK_TAKES_POSITION || parameter->type == WK_TAKES_POSITIONS ? "Position"
-                                                                                                           : "Dimension");
+    return wk_fail_parameter(
+        parameter->name, WK_INDEX_ERROR, "%s 0 does not exist" WK_HINT "positions start at 1, and -1 is the last",
+        parameter->type == WK_TAKES_POSITION || parameter->type == WK_TAKES_POSITIONS ? "Position" : "Dimension");
   *position -= *position > 0;
   return true;
 }
 
-static bool finish_positions(wk_binding *binding, const wk_parameter *parameter, wk_value *value, bool shifts, int ndim) {
+static bool finish_positions(wk_binding *binding, const wk_parameter *parameter, wk_value *value, bool shifts,
+                             int ndim) {
   bool is_list = parameter->type == WK_TAKES_DIMS || parameter->type == WK_TAKES_POSITIONS;
   int count = is_list ? value->ints.count : 1;
   int64_t *items = is_list ? new_items(binding, count) : &value->integer;
@@ -263,10 +265,11 @@ static bool is_host_scalar(const wk_tensor *tensor) { return tensor->ndim == 0 &
 /* The call's device is that of the first tensor that could not simply be read from the cpu. */
 static const wk_tensor *leading_tensor(const wk_signature *signature, wk_call *call) {
   const wk_tensor *leader = NULL;
-  WK_EACH_BIT(i, signature->tensors) {
+  WK_EACH_BIT (i, signature->tensors) {
     wk_tensors tensors = wk_tensors_in(&call->arg[i]);
     for (int k = 0; k < tensors.count; k++) {
-      if (!is_host_scalar(tensors.at[k]) && signature->parameters[i].type != WK_TAKES_POSITION_TENSOR) return tensors.at[k];
+      if (!is_host_scalar(tensors.at[k]) && signature->parameters[i].type != WK_TAKES_POSITION_TENSOR)
+        return tensors.at[k];
       if (!leader) leader = tensors.at[k];
     }
   }
@@ -288,7 +291,7 @@ static bool finish_position_tensor(wk_value *value, const wk_tensor *leader) {
 
 static bool finish_tensors(const wk_signature *signature, wk_call *call) {
   bool plain = true; /* all on the cpu, with no positions: nothing more to do */
-  WK_EACH_BIT(i, signature->tensors) {
+  WK_EACH_BIT (i, signature->tensors) {
     wk_value *value = &call->arg[i];
     if (value->type == WK_INT_VALUE) *value = wk_box_tensor(wk_integer(value->integer));
     if (value->type == WK_REAL_VALUE) *value = wk_box_tensor(wk_number(value->real));
@@ -300,7 +303,7 @@ static bool finish_tensors(const wk_signature *signature, wk_call *call) {
     }
   }
   const wk_tensor *leader = plain ? NULL : leading_tensor(signature, call);
-  WK_EACH_BIT(i, leader ? signature->tensors : 0) {
+  WK_EACH_BIT (i, leader ? signature->tensors : 0) {
     wk_parameter_type type = signature->parameters[i].type;
     if (type == WK_TAKES_POSITION_TENSOR && wk_given(call->arg[i]) && !finish_position_tensor(&call->arg[i], leader))
       return false;
@@ -317,9 +320,10 @@ bool wk_bind_finish(wk_binding *binding, wk_call *call) {
   const wk_signature *signature = binding->signature;
   if (!finish_tensors(signature, call)) return false;
   if (!signature->positions) return true;
-  wk_tensors first = signature->tensors ? wk_tensors_in(&call->arg[__builtin_ctz(signature->tensors)]) : (wk_tensors){0};
+  wk_tensors first =
+      signature->tensors ? wk_tensors_in(&call->arg[__builtin_ctz(signature->tensors)]) : (wk_tensors){0};
   int ndim = first.count ? first.at[0]->ndim : WK_MAX_DIMS;
-  WK_EACH_BIT(i, signature->positions) {
+  WK_EACH_BIT (i, signature->positions) {
     bool shifts = binding->from_user && binding->given >> i & 1;
     if (wk_given(call->arg[i]) && !finish_positions(binding, &signature->parameters[i], &call->arg[i], shifts, ndim))
       return false;

@@ -19,7 +19,7 @@ wk_tensor *wk_return_values(wk_call *call, wk_values values) {
 
 /* -1 if the tensor is in none. */
 static int argument_holding(const wk_signature *signature, const wk_call *call, const void *tensor) {
-  WK_EACH_BIT(i, signature->tensors) {
+  WK_EACH_BIT (i, signature->tensors) {
     wk_tensors tensors = wk_tensors_in(&call->arg[i]);
     for (int k = 0; k < tensors.count; k++)
       if (tensors.at[k] == tensor) return i;
@@ -39,7 +39,7 @@ static bool blame(const wk_signature *signature, const wk_call *call) {
 }
 
 static bool any_requires_grad(const wk_signature *signature, const wk_call *call) {
-  WK_EACH_BIT(i, signature->tensors) {
+  WK_EACH_BIT (i, signature->tensors) {
     wk_tensors tensors = wk_tensors_in(&call->arg[i]);
     for (int k = 0; k < tensors.count; k++)
       if (wk_requires_grad(tensors.at[k])) return true;
@@ -94,9 +94,10 @@ static bool check_target(const wk_tensor *target, bool recorded) {
 static bool check_fits(const wk_tensor *target, const wk_tensor *result, bool is_out) {
   if (target == result) return true;
   if (!(is_out && target->numel == 0) && !wk_ints_equal(wk_shape(target), wk_shape(result)))
-    return wk_fail_tensor(target, WK_SHAPE_ERROR, "A result of shape %s cannot be stored in a tensor of shape %s" WK_HINT "%s",
-                          wk_shape_text(result), wk_shape_text(target),
-                          is_out ? "give 'out' the result's shape, or no elements" : "use the form without the underscore");
+    return wk_fail_tensor(
+        target, WK_SHAPE_ERROR, "A result of shape %s cannot be stored in a tensor of shape %s" WK_HINT "%s",
+        wk_shape_text(result), wk_shape_text(target),
+        is_out ? "give 'out' the result's shape, or no elements" : "use the form without the underscore");
   if (wk_dtypes[result->dtype].category > wk_dtypes[target->dtype].category)
     return wk_fail_tensor(target, WK_TYPE_ERROR,
                           "A result of dtype %s cannot be stored in a tensor of dtype %s" WK_HINT
@@ -118,8 +119,8 @@ static bool store(wk_tensor *target, wk_tensor *result, bool recorded) {
 /* A derivative may need what a recorded call is about to overwrite, so the call gets a copy of that. */
 static bool protect_arguments(const wk_signature *signature, wk_call *call, const wk_tensor *target) {
   unsigned saved = call->op->derivative ? 0 : call->op->flags & (WK_INPLACE_ONLY | WK_VIEW) ? 0 : ~0U;
-  WK_EACH_BIT(i, signature->tensors) saved |= signature->parameters[i].saves;
-  WK_EACH_BIT(i, signature->tensors & saved) {
+  WK_EACH_BIT (i, signature->tensors) saved |= signature->parameters[i].saves;
+  WK_EACH_BIT (i, signature->tensors & saved) {
     wk_value *argument = &call->arg[i];
     if (argument->type != WK_TENSOR_VALUE || argument->tensor->storage != target->storage) continue;
     wk_tensor *copy = wk_clone(argument->tensor);
@@ -151,7 +152,8 @@ static bool compute_into(const wk_signature *signature, wk_call *call, wk_values
   if (!compute(signature, call)) return false;
 
   bool fits = call->results == targets.count;
-  for (int i = 0; fits && i < call->results; i++) fits = call->result[i].type == WK_TENSOR_VALUE && call->result[i].tensor != WK_NONE;
+  for (int i = 0; fits && i < call->results; i++)
+    fits = call->result[i].type == WK_TENSOR_VALUE && call->result[i].tensor != WK_NONE;
   if (!fits) return wk_fail(WK_TYPE_ERROR, "Expected 'out' to have a tensor for each result");
   for (int i = 0; i < targets.count; i++)
     if (!check_fits(targets.at[i].tensor, call->result[i].tensor, is_out)) return false;
@@ -169,7 +171,8 @@ static bool execute(wk_binding *binding, wk_call *call, bool inplace) {
   inplace |= signature->inplace_at >= 0 && call->arg[signature->inplace_at].integer;
   if (inplace && call->arg[0].type != WK_TENSOR_VALUE) {
     return wk_fail_parameter(signature->parameters[0].name, WK_TYPE_ERROR,
-                             "Expected a tensor to write to but got %s" WK_HINT "call a method with a colon, as x:f_(...)",
+                             "Expected a tensor to write to but got %s" WK_HINT
+                             "call a method with a colon, as x:f_(...)",
                              wk_describe(call->arg[0]));
   }
   if (!wk_bind_finish(binding, call)) return false;
@@ -237,7 +240,8 @@ static bool resolve(const wk_function *function, const wk_request *request, wk_b
   for (int pass = 0; pass < 2; pass++) {
     binding->lenient = pass;
     if (choose(function, request, binding, call, &best)) return true;
-    if (shorter.arguments.count < request->arguments.count && choose(function, &shorter, binding, call, &best)) return true;
+    if (shorter.arguments.count < request->arguments.count && choose(function, &shorter, binding, call, &best))
+      return true;
   }
   if (!best.signature) return false;
   wk_explain_misfit(best.signature, &best.misfit, request);

@@ -7,7 +7,7 @@ enum { CHECKED_PER_ITEM = 1024 };
 WK_KERNEL(require_all, BITS, {
   const T *conditions = (const T *)k->in[0].data + item * k->ints[0];
   int64_t rest = k->ints[1] - item * k->ints[0];
-  WK_EACH_LANE(i, rest < k->ints[0] ? rest : k->ints[0]) {
+  WK_EACH_LANE (i, rest < k->ints[0] ? rest : k->ints[0]) {
     if (!*(const uint8_t *)(conditions + i)) wk_report(k, WK_FAULT_REQUIREMENT, k->ints[2], k->ints[3]);
   }
 })
@@ -15,7 +15,7 @@ WK_KERNEL(require_all, BITS, {
 WK_KERNEL(require_positions, INTEGER, {
   const T *positions = (const T *)k->in[0].data + item * k->ints[0];
   int64_t rest = k->ints[1] - item * k->ints[0];
-  WK_EACH_LANE(i, rest < k->ints[0] ? rest : k->ints[0]) wk_position(k, positions[i], k->ints[2], k->ints[3] != 0);
+  WK_EACH_LANE (i, rest < k->ints[0] ? rest : k->ints[0]) wk_position(k, positions[i], k->ints[2], k->ints[3] != 0);
 })
 
 /* A launch needs an output, though these kernels write nothing. They go in order, to report the first fault. */
@@ -50,7 +50,7 @@ static bool is_present(const wk_tensor *tensor) { return tensor && tensor != WK_
 
 bool wk_check_ndim(const wk_tensor *tensor, int least, int most) {
   if (!is_present(tensor) || (tensor->ndim >= least && tensor->ndim <= most)) return tensor;
-  const char *wanted = least == most        ? wk_text("%d", least)
+  const char *wanted = least == most         ? wk_text("%d", least)
                        : most >= WK_MAX_DIMS ? wk_text("at least %d", least)
                                              : wk_text(most == least + 1 ? "%d or %d" : "%d to %d", least, most);
   return wk_fail_tensor(tensor, WK_SHAPE_ERROR, "Expected a tensor with %s dimension%s but got shape %s", wanted,
@@ -59,14 +59,15 @@ bool wk_check_ndim(const wk_tensor *tensor, int least, int most) {
 
 bool wk_check_shape(const wk_tensor *tensor, wk_ints shape) {
   if (!is_present(tensor) || wk_ints_equal(wk_shape(tensor), shape)) return tensor;
-  return wk_fail_tensor(tensor, WK_SHAPE_ERROR, "Expected shape %s but got %s", wk_ints_text(shape), wk_shape_text(tensor));
+  return wk_fail_tensor(tensor, WK_SHAPE_ERROR, "Expected shape %s but got %s", wk_ints_text(shape),
+                        wk_shape_text(tensor));
 }
 
 bool wk_check_dtype(const wk_tensor *tensor, wk_dtype dtype) {
   if (!is_present(tensor) || tensor->dtype == dtype) return tensor;
   return wk_fail_tensor(tensor, WK_TYPE_ERROR,
-                        "Expected object of scalar type %s but got scalar type %s" WK_HINT
-                        "convert it with " WK_CULPRIT ":to(wick.%s)",
+                        "Expected object of scalar type %s but got scalar type %s" WK_HINT "convert it with " WK_CULPRIT
+                        ":to(wick.%s)",
                         wk_dtypes[dtype].title, wk_dtypes[tensor->dtype].title, wk_dtypes[dtype].name);
 }
 
@@ -118,10 +119,10 @@ static bool wrap(int64_t *position, int64_t size) {
 
 bool wk_wrap_dim(const char *parameter, int64_t *dim, int ndim) {
   int count = ndim ? ndim : 1;
-  return wrap(dim, count) ||
-         wk_fail_parameter(parameter, WK_INDEX_ERROR,
-                           "Dimension %" PRId64 " is out of range" WK_HINT "the dimensions here are 1 to %d, or -%d to -1",
-                           *dim + (*dim >= 0), count, count);
+  return wrap(dim, count) || wk_fail_parameter(parameter, WK_INDEX_ERROR,
+                                               "Dimension %" PRId64 " is out of range" WK_HINT
+                                               "the dimensions here are 1 to %d, or -%d to -1",
+                                               *dim + (*dim >= 0), count, count);
 }
 
 bool wk_wrap_position(const char *parameter, int64_t *position, int64_t size) {

@@ -33,7 +33,8 @@ static wk_tensor *pass_gradient(wk_backward *b, int argument) {
 
 WK_OPERATOR(convert,
             "Tensor self, device device, dtype dtype, format memory_format=preserve_format, bool non_blocking=false",
-            .names = "", .run = convert, .derivative = pass_gradient, .doc = "A copy with another device, dtype or layout.")
+            .names = "", .run = convert, .derivative = pass_gradient,
+            .doc = "A copy with another device, dtype or layout.")
 
 /* `tail` points at the arguments of TO_TAIL. */
 #define TO_TAIL "bool non_blocking=false, bool copy=false, *, format memory_format=preserve_format"
@@ -197,7 +198,8 @@ WK_OPERATOR(pinned_copy, "Tensor self", .names = "", .run = pinned_copy, .deriva
 static wk_tensor *pin_memory(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   if (self->device.type != WK_CPU)
-    return wk_fail_tensor(self, WK_DEVICE_ERROR, "Expected a cpu tensor but got one on %s" WK_HINT "move it with self:cpu()",
+    return wk_fail_tensor(self, WK_DEVICE_ERROR,
+                          "Expected a cpu tensor but got one on %s" WK_HINT "move it with self:cpu()",
                           wk_device_text(self->device));
   return self->storage->pinned ? self : WK_CALL(pinned_copy, self);
 }
@@ -240,7 +242,8 @@ static wk_tensor *new_tensor(wk_call *call) {
 }
 
 WK_OPERATOR(new_tensor, "Tensor self, Data data, *, " WK_OPTIONS, .names = "Tensor.new_tensor", .run = new_tensor,
-            .flags = WK_CONSTANT | WK_ANY_DEVICE, .doc = "As wick.tensor, with this tensor's dtype and device by default.")
+            .flags = WK_CONSTANT | WK_ANY_DEVICE,
+            .doc = "As wick.tensor, with this tensor's dtype and device by default.")
 
 static wk_tensor *as_tensor(wk_call *call) {
   wk_tensor *data = call->arg[0].tensor;
@@ -249,5 +252,5 @@ static wk_tensor *as_tensor(wk_call *call) {
   return data->is_number ? from_data(data, options) : to_plainly(data, options.device, options.dtype, false, PRESERVE);
 }
 
-WK_OPERATOR(as_tensor, "Data data, dtype dtype=None, device device=None", .names = "as_tensor asarray", .run = as_tensor,
-            .doc = "As wick.tensor, but a tensor that already fits is returned as it is.")
+WK_OPERATOR(as_tensor, "Data data, dtype dtype=None, device device=None", .names = "as_tensor asarray",
+            .run = as_tensor, .doc = "As wick.tensor, but a tensor that already fits is returned as it is.")

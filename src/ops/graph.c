@@ -138,7 +138,8 @@ bool wk_set_requires_grad(wk_tensor *tensor, bool wanted) {
   if (!wk_history_refresh(tensor)) return false;
   if (wanted && !wk_is_inexact(tensor->dtype))
     return wk_fail_tensor(tensor, WK_TYPE_ERROR,
-                          "Only floating and complex tensors can require gradients, not %s" WK_HINT "convert it with :float()",
+                          "Only floating and complex tensors can require gradients, not %s" WK_HINT
+                          "convert it with :float()",
                           wk_dtypes[tensor->dtype].name);
   if (tensor->history.node)
     return wanted || wk_fail_tensor(tensor, WK_RUNTIME_ERROR,
@@ -206,7 +207,8 @@ static wk_tensor *overwrite_derivative(wk_backward *b, int argument) {
   const wk_tensor *base = b->arg[0].tensor, *part = b->arg[2].tensor;
   if (part == WK_NONE) return argument == 0 ? WK_NONE : b->grad[0];
   if (!b->memo[0])
-    b->memo[0] = wk_copy_(wk_tensor_new_strided(wk_shape(base), wk_strides(base), base->dtype, base->device), b->grad[0]);
+    b->memo[0] =
+        wk_copy_(wk_tensor_new_strided(wk_shape(base), wk_strides(base), base->dtype, base->device), b->grad[0]);
   wk_tensor *written = matching_view(b->memo[0], part, base->offset);
   if (!b->memo[1] && b->wanted & 2) b->memo[1] = wk_clone(written);
   if (argument == 1) return b->memo[1];

@@ -80,7 +80,8 @@ static const char *type_hint(const wk_parameter *parameter, int at, wk_value val
   if (wants_tensor && at == 0) return WK_HINT "call a method with a colon, as x:f(...), or pass the tensor first";
   if (wants_tensor && (value.type == WK_INT_VALUE || value.type == WK_REAL_VALUE))
     return WK_HINT "make one with wick.tensor(number)";
-  if (parameter->type == WK_TAKES_TENSORS && value.type == WK_TENSOR_VALUE) return WK_HINT "put the tensors in a table: {a, b}";
+  if (parameter->type == WK_TAKES_TENSORS && value.type == WK_TENSOR_VALUE)
+    return WK_HINT "put the tensors in a table: {a, b}";
   if (parameter->type == WK_TAKES_DTYPE) return WK_HINT "a dtype is wick.float32, wick.int64 and so on, or such a name";
   if (value.type == WK_REAL_VALUE && parameter->type >= WK_TAKES_DIM && parameter->type <= WK_TAKES_INT &&
       parameter->type != WK_TAKES_BOOL)
@@ -107,7 +108,9 @@ void wk_explain_misfit(const wk_signature *signature, const wk_misfit *misfit, c
       break;
     case WK_UNKNOWN_KEYWORD: explain_keyword(signature, misfit->value.string); break;
     case WK_GIVEN_TWICE: wk_fail_parameter(parameter->name, WK_TYPE_ERROR, "Got two values"); break;
-    case WK_BAD_OUT: wk_fail(WK_TYPE_ERROR, "Expected a tensor for 'out' but got %s", wk_describe(misfit->value)); break;
+    case WK_BAD_OUT:
+      wk_fail(WK_TYPE_ERROR, "Expected a tensor for 'out' but got %s", wk_describe(misfit->value));
+      break;
     case WK_FAILED: break;
   }
 }

@@ -12,7 +12,7 @@
      Operand       .tensor      a tensor, a number or a boolean. Also PyTorch's Scalar, where it may be int64 or complex
      Positions     .tensor      an integer tensor of positions from 1, as int64 on the device of the other tensors
      Data          .tensor      as Operand, and nested Lua arrays of numbers too
-     Tensors       .tensors     a list of tensors
+     Tensors       .tensors     a list of tensors; `Tensors1` also takes one alone
      bool, int     .integer
      float         .real
      ints, floats  .ints .reals a list, or one number as a list of one; `ints2` repeats one number twice, and so on
@@ -50,7 +50,8 @@ typedef struct wk_call {
   wk_value result[WK_MAX_RESULTS];
 } wk_call;
 
-/* What a derivative is given. Tensors that `saves` does not name keep their shape, dtype and device but have no data. */
+/* What a derivative is given. Tensors that `saves` does not name keep their shape, dtype and device but have no data.
+ */
 typedef struct wk_backward {
   const wk_operator *op;
   const wk_value *arg;
@@ -58,6 +59,7 @@ typedef struct wk_backward {
   wk_tensor *grad[WK_MAX_RESULTS]; /* with several results, WK_NONE for one that had no gradient */
   unsigned wanted;                 /* a bit for each argument that will be asked about, in order */
   int item;                        /* which tensor of a list is asked about */
+  wk_object *attachment;           /* the node's */
   wk_tensor *memo[4];              /* NULL at first; for work that the arguments' gradients share */
 } wk_backward;
 
@@ -97,7 +99,7 @@ struct wk_operator {
   /* The tensors whose data the derivative reads: "self other result", where `result` is all of them. A clause may be
      for one argument's gradient alone: "self: other; other: self". */
   const char *saves;
-  int variant;                             /* for operators that share their functions */
+  int variant;                              /* for operators that share their functions */
   const wk_kernel *map, *integer, *complex; /* see ops/pointwise.h */
 
   /* Filled in by wick. */

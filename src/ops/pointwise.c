@@ -55,7 +55,8 @@ wk_tensor *wk_map(const wk_kernel *kernel, wk_dtype operand_dtype, wk_dtype resu
 
 /* NULL, with no error, if the operator has none for this dtype. */
 static const wk_kernel *kernel_for(const wk_operator *rule, wk_dtype dtype) {
-  if (wk_is_complex(dtype)) return rule->complex ? rule->complex : has_loop(rule->map, WK_COMPLEX128) ? rule->map : NULL;
+  if (wk_is_complex(dtype))
+    return rule->complex ? rule->complex : has_loop(rule->map, WK_COMPLEX128) ? rule->map : NULL;
   if (wk_is_floating(dtype)) return has_loop(rule->map, WK_FLOAT64) ? rule->map : NULL;
   return rule->integer ? rule->integer : has_loop(rule->map, WK_INT64) ? rule->map : NULL;
 }
@@ -64,7 +65,8 @@ static void *refuse(wk_tensors operands, wk_dtype dtype, const char *hint) {
   const wk_tensor *culprit = operands.at[0];
   for (int i = operands.count - 1; i >= 0; i--)
     if (wk_dtypes[operands.at[i]->dtype].category == wk_dtypes[dtype].category) culprit = operands.at[i];
-  return wk_fail_tensor(culprit, WK_TYPE_ERROR, "Tensors of dtype %s are not supported" WK_HINT "%s", wk_dtypes[dtype].name, hint);
+  return wk_fail_tensor(culprit, WK_TYPE_ERROR, "Tensors of dtype %s are not supported" WK_HINT "%s",
+                        wk_dtypes[dtype].name, hint);
 }
 
 static bool check_comparable(wk_tensors operands) {
@@ -80,7 +82,8 @@ static wk_dtype comparison_dtype(wk_tensor **operands, int count, wk_dtype dtype
     wk_tensor *number = operands[i];
     if (!number->is_number || !wk_is_floating(dtype) || dtype == WK_FLOAT64 || number->dtype == WK_BOOL) continue;
     double value = number->dtype == WK_INT64 ? (double)*(int64_t *)wk_data(number) : *(double *)wk_data(number);
-    bool is_fraction = value != trunc(value) && fabs(value) >= wk_dtypes[dtype].tiny && fabs(value) <= wk_dtypes[dtype].highest;
+    bool is_fraction =
+        value != trunc(value) && fabs(value) >= wk_dtypes[dtype].tiny && fabs(value) <= wk_dtypes[dtype].highest;
     if (!wk_is_floating(operands[1 - i]->dtype) || (!is_fraction && (double)(float)value != value)) return WK_FLOAT64;
     if (is_fraction && wk_is_half(dtype)) operands[i] = wk_cast(number, dtype);
   }
@@ -93,9 +96,12 @@ wk_tensor *wk_pointwise(const wk_operator *rule, wk_tensors operands, wk_reals c
   if (operands.at[0]->is_number || operands.count > 2 || (operands.count == 2 && (operands.at[1]->dtype != dtype)))
     dtype = wk_result_type(operands);
   const wk_kernel *kernel = kernel_for(rule, dtype);
-  if (!wk_is_inexact(dtype) && rule->flags & WK_FLOATING_ONLY) return refuse(operands, dtype, "convert it with " WK_CULPRIT ":float()");
+  if (!wk_is_inexact(dtype) && rule->flags & WK_FLOATING_ONLY)
+    return refuse(operands, dtype, "convert it with " WK_CULPRIT ":float()");
   if (!wk_is_inexact(dtype) && !kernel) kernel = kernel_for(rule, dtype = wk_default_dtype());
-  if (!kernel) return refuse(operands, dtype, wk_is_complex(dtype) ? "it takes real numbers" : "it takes integers; convert it with :long()");
+  if (!kernel)
+    return refuse(operands, dtype,
+                  wk_is_complex(dtype) ? "it takes real numbers" : "it takes integers; convert it with :long()");
   if (dtype == WK_BOOL && rule->flags & WK_NO_BOOL)
     return refuse(operands, dtype, "use logical_not, logical_xor and the like on masks, or convert them with :int()");
 
@@ -118,5 +124,6 @@ wk_tensor *wk_run_pointwise(wk_call *call) {
     if (call->arg[i].type == WK_TENSOR_VALUE) operands[operand_count++] = call->arg[i].tensor;
     if (signature->parameters[i].type == WK_TAKES_FLOAT) constants[constant_count++] = call->arg[i].real;
   }
-  return wk_pointwise(call->op, (wk_tensors){operands, operand_count}, (wk_reals){constants, constant_count}, call->destination);
+  return wk_pointwise(call->op, (wk_tensors){operands, operand_count}, (wk_reals){constants, constant_count},
+                      call->destination);
 }

@@ -52,7 +52,9 @@ static wk_tensor *is_same_size(wk_call *call) {
 WK_OPERATOR(is_same_size, "Tensor self, Tensor other -> bool", .run = is_same_size, .flags = WK_ANY_DEVICE,
             .doc = "Whether two tensors have the same shape.")
 
-static wk_tensor *is_set_to(wk_call *call) { return wk_return(call, wk_same_view(call->arg[0].tensor, call->arg[1].tensor)); }
+static wk_tensor *is_set_to(wk_call *call) {
+  return wk_return(call, wk_same_view(call->arg[0].tensor, call->arg[1].tensor));
+}
 
 WK_OPERATOR(is_set_to, "Tensor self, Tensor tensor -> bool", .names = "Tensor.is_set_to", .run = is_set_to,
             .flags = WK_ANY_DEVICE, .doc = "Whether two tensors view the same memory in the same way.")
@@ -60,7 +62,8 @@ WK_OPERATOR(is_set_to, "Tensor self, Tensor tensor -> bool", .names = "Tensor.is
 static wk_tensor *element_at(wk_tensor *self, wk_ints positions) {
   if (positions.count == 0 && self->numel != 1)
     return wk_fail_tensor(self, WK_SHAPE_ERROR,
-                          "Expected one element but got shape %s" WK_HINT "give its positions, as x:item(1, 2), or use x:tolist()",
+                          "Expected one element but got shape %s" WK_HINT
+                          "give its positions, as x:item(1, 2), or use x:tolist()",
                           wk_shape_text(self));
   if (positions.count == 0) return self;
   if (positions.count != self->ndim)

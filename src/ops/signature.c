@@ -106,7 +106,9 @@ static bool parse_default(wk_parameter *parameter, char *text) {
     case WK_TAKES_POSITIONS:
     case WK_TAKES_INTS: return parse_default_list(parameter, text);
     case WK_TAKES_STRING: *value = wk_box_string(text); return true;
-    case WK_TAKES_CHOICE: *value = wk_box_integer(wk_choice_index(parameter->choices, text)); return value->integer >= 0;
+    case WK_TAKES_CHOICE:
+      *value = wk_box_integer(wk_choice_index(parameter->choices, text));
+      return value->integer >= 0;
     case WK_TAKES_DTYPE: value->type = WK_DTYPE_VALUE; return wk_dtype_named(text, &value->dtype);
     case WK_TAKES_FORMAT:
       for (wk_memory_format format = 0; format < WK_MEMORY_FORMAT_COUNT; format++)
@@ -137,7 +139,7 @@ static bool parse_type(wk_parameter *parameter, char *text) {
   }
   char *suffix = text + strcspn(text, ".0123456789");
   parameter->gathers = *suffix == '.';
-  parameter->repeat = *suffix > '0' && *suffix <= '0' + WK_DEFAULT_ITEMS ? *suffix - '0' : 1;
+  parameter->repeat = *suffix > '0' && *suffix <= '0' + WK_DEFAULT_ITEMS ? *suffix - '0' : 0;
   *suffix = '\0';
   for (parameter->type = 0; parameter->type < WK_PARAMETER_TYPE_COUNT; parameter->type++)
     if (strcmp(text, wk_parameter_types[parameter->type].spelling) == 0) return true;
@@ -213,8 +215,8 @@ const wk_signature *wk_signature_parse(const wk_operator *op) {
   char *text = (char *)memset(signature, 0, head_size) + head_size;
   if (!parse(signature, memcpy(text, op->signature, text_size), memcpy(text + text_size, saves, saves_size))) {
     wk_free(signature);
-    return wk_fail(WK_RUNTIME_ERROR, "The operator %s is wrongly declared: \"%s\", saving \"%s\"", op->id, op->signature,
-                   saves);
+    return wk_fail(WK_RUNTIME_ERROR, "The operator %s is wrongly declared: \"%s\", saving \"%s\"", op->id,
+                   op->signature, saves);
   }
   const wk_signature *first = NULL;
   if (atomic_compare_exchange_strong(&((wk_operator *)op)->parsed, &first, signature)) return signature;

@@ -1,4 +1,5 @@
-/* Signatures, parsed on an operator's first call, and the binding of arguments to them. ops/operator.h has the syntax. */
+/* Signatures, parsed on an operator's first call, and the binding of arguments to them. ops/operator.h has the syntax.
+ */
 #ifndef WK_OPS_SIGNATURE_H
 #define WK_OPS_SIGNATURE_H
 
@@ -31,7 +32,9 @@ typedef enum wk_parameter_type {
 } wk_parameter_type;
 
 static inline bool wk_takes_tensor(wk_parameter_type type) { return type <= WK_TAKES_POSITION_TENSOR; }
-static inline bool wk_takes_position(wk_parameter_type type) { return type >= WK_TAKES_DIM && type <= WK_TAKES_POSITIONS; }
+static inline bool wk_takes_position(wk_parameter_type type) {
+  return type >= WK_TAKES_DIM && type <= WK_TAKES_POSITIONS;
+}
 
 typedef struct wk_parameter_type_traits {
   const char *spelling;    /* in a signature */
@@ -46,7 +49,7 @@ typedef struct wk_parameter {
   wk_parameter_type type;
   bool required;
   bool gathers;        /* the remaining arguments */
-  int repeat;          /* how many copies one number stands for in a list */
+  int repeat;          /* how many copies one item stands for in a list; 0 if the signature does not say */
   const char *choices; /* "a|b|c" */
   wk_value fallback;   /* ready to use, with positions from 0 */
   int64_t fallback_items[WK_DEFAULT_ITEMS];
@@ -55,7 +58,7 @@ typedef struct wk_parameter {
 
 typedef struct wk_signature {
   int count, positional;
-  unsigned tensors, positions; /* a bit for each parameter of that sort, lists of them included */
+  unsigned tensors, positions;               /* a bit for each parameter of that sort, lists of them included */
   int inplace_at, requires_grad_at, data_at; /* -1 if there is none */
   int results;
   bool gives_tensor; /* one, and nothing else */
@@ -69,7 +72,8 @@ static inline const wk_signature *wk_signature_of(const wk_operator *op) {
   return known ? known : wk_signature_parse(op);
 }
 
-#define WK_EACH_BIT(i, mask) for (int i, rest_##i = (int)(mask); rest_##i && (i = __builtin_ctz((unsigned)rest_##i), 1); rest_##i &= rest_##i - 1)
+#define WK_EACH_BIT(i, mask)                                                                                           \
+  for (int i, rest_##i = (int)(mask); rest_##i && (i = __builtin_ctz((unsigned)rest_##i), 1); rest_##i &= rest_##i - 1)
 
 /* The tensors in a value: none, itself or its items. */
 static inline wk_tensors wk_tensors_in(const wk_value *value) {
@@ -92,10 +96,10 @@ typedef struct wk_misfit {
 
 typedef struct wk_binding {
   const wk_signature *signature;
-  bool from_user;  /* rather than from C, whose positions count from 0 and whose integers stand for more */
-  bool lenient;    /* a last try, which reads 0-dim tensors as numbers and takes false for None */
-  unsigned given;  /* a bit for each argument that is not a default */
-  wk_value out;    /* nil, a tensor or a list */
+  bool from_user; /* rather than from C, whose positions count from 0 and whose integers stand for more */
+  bool lenient;   /* a last try, which reads 0-dim tensors as numbers and takes false for None */
+  unsigned given; /* a bit for each argument that is not a default */
+  wk_value out;   /* nil, a tensor or a list */
   wk_misfit misfit;
   int items_used;
   int64_t items[3 * WK_MAX_DIMS]; /* holds short lists */

@@ -22,7 +22,8 @@ wk_tensor *wk_new(wk_ints shape, wk_options options) {
     return wk_fail_parameter("pin_memory", WK_DEVICE_ERROR, "Only cpu memory can be pinned, not that of %s",
                              wk_device_text(options.device));
   const wk_tensor *plan = wk_tensor_new(shape, options.dtype, WK_META_DEVICE);
-  return plan ? wk_tensor_over(wk_storage_new_pinned(plan->storage->bytes), plan->dtype, shape, wk_strides(plan), 0) : NULL;
+  return plan ? wk_tensor_over(wk_storage_new_pinned(plan->storage->bytes), plan->dtype, shape, wk_strides(plan), 0)
+              : NULL;
 }
 
 wk_tensor *wk_new_zeroed(wk_ints shape, wk_dtype dtype, wk_device device) {
@@ -31,7 +32,7 @@ wk_tensor *wk_new_zeroed(wk_ints shape, wk_dtype dtype, wk_device device) {
 }
 
 static bool overlaps_arguments(const wk_call *call, const wk_tensor *tensor, int except) {
-  WK_EACH_BIT(i, wk_signature_of(call->op)->tensors) {
+  WK_EACH_BIT (i, wk_signature_of(call->op)->tensors) {
     wk_tensors tensors = wk_tensors_in(&call->arg[i]);
     for (int k = 0; k < tensors.count; k++)
       if (i != except && wk_may_overlap(tensor, tensors.at[k])) return true;
@@ -67,7 +68,9 @@ wk_tensor *wk_on_device(wk_tensor *tensor, wk_device device) {
   return WK_CALL(convert, tensor, device, tensor->dtype);
 }
 
-wk_tensor *wk_widened(wk_tensor *tensor) { return tensor && wk_is_half(tensor->dtype) ? wk_cast(tensor, WK_FLOAT32) : tensor; }
+wk_tensor *wk_widened(wk_tensor *tensor) {
+  return tensor && wk_is_half(tensor->dtype) ? wk_cast(tensor, WK_FLOAT32) : tensor;
+}
 
 wk_tensor *wk_to_host(wk_tensor *tensor, wk_dtype dtype) {
   if (!tensor) return NULL;

@@ -1,0 +1,54 @@
+---wick: tensors and neural networks for Lua, with PyTorch's API and Lua's positions.
+local core = require "wick.core"
+local errors = require "wick.errors"
+local names = require "wick.names"
+
+---@class wick
+local wick = core.namespaces[""]
+
+for _, part in ipairs({ core.constants, require "wick.modes", (require "wick.runtime") }) do
+  for name, value in pairs(part) do
+    wick[name] = value
+  end
+end
+
+wick.error_kind = errors.kind
+wick.is_tensor = core.is_tensor
+
+for _, name in ipairs({ "autograd", "special", "linalg" }) do
+  wick[name] = names.guard(core.namespaces[name] or {}, "wick." .. name)
+end
+
+---What loads on first use, so that `require "wick"` stays quick: a name maps to its module, or to a module and the
+---name's place in it.
+local DEFERRED = {
+  cuda = "wick.cuda",
+  nn = "wick.nn",
+  set_printoptions = { "wick.printing", "set_printoptions" },
+}
+
+setmetatable(wick, {
+  __index = function(_, name)
+    local source = DEFERRED[name]
+    if not source then
+      local known = {}
+      for _, list in ipairs({ wick, DEFERRED }) do
+        for key in pairs(list) do
+          known[key] = true
+        end
+      end
+      return names.missing("wick", known, name)
+    end
+    wick[name] = type(source) == "table" and require(source[1])[source[2]] or require(source)
+    return wick[name]
+  end,
+})
+
+core.methods.tolist = core.tolist
+names.guard(core.methods, "A tensor")
+
+function core.tensor_metatable.__tostring(tensor)
+  return core.is_freed(tensor) and "tensor(freed)" or require("wick.printing").format(tensor)
+end
+
+return wick

@@ -1,0 +1,304 @@
+/* Orders the graph, checks it, and only then runs it, so a graph that cannot be differentiated changes nothing.
+   Nothing here recurses. */
+#include "autograd/engine.h"
+
+#include <string.h>
+
+#include "ops/functions.h"
+#include "ops/signature.h"
+#include "ops/support.h"
+
+/* A node or a leaf. */
+typedef struct vertex {
+  wk_node *node;
+  wk_tensor *leaf;
+  int next_edge;                   /* while it is being explored */
+  int parent;                      /* the vertex that it was reached from */
+  bool is_input;                   /* the request names one of its results */
+  bool runs;                       /* its derivative leads to a gradient that is wanted */
+  wk_tensor *grad[WK_MAX_RESULTS]; /* retained; NULL until one arrives */
+} vertex;
+
+enum { NO_VERTEX = -1 };
+
+typedef struct pass {
+  const wk_backward_request *request;
+  vertex *vertices;
+  int count, capacity;
+  int *slots;    /* an open hash table of 2 * capacity places in `vertices`, from 1 */
+  int *finished; /* places in `vertices`, each after all that it leads to; they run from the last */
+  int finished_count;
+} pass;
+
+static const void *key_of(const wk_tensor *tensor) {
+  const wk_history *history = &tensor->history;
+  return history->node ? (const void *)history->node : history->leaf ? history->leaf : tensor;
+}
+
+static const void *vertex_key(const vertex *v) { return v->node ? (const void *)v->node : v->leaf; }
+
+static int *slot_for(const pass *pass, const void *key) {
+  size_t mask = 2 * (size_t)pass->capacity - 1, at = (size_t)((uintptr_t)key * 0x9E3779B97F4A7C15ULL >> 32) & mask;
+  while (pass->slots[at] && vertex_key(&pass->vertices[pass->slots[at] - 1]) != key) at = (at + 1) & mask;
+  return &pass->slots[at];
+}
+
+static vertex *vertex_of(const pass *pass, const wk_tensor *tensor) {
+  int place = *slot_for(pass, key_of(tensor));
+  return place ? &pass->vertices[place - 1] : NULL;
+}
+
+static bool grow(pass *pass) {
+  size_t capacity = pass->capacity ? 2 * (size_t)pass->capacity : 32;
+  vertex *vertices = wk_malloc(capacity * (sizeof *vertices + 3 * sizeof(int)));
+  if (!vertices) return false;
+  int *finished = (int *)(vertices + capacity);
+  if (pass->count) {
+    memcpy(vertices, pass->vertices, (size_t)pass->count * sizeof *vertices);
+    memcpy(finished, pass->finished, (size_t)pass->finished_count * sizeof *finished);
+  }
+  wk_free(pass->vertices);
+  pass->vertices = vertices;
+  pass->finished = finished;
+  pass->capacity = (int)capacity;
+  pass->slots = memset(finished + capacity, 0, 2 * capacity * sizeof(int));
+  for (int i = 0; i < pass->count; i++) *slot_for(pass, vertex_key(&vertices[i])) = i + 1;
+  return true;
+}
+
+/* The vertex holds a reference, as a hook may let go of the graph. */
+static bool add_vertex(pass *pass, const wk_tensor *tensor, int parent) {
+  if (pass->count == pass->capacity && !grow(pass)) return false;
+  void *key = wk_retain((void *)key_of(tensor));
+  wk_node *node = tensor->history.node;
+  pass->vertices[pass->count] = (vertex){.node = node, .leaf = node ? NULL : key, .parent = parent};
+  int *slot = slot_for(pass, key);
+  *slot = ++pass->count;
+  return true;
+}
+
+/* Depth first. */
+static bool explore(pass *pass, const wk_tensor *root) {
+  if (vertex_of(pass, root)) return true;
+  if (!add_vertex(pass, root, NO_VERTEX)) return false;
+  for (int at = pass->count - 1; at != NO_VERTEX;) {
+    vertex *v = &pass->vertices[at];
+    if (!v->node || v->next_edge == v->node->edge_count) {
+      pass->finished[pass->finished_count++] = at;
+      at = v->parent;
+      continue;
+    }
+    const wk_tensor *input = v->node->edges[v->next_edge++].input;
+    if (vertex_of(pass, input)) continue;
+    if (!add_vertex(pass, input, at)) return false;
+    at = pass->count - 1;
+  }
+  return true;
+}
+
+static bool is_wanted(const pass *pass, const vertex *v) {
+  return v->runs || v->is_input || (v->leaf && !pass->request->inputs.count && v->leaf->history.requires_grad);
+}
+
+static bool check_saved(const wk_node *node) {
+  if (node->spent)
+    return wk_fail(WK_RUNTIME_ERROR,
+                   "An earlier backward has freed what %s saved for its gradient" WK_HINT
+                   "pass {retain_graph = true} to the first one, or detach what is carried from step to step",
+                   node->op->id);
+  for (int i = 0; i < node->saved_count; i++) {
+    const wk_saved *saved = &node->saved[i];
+    if (saved->tensor->storage->version == saved->version) continue;
+    return wk_fail(WK_RUNTIME_ERROR,
+                   "A tensor that %s saved for its gradient has been modified in place since: '%s', of shape %s" WK_HINT
+                   "change a clone of it, use the form without the underscore, or call backward first",
+                   node->op->id,
+                   saved->argument < 0 ? "result" : wk_signature_of(node->op)->parameters[saved->argument].name,
+                   wk_shape_text(saved->tensor));
+  }
+  return true;
+}
+
+static bool choose_nodes(const pass *pass) {
+  for (int i = 0; i < pass->finished_count; i++) {
+    vertex *v = &pass->vertices[pass->finished[i]];
+    for (int e = 0; v->node && !v->runs && e < v->node->edge_count; e++)
+      v->runs = is_wanted(pass, vertex_of(pass, v->node->edges[e].input));
+    if (v->runs && !check_saved(v->node)) return false;
+  }
+  return true;
+}
+
+static bool is_only_reference(void *object) { return atomic_load(&((wk_object *)object)->references) == 1; }
+
+/* Whether the holder of one reference to it may overwrite it. */
+static bool is_private(wk_tensor *grad) {
+  if (!is_only_reference(grad) || grad->history.requires_grad || grad->storage->exposed) return false;
+  if (grad->history.base && is_only_reference(grad->history.base)) WK_HOLD(grad->history.base, NULL);
+  return is_only_reference(grad->storage) && wk_is_dense(grad);
+}
+
+static bool add_to(wk_tensor **sum, wk_tensor *grad) {
+  if (grad && *sum) grad = !wk_grad_enabled() && is_private(*sum) ? wk_add_(*sum, grad) : wk_add(*sum, grad);
+  if (grad) WK_HOLD(*sum, grad);
+  return grad;
+}
+
+static wk_tensor *conform(wk_tensor *grad, const wk_tensor *input) {
+  if (grad == WK_NONE) return wk_new_zeroed(wk_shape(input), input->dtype, input->device);
+  if (grad && !wk_ints_equal(wk_shape(grad), wk_shape(input)))
+    grad = wk_broadcasts_to(wk_shape(input), wk_shape(grad)) ? wk_sum_to_size(grad, wk_shape(input))
+                                                             : wk_expand(grad, wk_shape(input));
+  return wk_on_device(wk_cast(grad, input->dtype), input->device);
+}
+
+bool wk_accumulate_grad(wk_tensor *tensor, wk_tensor *grad) {
+  wk_tensor **held = &tensor->history.grad;
+  /* The tensor may have been given other memory since the graph was recorded. */
+  if (!wk_check_shape(grad, wk_shape(tensor)) || !(grad = conform(grad, tensor))) return false;
+  if (*held && !wk_grad_enabled()) return wk_add_(*held, grad);
+  if (*held) return add_to(held, grad);
+  bool adopts = is_private(grad) && grad->contiguous == tensor->contiguous &&
+                (grad->contiguous || wk_ints_equal(wk_strides(grad), wk_strides(tensor))) &&
+                grad->numel * wk_element_size(grad) == grad->storage->bytes;
+  if (!adopts) grad = wk_copy_(wk_tensor_new_like(tensor, tensor->dtype, WK_PRESERVE_FORMAT), grad);
+  if (grad) *held = wk_retain(grad);
+  return grad;
+}
+
+/* A saved result is kept without its history, which it needs back if its gradient is to be differentiated. */
+static wk_tensor *result_of(wk_node *node, int output) {
+  wk_tensor *result = node->results[output];
+  if (!wk_grad_enabled() || !result->storage || !wk_is_inexact(result->dtype)) return result;
+  result = wk_tensor_alias(result);
+  if (result) result->history = (wk_history){.node = wk_retain(node), .output = (uint8_t)output, .requires_grad = true};
+  return result;
+}
+
+static bool run_node(const pass *pass, vertex *v) {
+  wk_node *node = v->node;
+  if (!check_saved(node)) return false;
+  wk_backward b = {.op = node->op, .arg = node->arg, .attachment = node->attachment};
+  bool conjugates = node->op->flags & WK_HOLOMORPHIC && wk_is_complex(node->results[0]->dtype);
+  for (int i = 0; i < WK_MAX_RESULTS; i++) {
+    b.result[i] = i < node->result_count ? result_of(node, i) : WK_NONE;
+    b.grad[i] = !v->grad[i] ? WK_NONE : conjugates ? wk_conj(v->grad[i]) : v->grad[i];
+    if (!b.result[i] || !b.grad[i]) return false;
+  }
+  for (int e = 0; e < node->edge_count; e++)
+    if (is_wanted(pass, vertex_of(pass, node->edges[e].input))) b.wanted |= 1U << node->edges[e].argument;
+  for (int e = 0; e < node->edge_count; e++) {
+    const wk_edge *edge = &node->edges[e];
+    vertex *target = vertex_of(pass, edge->input);
+    if (!is_wanted(pass, target)) continue;
+    b.item = edge->item;
+    wk_tensor *grad = conform(node->op->derivative(&b, edge->argument), edge->input);
+    if (!add_to(&target->grad[edge->input->history.output], conjugates ? wk_conj(grad) : grad)) return false;
+  }
+  if (!pass->request->retain_graph) wk_node_spend(node);
+  return true;
+}
+
+static bool run_hooks(vertex *v) {
+  wk_hook *hook = wk_retain(v->node ? v->node->hooks : v->leaf->history.hooks);
+  bool ok = true;
+  while (ok && hook) {
+    wk_tensor **grad = &v->grad[hook->output];
+    wk_tensor *replacement = *grad && hook->run ? hook->run(hook, *grad) : *grad;
+    ok = replacement == *grad ||
+         (wk_check_shape(replacement, wk_shape(*grad)) && wk_check_dtype(replacement, (*grad)->dtype));
+    if (ok) WK_HOLD(*grad, replacement);
+    WK_HOLD(hook, hook->next);
+  }
+  wk_release(hook);
+  return ok;
+}
+
+static void drop_gradients(vertex *v) {
+  for (int i = 0; i < WK_MAX_RESULTS; i++)
+    if (v->grad[i]) WK_HOLD(v->grad[i], NULL);
+}
+
+static bool run_vertex(const pass *pass, vertex *v) {
+  bool reached = false;
+  for (int i = 0; i < WK_MAX_RESULTS; i++) reached |= v->grad[i] != NULL;
+  if (!reached || !is_wanted(pass, v)) return true;
+  wk_scope scope = wk_scope_open();
+  bool ok = run_hooks(v) && (v->runs ? run_node(pass, v) : v->is_input || wk_accumulate_grad(v->leaf, v->grad[0]));
+  wk_scope_close(scope, NULL);
+  if (!v->is_input) drop_gradients(v);
+  return ok;
+}
+
+static wk_tensor *root_gradient(wk_tensor *root, wk_tensor *given) {
+  if (given != WK_NONE)
+    return wk_check_shape(given, wk_shape(root)) && wk_check_device(given, root->device) ? wk_cast(given, root->dtype)
+                                                                                         : NULL;
+  if (root->numel != 1 || wk_is_complex(root->dtype))
+    return wk_fail_tensor(root, WK_RUNTIME_ERROR,
+                          "Only one real number has a gradient without being given one, not %s of shape %s" WK_HINT
+                          "reduce it first, as with :sum(), or pass a gradient of its shape",
+                          wk_dtypes[root->dtype].name, wk_shape_text(root));
+  return wk_assign(wk_tensor_new_like(root, root->dtype, WK_PRESERVE_FORMAT), wk_integer(1));
+}
+
+static bool check_in_graph(wk_tensor *tensor) {
+  return wk_history_refresh(tensor) &&
+         (tensor->history.requires_grad ||
+          wk_fail_tensor(tensor, WK_RUNTIME_ERROR,
+                         "The tensor does not require a gradient" WK_HINT
+                         "compute it outside wick.no_grad, from parameters or from tensors with requires_grad = true"));
+}
+
+static bool plan(pass *pass) {
+  const wk_backward_request *request = pass->request;
+  if (request->gradients.count && request->gradients.count != request->roots.count)
+    return wk_fail(WK_VALUE_ERROR, "Expected a gradient for each of %d tensors but got %d", request->roots.count,
+                   request->gradients.count);
+  if (!grow(pass)) return false;
+  for (int i = 0; i < request->roots.count; i++) {
+    wk_tensor *root = request->roots.at[i], *given = request->gradients.count ? request->gradients.at[i] : WK_NONE;
+    if (!check_in_graph(root) || !explore(pass, root) ||
+        !add_to(&vertex_of(pass, root)->grad[root->history.output], root_gradient(root, given)))
+      return false;
+  }
+  for (int i = 0; i < request->inputs.count; i++) {
+    if (!check_in_graph(request->inputs.at[i])) return false;
+    vertex *v = vertex_of(pass, request->inputs.at[i]);
+    if (v) v->is_input = true;
+  }
+  return choose_nodes(pass);
+}
+
+static bool deliver_inputs(const pass *pass) {
+  const wk_backward_request *request = pass->request;
+  for (int i = 0; i < request->inputs.count; i++) {
+    wk_tensor *input = request->inputs.at[i];
+    vertex *v = vertex_of(pass, input);
+    wk_tensor **grad = v && v->grad[input->history.output] ? &v->grad[input->history.output] : NULL;
+    if (request->captured) {
+      /* The pass lets go of its gradients, so each is handed over as a new tensor that the scope owns. */
+      bool shares = grad && !wk_requires_grad(*grad) && is_private(*grad);
+      request->captured[i] = !grad ? WK_NONE : shares ? wk_tensor_alias(*grad) : wk_clone(*grad);
+      if (!request->captured[i]) return false;
+    } else if (grad) {
+      if (!wk_accumulate_grad(input, *grad)) return false;
+      WK_HOLD(*grad, NULL);
+    }
+  }
+  return true;
+}
+
+bool wk_run_backward(const wk_backward_request *request) {
+  pass pass = {.request = request};
+  bool was_enabled = wk_set_grad_enabled(request->create_graph), ok = plan(&pass);
+  for (int i = pass.finished_count - 1; ok && i >= 0; i--) ok = run_vertex(&pass, &pass.vertices[pass.finished[i]]);
+  ok = ok && deliver_inputs(&pass);
+  for (int i = 0; i < pass.count; i++) {
+    drop_gradients(&pass.vertices[i]);
+    wk_release((void *)vertex_key(&pass.vertices[i]));
+  }
+  wk_free(pass.vertices);
+  wk_set_grad_enabled(was_enabled);
+  return ok;
+}

@@ -1,0 +1,135 @@
+/* The binding's own view of a Lua state: handles, each coroutine's modes, and the collector's pace. */
+#ifndef WK_LUA_STATE_H
+#define WK_LUA_STATE_H
+
+#include "lua/binding.h"
+#include "ops/registry.h"
+
+/* A ring. Lua finalises every member before it frees any, and each leaves the ring as it is finalised. */
+typedef struct wk_lua_link {
+  struct wk_lua_link *next, *previous;
+} wk_lua_link;
+
+static inline void wk_lua_unlink(wk_lua_link *link) {
+  link->next->previous = link->previous;
+  link->previous->next = link->next;
+  link->next = link->previous = link;
+}
+
+static inline void wk_lua_link_into(wk_lua_link *ring, wk_lua_link *link) {
+  *link = (wk_lua_link){ring->next, ring};
+  ring->next = ring->next->previous = link;
+}
+
+/* The userdata that is a tensor in Lua. */
+typedef struct wk_lua_handle {
+  wk_lua_link scope;        /* among those that a wick.scope will free; alone if none will */
+  const wk_lua_link *owner; /* that scope; only ever compared */
+  const void *mark;         /* &wk_lua_handle_mark, which is quicker to check than a metatable */
+  wk_tensor *tensor;        /* NULL once freed */
+} wk_lua_handle;
+
+extern const char wk_lua_handle_mark;
+
+/* What belongs to one coroutine. */
+typedef struct wk_lua_context {
+  bool no_grad;
+  bool has_device;
+  wk_device device;
+  wk_lua_link *scope; /* the innermost; NULL outside any */
+} wk_lua_context;
+
+typedef struct wk_lua_pace {
+  bool off;
+  int64_t debt;  /* bytes allocated since the collector's last step */
+  int64_t floor; /* the fewest bytes held since the last full collection */
+} wk_lua_pace;
+
+enum wk_lua_reference {
+  WK_TENSOR_METATABLE,
+  WK_CONSTANT_METATABLE,
+  WK_GENERATOR_METATABLE,
+  WK_SCOPE_METATABLE,
+  WK_CONSTANTS,    /* each dtype, device and format, by a number, so that there is one Lua value for each */
+  WK_CONTEXTS,     /* weakly keyed by coroutine */
+  WK_PUSH_RESULTS, /* functions for lua_pcall, made in advance as making one may raise */
+  WK_COLLECT,
+  WK_SOURCE_PREFIX, /* of the chunk names of wick's Lua files */
+  WK_MODULE_CALL,   /* these two are from core.track_modules */
+  WK_MODULE_PATH,
+  WK_REFERENCE_COUNT
+};
+
+struct wk_lua_state {
+  wk_host host;
+  lua_State *L;           /* the coroutine that is calling */
+  lua_State *main_thread; /* once it has called */
+  wk_lua_context main_context;
+  wk_modes defaults;
+  wk_lua_pace pace;
+  int references[WK_REFERENCE_COUNT]; /* in the registry */
+};
+
+static inline wk_lua_state *wk_lua_state_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
+
+static inline void wk_lua_push_reference(lua_State *L, const wk_lua_state *state, int which) {
+  lua_rawgeti(L, LUA_REGISTRYINDEX, state->references[which]);
+}
+
+/* Pops a value. */
+void wk_lua_set_reference(lua_State *L, int which);
+/* Pushes a closure as wk_lua_register would, with `extra` more upvalues that it pops. */
+void wk_lua_push_function(lua_State *L, lua_CFunction function, int extra);
+
+/* NULL for a coroutine that has never changed a mode, unless `create`, which may raise. */
+wk_lua_context *wk_lua_context_of(lua_State *L, wk_lua_state *state, bool create);
+
+/* As wk_lua_enter, for a function that is likely to give one new tensor, which then needs no protected call. */
+void wk_lua_enter_for_tensor(wk_lua_frame *frame, lua_State *L, const char *name);
+/* Closes the frame and raises nothing. */
+void wk_lua_abandon(wk_lua_frame *frame);
+
+static inline wk_lua_handle *wk_lua_to_handle(lua_State *L, int index) {
+  wk_lua_handle *handle = lua_touserdata(L, index);
+  return handle && lua_rawlen(L, index) == sizeof *handle && handle->mark == &wk_lua_handle_mark ? handle : NULL;
+}
+
+/* Makes the blank userdata on top of the stack a handle. It does not raise. */
+void wk_lua_fill_handle(lua_State *L, const wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,
+                        wk_tensor *tensor);
+
+/* Space on the C stack for the short lists of one call. */
+typedef struct wk_lua_pool {
+  int used;
+  wk_value items[32];
+} wk_lua_pool;
+
+bool wk_lua_read_pooled(lua_State *L, int index, wk_value *value, wk_lua_pool *pool);
+/* Nested arrays of numbers or booleans as a cpu tensor that holds them exactly, marked is_number. It needs
+   WK_MAX_DIMS + 2 free slots of the stack. */
+wk_tensor *wk_lua_read_data(lua_State *L, int index);
+/* Whether this Lua can hold the integer exactly. If not, sets the error. */
+bool wk_lua_check_integer(int64_t value);
+/* Pushes a number, a boolean or nil. */
+void wk_lua_push_scalar(lua_State *L, wk_value value);
+
+/* Calls a function with the stack's values as its arguments. */
+int wk_lua_call(lua_State *L, const wk_function *function);
+
+/* Counts bytes that a call left allocated, and lets the collector catch up if they call for it. It does not raise. */
+void wk_lua_keep_pace(lua_State *L, wk_lua_state *state, int64_t bytes, bool in_scope);
+void wk_lua_collect(wk_host *host);
+
+/* Each adds its part to the module, which is on top of the stack. */
+void wk_lua_open_frames(lua_State *L);
+void wk_lua_open_pace(lua_State *L);
+void wk_lua_open_constants(lua_State *L);
+void wk_lua_open_scopes(lua_State *L);
+void wk_lua_open_operators(lua_State *L);
+void wk_lua_open_tensors(lua_State *L);
+
+/* For the userdata of a dtype, a device, a memory format or a generator. */
+bool wk_lua_read_constant(lua_State *L, int index, wk_value *value);
+void wk_lua_push_constant(lua_State *L, wk_value value);
+
+#endif
