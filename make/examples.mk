@@ -24,7 +24,7 @@ $(GPT2_FILES): $(GPT2)/%:
 	$(QUIET)mv $@.part $@
 
 bench: ready $(PEERS)
-	$(QUIET)$(call checkout,$(LUA)) $(PYTHON) bench/run.py $(ARGS)
+	$(QUIET)$(call checkout,$(LUA)) LUA=$(LUA) $(PYTHON) bench/run.py $(ARGS)
 
 .venv/installed: bench/requirements.txt
 	$(INSTALL_PACKAGES) python3-venv

@@ -23,7 +23,11 @@ end
 ---name's place in it.
 local DEFERRED = {
   cuda = "wick.cuda",
+  deserialize = { "wick.files", "deserialize" },
+  load = { "wick.files", "load" },
   nn = "wick.nn",
+  save = { "wick.files", "save" },
+  serialize = { "wick.files", "serialize" },
   set_printoptions = { "wick.printing", "set_printoptions" },
 }
 

@@ -1,3 +1,5 @@
 WK_LISTED(errors)
+WK_LISTED(io)
+WK_LISTED(json)
 WK_LISTED(parameters)
 WK_LISTED(tables)

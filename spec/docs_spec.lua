@@ -1,0 +1,39 @@
+-- Runs the ```lua blocks of the manual. A page's blocks form one program, so a block can use the locals before it.
+local dir = require "pl.dir"
+local support = require "spec.support"
+local utils = require "pl.utils"
+
+-- Prose becomes blank lines, so an error's line number is the page's.
+local function program_of(page)
+  local lines, in_block = {}, false
+  for line in io.lines(page) do
+    local fence = line:match("^%s*```(%w*)")
+    lines[#lines + 1] = in_block and not fence and line or ""
+    if fence then in_block = fence == "lua" end
+  end
+  return table.concat(lines, "\n")
+end
+
+describe("the examples in", function()
+  local pages = dir.getallfiles("docs", "*.md")
+  table.sort(pages)
+  table.insert(pages, 1, "README.md")
+  for _, page in ipairs(pages) do
+    local program = program_of(page)
+    if program:find("%S") then it(page .. " run", function()
+      assert(support.run_lua(program))
+    end) end
+  end
+end)
+
+describe("examples/demo.lua", function()
+  it("shows the hint for to(), then predicts XOR", function()
+    local ok, output = support.run_lua(utils.readfile("examples/demo.lua"))
+    assert(ok, output)
+    assert.matches("Please use wick.nn.Module:to_empty()", output, 1, true)
+    assert.matches(
+      "false xor false = false.*false xor true = true.*true xor false = true.*true xor true = false",
+      output
+    )
+  end)
+end)
