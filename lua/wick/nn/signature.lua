@@ -236,7 +236,7 @@ function Signature:match(...)
   while count > 0 and values[count] == nil do
     count = count - 1
   end
-  local keywords = is_keywords(values[count], parameters[count]) and values[count]
+  local keywords = is_keywords(values[count], count <= self.positional and parameters[count]) and values[count]
   if keywords then
     values[count], count = nil, count - 1
   end
