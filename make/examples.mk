@@ -8,7 +8,7 @@ GPT2_FILES = $(addprefix $(GPT2)/,config.json tokenizer.json vocab.json merges.t
 PYTHON ?= .venv/bin/python
 PEERS = $(if $(filter file,$(origin PYTHON)),.venv/installed)
 
-.PHONY: demo demo-gpt2 bench
+.PHONY: demo demo-gpt2 bench test-models
 
 demo: ready
 	$(QUIET)$(call checkout,$(LUA)) $(LUA) examples/demo.lua
@@ -23,8 +23,14 @@ $(GPT2_FILES): $(GPT2)/%:
 	  $(HF_ENDPOINT)/openai-community/gpt2/resolve/main/$*
 	$(QUIET)mv $@.part $@
 
-bench: ready $(PEERS)
-	$(QUIET)$(call checkout,$(LUA)) LUA=$(LUA) $(PYTHON) bench/run.py $(ARGS)
+RUN_BENCH = $(call checkout,$(LUA)) LUA=$(LUA) GPT2=$(GPT2) $(PYTHON) bench/run.py
+
+bench: ready $(PEERS) $(if $(or $(if $(ARGS),,all),$(filter gpt2%,$(ARGS))),$(GPT2_FILES))
+	$(QUIET)$(RUN_BENCH) $(ARGS)
+
+# Holds the published weights' logits to within 1e-3 of transformers', and the greedy tokens to the same.
+test-models: ready $(PEERS) $(GPT2_FILES)
+	$(QUIET)$(RUN_BENCH) --check gpt2/prompt gpt2/decode
 
 .venv/installed: bench/requirements.txt
 	$(INSTALL_PACKAGES) python3-venv

@@ -1,0 +1,66 @@
+"""The published GPT-2, beside transformers. `make bench` downloads it to the folder that GPT2 names."""
+
+import functools
+import os
+
+import torch
+from harness import PEAK_BYTES, Budget, PyTorch, Race, case, lua_string
+
+FOLDER = os.environ.get("GPT2", ".models/openai-community/gpt2")
+TEXT = "A lighthouse keeper writes down the weather every hour, and by winter the notebook has become a story. "
+NEW_TOKENS = 32
+
+BUILD = 'local model = require "wick.models.gpt2"({}, { device = "meta" })\n'
+STATE = f"wick.load({lua_string(FOLDER + '/model.safetensors')})"
+LOAD = f'{BUILD} model:to_empty("cpu"):load_state_dict({STATE})\n'
+
+
+@functools.cache
+def reference():
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(FOLDER)
+    return transformers.GPT2LMHeadModel.from_pretrained(FOLDER).eval(), torch.tensor([tokenizer.encode(TEXT * 8)])
+
+
+@case("gpt2/prompt-128")
+def prompt():
+    model, ids = reference()
+    ids = ids[:, :128]
+    peers = [PyTorch(lambda: model(ids, use_cache=False).logits)]
+    return Race("model(ids)", peers, {"ids": ids}, LOAD, targets={"PyTorch": 1.1}, atol=1e-3, rtol=0)
+
+
+@case("gpt2/decode")
+def decode():
+    model, ids = reference()
+    ids = ids[:, :4]
+
+    # A bare loop, which is quicker than transformers' generate.
+    def generate():
+        tokens, cache = [ids], None
+        for _ in range(NEW_TOKENS):
+            output = model(tokens[-1], past_key_values=cache, logits_to_keep=1)
+            cache = output.past_key_values
+            tokens.append(output.logits.argmax(-1))
+        return torch.cat(tokens[1:], 1)[0]
+
+    wick = f'wick.tensor(model:generate(ids[1]:tolist(), {NEW_TOKENS}), {{ dtype = "int64" }})'
+    return Race(wick, [PyTorch(generate)], {"ids": ids}, LOAD, {"PyTorch": 2}, atol=0, rtol=0, steps=NEW_TOKENS)
+
+
+def memory(load):
+    script = f"""
+        local wick = require "wick"
+        {load}
+        model:generate({{ 464, 3139, 286, 4881 }}, {NEW_TOKENS})
+        local bytes = 0
+        for _, parameter in ipairs(model:parameters()) do bytes = bytes + 4 * parameter:numel() end
+        print({PEAK_BYTES} / bytes)
+    """
+    return Budget(script, 1.15, "x the weights")
+
+
+case("gpt2/memory-to_empty")(lambda: memory(LOAD))
+case("gpt2/memory-assign")(lambda: memory(f"{BUILD} model:load_state_dict({STATE}, {{ assign = true }})"))

@@ -1,0 +1,22 @@
+-- wick's side of a race. It saves the case's first result, then makes as many calls as each line of input asks for.
+local wick = require "wick"
+
+local folder, mode = ...
+local inputs = wick.load(folder .. "/inputs.safetensors")
+local call = assert(loadfile(folder .. "/case.lua"))(wick, wick.nn, wick.nn.functional, inputs)
+
+local function reply()
+  io.write("done\n")
+  io.flush()
+end
+
+wick[mode == "grad" and "enable_grad" or "no_grad"](function()
+  wick.save({ result = call():detach() }, folder .. "/result.safetensors")
+  reply()
+  for line in io.lines() do
+    for _ = 1, tonumber(line) do
+      call()
+    end
+    reply()
+  end
+end)
