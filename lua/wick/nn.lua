@@ -1,6 +1,6 @@
 ---wick.nn: modules and layers. Each file loads when one of its names is first read.
 
-local errors = require "wick.errors"
+local names = require "wick.names"
 
 local WHOLE_FILES =
   { Module = "module", Parameter = "parameter", functional = "functional", init = "init", utils = "utils" }
@@ -10,8 +10,10 @@ local LAYER_FILES = {
   activation = [[CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax Mish PReLU
     ReLU ReLU6 RReLU SELU Sigmoid SiLU Softmax Softmax2d Softmin Softplus Softshrink Softsign Tanh Tanhshrink Threshold
     AlphaDropout Dropout Dropout#d FeatureAlphaDropout]],
+  adaptive_softmax = "AdaptiveLogSoftmaxWithLoss",
   containers = "ModuleDict ModuleList ParameterDict ParameterList Sequential",
   convolution = "Conv#d ConvTranspose#d",
+  lazy = "LazyBatchNorm#d LazyConv#d LazyConvTranspose#d LazyInstanceNorm#d LazyLinear",
   linear = "Bilinear Embedding EmbeddingBag Linear",
   loss = [[BCELoss BCEWithLogitsLoss CosineEmbeddingLoss CosineSimilarity CrossEntropyLoss CTCLoss GaussianNLLLoss
     HingeEmbeddingLoss HuberLoss KLDivLoss L1Loss MarginRankingLoss MSELoss MultiLabelMarginLoss
@@ -31,8 +33,8 @@ local files = {}
 for name, file in pairs(WHOLE_FILES) do
   files[name] = "wick.nn." .. file
 end
-for file, names in pairs(LAYER_FILES) do
-  for name in names:gmatch("%S+") do
+for file, list in pairs(LAYER_FILES) do
+  for name in list:gmatch("%S+") do
     for dims = 1, 3 do
       files[name:gsub("#", dims)] = "wick.nn.layers." .. file
     end
@@ -40,14 +42,7 @@ for file, names in pairs(LAYER_FILES) do
 end
 
 local function load(nn, name)
-  if not files[name] then
-    local nearest = type(name) == "string" and errors.nearest(name, files)
-    errors.raise(
-      "ValueError",
-      "wick.nn has no " .. tostring(name),
-      nearest and "did you mean " .. nearest .. "?" or nil
-    )
-  end
+  if not files[name] then return names.missing("wick.nn", files, name) end
   local loaded = require(files[name])
   nn[name] = WHOLE_FILES[name] and loaded or loaded[name]
   return nn[name]

@@ -75,6 +75,7 @@ static wk_tensor *likelihood(wk_call *call) {
 static wk_tensor *likelihood_slopes(const wk_backward *b, wk_tensor *grad, wk_tensor *log_probs) {
   const wk_tensor *input = b->arg[INPUT].tensor;
   wk_tensor *total = b->arg[REDUCTION].integer == WK_LOSS_MEAN ? b->result[TOTAL] : WK_NONE;
+  if (total != WK_NONE && wk_grad_enabled()) total = wk_detach(total);
   return WK_RUN_ITEMS(likelihood_slopes, .dtype = input->dtype,
                       .outputs = WK_TENSORS(wk_tensor_new(wk_shape(input), input->dtype, input->device)),
                       .inputs = WK_TENSORS(grad, b->arg[TARGET].tensor, b->arg[WEIGHT].tensor, total, log_probs),

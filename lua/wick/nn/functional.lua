@@ -1,9 +1,10 @@
 ---wick.nn.functional: the operators, and the few functions that are written in Lua.
 
 local core = require "wick.core"
+local names = require "wick.names"
 local signature = require "wick.nn.signature"
 
-local F = core.functional
+local F = names.guard(core.functional, "wick.nn.functional")
 
 local TRIPLET = signature.new(
   "triplet_margin_with_distance_loss",

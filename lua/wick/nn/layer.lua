@@ -11,6 +11,7 @@ local F = require "wick.nn.functional"
 local Module = require "wick.nn.module"
 local Parameter = require "wick.nn.parameter"
 local core = require "wick.core"
+local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
 local tree = require "wick.nn.module.tree"
 local wick = require "wick"
@@ -158,6 +159,18 @@ function layer.family()
       classes[name] = class
       return class
     end
+end
+
+---@param module wick.nn.Module
+---@param input wick.Tensor
+---@param least integer
+---@param most integer `least`, or one more
+function layer.check_ndim(module, input, least, most)
+  local ndim = input.ndim
+  if ndim >= least and ndim <= most then return end
+  local wanted, shape = least == most and least or least .. " or " .. most, signature.show(input.shape)
+  local message = "Expected %s dimensions but got shape %s for argument #1 'input' in call to %s"
+  errors.raise("ShapeError", message:format(wanted, shape, module.class_name))
 end
 
 ---The device and dtype among a constructor's settings.

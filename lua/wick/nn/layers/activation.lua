@@ -1,7 +1,6 @@
 ---Activations and dropout.
 
 local F = require "wick.nn.functional"
-local errors = require "wick.errors"
 local init = require "wick.nn.init"
 local layer = require "wick.nn.layer"
 
@@ -45,10 +44,8 @@ define("RReLU", "float lower=0.125, float upper=0.3333333333333333, " .. INPLACE
 })
 
 define("Softmax2d", "", {
-  forward = function(_, input)
-    if input.ndim ~= 3 and input.ndim ~= 4 then
-      errors.raise("ShapeError", ("Expected 3 or 4 dimensions but got %d in call to Softmax2d"):format(input.ndim))
-    end
+  forward = function(self, input)
+    layer.check_ndim(self, input, 3, 4)
     return F.softmax(input, -3)
   end,
 })

@@ -1,10 +1,8 @@
 ---Normalisation over features, groups, batches and instances.
 
 local F = require "wick.nn.functional"
-local errors = require "wick.errors"
 local init = require "wick.nn.init"
 local layer = require "wick.nn.layer"
-local signature = require "wick.nn.signature"
 local wick = require "wick"
 
 local layers, define = layer.family()
@@ -88,16 +86,8 @@ function Running:reset_parameters()
   reset_affine(self)
 end
 
-local function check_input(self, input, least, most)
-  local ndim = input.ndim
-  if ndim < least or ndim > most then
-    local wanted = least == most and least or least .. " or " .. most
-    local message = "Expected %s dimensions but got shape %s in call to %s"
-    errors.raise("ShapeError", message:format(wanted, signature.show(input.shape), self.class_name))
-  end
-end
-
 local function batch_norm(self, input)
+  if self.eps <= 0 then self.constructor:blame("eps", "ValueError", "Expected a number above 0") end
   local training, mean, variance, momentum = self.training, self.running_mean, self.running_var, self.momentum
   local updates = training and mean and self.track_running_stats
   if training and not updates then
@@ -135,7 +125,7 @@ for dims = 1, 3 do
   define("BatchNorm" .. dims .. "d", RUNNING:format("true", "true"), {
     extends = Running,
     forward = function(self, input)
-      check_input(self, input, dims == 1 and 2 or dims + 2, dims + 2)
+      layer.check_ndim(self, input, dims == 1 and 2 or dims + 2, dims + 2)
       return batch_norm(self, input)
     end,
     shows = SHOWS,
@@ -144,7 +134,7 @@ for dims = 1, 3 do
   define("InstanceNorm" .. dims .. "d", RUNNING:format("false", "false"), {
     extends = Running,
     forward = function(self, input)
-      check_input(self, input, dims + 1, dims + 2)
+      layer.check_ndim(self, input, dims + 1, dims + 2)
       if input.ndim == dims + 2 then return instance_norm(self, input) end
       return instance_norm(self, input:unsqueeze(1)):squeeze(1)
     end,

@@ -1,5 +1,6 @@
 ---Layers that rearrange, pad or resample their input.
 
+local F = require "wick.nn.functional"
 local Module = require "wick.nn.module"
 local layer = require "wick.nn.layer"
 
@@ -56,11 +57,17 @@ for dims = 1, 3 do
   local constant = { calls = "pad", passes = "padding mode value", shows = "padding value" }
   define("Constant" .. suffix, padding .. ", float value", constant).mode = "constant"
 
-  local plain = { calls = "pad", passes = "padding mode", shows = "$padding" }
-  define("Zero" .. suffix, padding, plain).mode = "constant"
-  define("Reflection" .. suffix, padding, plain).mode = "reflect"
-  define("Replication" .. suffix, padding, plain).mode = "replicate"
-  define("Circular" .. suffix, padding, plain).mode = "circular"
+  define("Zero" .. suffix, padding, { calls = "pad", shows = "$padding" })
+
+  for name, mode in pairs({ Reflection = "reflect", Replication = "replicate", Circular = "circular" }) do
+    define(name .. suffix, padding, {
+      forward = function(self, input)
+        layer.check_ndim(self, input, dims + 1, dims + 2)
+        return F.pad(input, self.padding, mode)
+      end,
+      shows = "$padding",
+    })
+  end
 end
 
 return layers

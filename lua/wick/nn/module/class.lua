@@ -53,6 +53,14 @@ function class.allocate(of)
   })
 end
 
+---@param module wick.nn.Module
+---@param to wick.nn.Module the class that it is of from now on
+function class.change(module, to)
+  local state = tree.state(module)
+  state.class = to
+  setmetatable(state.fields, getmetatable(to).of_fields)
+end
+
 local function construct(of, ...)
   local module = class.allocate(of)
   of.init(module, ...)

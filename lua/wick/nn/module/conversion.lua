@@ -60,10 +60,15 @@ function conversion.install(slots, replacements, grads)
   end
 end
 
+local function unwritten_like(tensor, device)
+  local empty = wick.empty_like(tensor, { device = device })
+  core.await_write(empty)
+  return empty
+end
+
 ---A converted or copied tensor is as much in need of a first write as its source.
 local function inherit_unwritten(copy, source)
-  if core.is_unwritten(source) then core.await_write(copy) end
-  return copy
+  return copy ~= source and core.is_unwritten(source) and unwritten_like(copy) or copy
 end
 
 local function convert(module, recurse, convert_tensor, convert_grad)
@@ -149,9 +154,7 @@ local TO_EMPTY = signature.new("to_empty", "any device, bool recurse=true")
 function Module:to_empty(...)
   local device, recurse = TO_EMPTY:unpack(...)
   return convert(self, recurse, function(tensor)
-    local empty = wick.empty_like(tensor, { device = device })
-    if empty:numel() > 0 and not empty.is_meta then core.await_write(empty) end
-    return empty
+    return unwritten_like(tensor, device)
   end, function(grad)
     return not grad.is_meta and grad:to({ device = device }) or nil
   end)

@@ -8,6 +8,7 @@ local wick = require "wick"
 
 ---@class wick.nn.Module
 ---@field _optional_state? table<string, boolean> counters that older checkpoints lack
+---@field _fit_to_state? fun(self: wick.nn.Module, key: string, source: wick.Tensor) a lazy layer takes its size
 local Module = require("wick.nn.module.class").Module
 
 ---The parameters and persistent buffers by name. They share the module's memory, and tied ones are one tensor.
@@ -125,6 +126,18 @@ local function supply_counters(slots, sources, assign)
   end
 end
 
+---@return boolean whether there were any
+local function fit_lazy_layers(slots, state)
+  local found = false
+  for _, slot in ipairs(slots) do
+    if slot.owner._fit_to_state and core.is_tensor(state[slot.name]) then
+      slot.owner:_fit_to_state(slot.key, state[slot.name])
+      found = true
+    end
+  end
+  return found
+end
+
 local LOAD = signature.new("load_state_dict", "table state_dict, bool strict=true, bool assign=false")
 
 ---Copies the state's values into the module, after checking every name and shape. With `assign`, the module takes the
@@ -134,8 +147,9 @@ local LOAD = signature.new("load_state_dict", "table state_dict, bool strict=tru
 ---@return string[] missing_keys
 ---@return string[] unexpected_keys
 function Module:load_state_dict(state_dict, ...)
-  local slots, sources = conversion.slots(self, true), {}
   local state, strict, assign = LOAD:unpack(state_dict, ...)
+  local slots, sources = conversion.slots(self, true), {}
+  if fit_lazy_layers(slots, state) then slots = conversion.slots(self, true) end
   for _, slot in ipairs(slots) do
     if state[slot.name] ~= nil and not slot.transient then
       sources[slot.tensor] = check_source(slot, state[slot.name], assign):detach()

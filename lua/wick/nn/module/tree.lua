@@ -78,6 +78,7 @@ end
 ---@param path? string the root's
 ---@param seen? table given, a module held in several places is visited at the first alone
 function tree.walk(module, visit, path, seen)
+  tree.state(module)
   if seen then
     if seen[module] then return end
     seen[module] = true
