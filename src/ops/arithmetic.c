@@ -33,7 +33,7 @@ static wk_tensor *add_scaled(wk_call *call, wk_tensor *self, wk_tensor *other) {
   if (alpha && call->op->variant == SUBTRACTS) {
     alpha = alpha->is_number && alpha->dtype == WK_FLOAT64 ? wk_number(-wk_number_value(alpha)) : wk_neg(alpha);
   }
-  return alpha ? wk_pointwise(&rule, WK_TENSORS(self, other, alpha), WK_NO_CONSTANTS, call->destination) : NULL;
+  return wk_pointwise(&rule, WK_TENSORS(self, other, alpha), WK_NO_CONSTANTS, call->destination);
 }
 
 static wk_tensor *add(wk_call *call) {
@@ -102,8 +102,7 @@ WK_BINARY(copysign, FLOAT, copysign(x, y), wk_mul(grad, wk_mul(wk_sign(self), wk
 static wk_tensor *add_product(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor, *first = call->arg[1].tensor, *second = call->arg[2].tensor;
   wk_tensor *value = wk_given(call->arg[3]) ? call->arg[3].tensor : wk_integer(1);
-  if (value) value = factor_for(value, wk_result_type(WK_TENSORS(self, first, second)));
-  if (!value) return NULL;
+  value = factor_for(value, wk_result_type(WK_TENSORS(self, first, second)));
   return wk_pointwise(call->op, WK_TENSORS(self, first, second, value), WK_NO_CONSTANTS, call->destination);
 }
 

@@ -42,7 +42,7 @@ static wk_tensor *masked_fill(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor, *value = call->arg[2].tensor;
   if (!wk_check_ndim(value, 0, 0) || !check_storable(value, self->dtype)) return NULL;
   if (self->dtype == WK_BOOL) value = wk_cast(value, WK_BOOL);
-  return value ? choose(call, self->dtype, call->arg[1].tensor, value, self) : NULL;
+  return choose(call, self->dtype, call->arg[1].tensor, value, self);
 }
 
 WK_DERIVATIVE(masked_fill, argument == 0 ? wk_where(b->arg[1], 0, grad) : wk_where(b->arg[1], grad, 0))

@@ -59,7 +59,6 @@ static wk_tensor *isclose(wk_call *call) {
   double rtol = call->arg[2].real, atol = call->arg[3].real;
   if (!check_tolerance("rtol", rtol) || !check_tolerance("atol", atol)) return NULL;
   if (!wk_is_inexact(wk_result_type(WK_TENSORS(self, other)))) self = wk_operand_as(self, WK_FLOAT64);
-  if (!self) return NULL;
   return wk_pointwise(call->op, WK_TENSORS(self, other), WK_REALS(rtol, atol, (double)call->arg[4].integer),
                       call->destination);
 }

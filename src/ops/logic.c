@@ -17,7 +17,7 @@ BITWISE(bitwise_right_shift, (x >> ((uint64_t)y < 64 ? y : 63)), WK_NO_BOOL,
 
 static wk_tensor *bitwise_not(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor, *ones = self->dtype == WK_BOOL ? wk_boolean(true) : wk_integer(-1);
-  return ones ? wk_pointwise(&wk_op_bitwise_xor, WK_TENSORS(self, ones), WK_NO_CONSTANTS, call->destination) : NULL;
+  return wk_pointwise(&wk_op_bitwise_xor, WK_TENSORS(self, ones), WK_NO_CONSTANTS, call->destination);
 }
 
 WK_OPERATOR(bitwise_not, "Tensor self", .run = bitwise_not, .flags = WK_INPLACE | WK_CONSTANT,
@@ -32,7 +32,6 @@ static wk_tensor *logical(wk_call *call) {
     wk_tensor *operand = call->arg[i].tensor;
     if (operand->dtype == WK_FLOAT64 && !operand->is_number) dtype = WK_FLOAT64;
     operands[i] = operand->is_number || wk_is_complex(operand->dtype) ? wk_cast(operand, WK_BOOL) : operand;
-    if (!operands[i]) return NULL;
   }
   return wk_map(call->op->map, dtype, WK_BOOL, (wk_tensors){operands, call->op->variant}, WK_NO_CONSTANTS,
                 call->destination);

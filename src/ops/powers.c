@@ -9,7 +9,7 @@ WK_SLOPE(square, "", (2 * x * y), 2)
 static wk_tensor *square(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   wk_tensor *base = self->dtype == WK_BOOL ? wk_cast(self, WK_INT64) : self;
-  return base ? wk_pointwise(call->op, WK_TENSORS(base), WK_NO_CONSTANTS, call->destination) : NULL;
+  return wk_pointwise(call->op, WK_TENSORS(base), WK_NO_CONSTANTS, call->destination);
 }
 
 static wk_tensor *square_derivative(wk_backward *b, WK_UNUSED int argument) {

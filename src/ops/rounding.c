@@ -48,7 +48,6 @@ WK_MAP(nextafter, DOUBLE, wk_next_after(x, y, a, b, c))
 static wk_tensor *next_after(wk_call *call) {
   wk_dtype dtype = wk_result_type(WK_TENSORS(call->arg[0].tensor, call->arg[1].tensor));
   wk_tensor *self = wk_operand_as(call->arg[0].tensor, dtype), *other = wk_operand_as(call->arg[1].tensor, dtype);
-  if (!self || !other) return NULL;
   const wk_dtype_traits *format = &wk_dtypes[dtype];
   return wk_pointwise(call->op, WK_TENSORS(self, other), WK_REALS(format->epsilon, format->tiny, format->highest),
                       call->destination);
