@@ -25,15 +25,15 @@ WK_UNARY(i1e, DOUBLE, wk_bessel_i(1, x, true),
          wk_mul(grad, wk_sub(wk_sub(WK_CALL(i0e, self), over_argument(result, self)), wk_mul(wk_sign(self), result))),
          .saves = "self result", .names = "special.i1e", .doc = "exp(-|self|) * i1(self), without overflow.")
 
-/* As in PyTorch, the rest have no gradient. */
+/* As in PyTorch, the rest have no gradient, and those that oscillate are NaN at infinity. */
 #define SPECIAL(name, expression, text)                                                                                \
   WK_POINTWISE_FROM(name, "Tensor self", DOUBLE, #expression, expression, .flags = WK_CONSTANT,                        \
                     .names = "special." #name, .doc = (text))
 
-SPECIAL(bessel_j0, j0(x), "Bessel function of the first kind and order 0.")
-SPECIAL(bessel_j1, j1(x), "Bessel function of the first kind and order 1.")
-SPECIAL(bessel_y0, y0(x), "Bessel function of the second kind and order 0.")
-SPECIAL(bessel_y1, y1(x), "Bessel function of the second kind and order 1.")
+SPECIAL(bessel_j0, (fabs(x) < WK_INFINITY ? j0(x) : WK_NAN), "Bessel function of the first kind and order 0.")
+SPECIAL(bessel_j1, (fabs(x) < WK_INFINITY ? j1(x) : WK_NAN), "Bessel function of the first kind and order 1.")
+SPECIAL(bessel_y0, (fabs(x) < WK_INFINITY ? y0(x) : WK_NAN), "Bessel function of the second kind and order 0.")
+SPECIAL(bessel_y1, (fabs(x) < WK_INFINITY ? y1(x) : WK_NAN), "Bessel function of the second kind and order 1.")
 SPECIAL(modified_bessel_k0, wk_bessel_k(0, x, false), "Modified Bessel function of the second kind and order 0.")
 SPECIAL(modified_bessel_k1, wk_bessel_k(1, x, false), "Modified Bessel function of the second kind and order 1.")
 SPECIAL(scaled_modified_bessel_k0, wk_bessel_k(0, x, true), "exp(self) * modified_bessel_k0(self), without underflow.")
