@@ -166,12 +166,18 @@ typedef struct number {
 } number;
 
 static bool read_number(wk_tensor *operand, number *value) {
-  if (!wk_check_ndim(operand, 0, 0) || !wk_check_real(operand)) return false;
-  value->is_whole = !wk_is_floating(operand->dtype);
-  wk_tensor *host = wk_to_host(operand, value->is_whole ? WK_INT64 : WK_FLOAT64);
-  if (!host) return false;
-  value->whole = value->is_whole ? *(int64_t *)wk_data(host) : 0;
-  value->real = value->is_whole ? (double)value->whole : *(double *)wk_data(host);
+  wk_value item;
+  if (!wk_check_ndim(operand, 0, 0) || !wk_check_real(operand) || !wk_read_item(operand, &item)) return false;
+  *value =
+      item.type == WK_REAL_VALUE ? (number){false, 0, item.real} : (number){true, item.integer, (double)item.integer};
+  return true;
+}
+
+/* Drops the fraction, as PyTorch does for a range of int64. False if what is left is no int64. */
+static bool make_whole(number *value) {
+  if (value->is_whole) return true;
+  if (!(fabs(value->real) < 0x1p63)) return false;
+  *value = (number){true, (int64_t)value->real, trunc(value->real)};
   return true;
 }
 
@@ -188,11 +194,13 @@ static wk_tensor *arange(wk_call *call) {
   number start = {true, 0, 0}, end, step;
   if (wk_given(arg[0]) && wk_given(arg[1]) && !read_number(arg[0].tensor, &start)) return NULL;
   if (!read_number(arg[wk_given(arg[1])].tensor, &end) || !read_number(arg[2].tensor, &step)) return NULL;
+  bool whole = start.is_whole && end.is_whole && step.is_whole;
+  wk_options options = options_for(call, whole ? WK_INT64 : wk_default_dtype(), &arg[3]);
+  if (options.dtype == WK_INT64) whole = make_whole(&start) && make_whole(&end) && make_whole(&step);
   if (step.real == 0 || isnan(step.real))
     return wk_fail_parameter("step", WK_VALUE_ERROR, "Expected a step other than 0");
   if (!isfinite(start.real) || !isfinite(end.real)) return wk_fail(WK_VALUE_ERROR, "Expected a range with finite ends");
 
-  bool whole = start.is_whole && end.is_whole && step.is_whole;
   int order =
       whole ? (end.whole > start.whole) - (end.whole < start.whole) : (end.real > start.real) - (end.real < start.real);
   if (order * step.real < 0)
@@ -201,7 +209,6 @@ static wk_tensor *arange(wk_call *call) {
   if (!(steps < 0x1p62)) return wk_fail(WK_VALUE_ERROR, "The range has too many elements");
   int64_t count = whole ? (int64_t)whole_steps(start.whole, end.whole, step.whole) : (int64_t)steps;
 
-  wk_options options = options_for(call, whole ? WK_INT64 : wk_default_dtype(), &arg[3]);
   if (options.dtype == WK_BOOL) return wk_fail_parameter("dtype", WK_TYPE_ERROR, "Expected a dtype of numbers");
   if (whole && !wk_is_inexact(options.dtype))
     return finished(wk_counting(start.whole, step.whole, count, options.device), options);

@@ -165,9 +165,9 @@ static wk_tensor *one_hot(wk_call *call) {
   if (count == -1) {
     if (classes->numel == 0)
       return wk_fail_tensor(classes, WK_VALUE_ERROR, "An empty tensor has no highest class" WK_HINT "give num_classes");
-    wk_tensor *highest = wk_to_host(wk_amax(classes), WK_INT64);
-    if (!highest) return NULL;
-    count = wk_clamped(*(int64_t *)wk_data(highest), 1, INT64_MAX);
+    wk_value highest;
+    if (!wk_read_item(wk_amax(classes), &highest)) return NULL;
+    count = wk_clamped(highest.integer, 1, INT64_MAX);
   }
   wk_dims shape = wk_dims_of(wk_shape(classes));
   if (!wk_check_at_least("num_classes", count, 1) || !wk_splice(&shape, shape.count, 0, WK_INTS(count))) return NULL;

@@ -65,14 +65,11 @@ static wk_tensor *repeated_positions(wk_tensor *repeats, wk_value output_size) {
   if (!wk_require_all(wk_ge(wk_minimum(repeats, totals), 0), WK_VALUE_ERROR,
                       "Expected counts of 0 or more, whose sum does not overflow"))
     return NULL;
-  int64_t count = output_size.integer;
-  if (!wk_given(output_size)) {
-    total = wk_to_host(total, WK_INT64);
-    if (!total) return NULL;
-    count = *(int64_t *)wk_data(total);
-  } else if (!wk_require_all(wk_eq(total, count), WK_SHAPE_ERROR, "The counts do not add up to output_size")) {
+  if (wk_given(output_size)
+          ? !wk_require_all(wk_eq(total, output_size), WK_SHAPE_ERROR, "The counts do not add up to output_size")
+          : !wk_read_item(total, &output_size))
     return NULL;
-  }
+  int64_t count = output_size.integer;
   return WK_RUN_ITEMS(spread_positions, .dtype = WK_INT64, .inputs = WK_TENSORS(totals), .items = repeats->numel,
                       .outputs = WK_TENSORS(wk_tensor_new(WK_INTS(count), WK_INT64, repeats->device)),
                       .lanes = count / (repeats->numel + 1) + 1);

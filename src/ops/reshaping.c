@@ -1,4 +1,5 @@
 /* Changes of shape and of the order of dimensions, composed from the views. */
+#include "ops/graph.h"
 #include "ops/shape.h"
 
 WK_FAMILY(reshaping, "Reshaping")
@@ -52,6 +53,33 @@ WK_OPERATOR(reshape_as, "Tensor self, Tensor other", .names = "Tensor.reshape_as
             .flags = WK_ANY_DEVICE, .doc = "Reshapes to another tensor's shape.")
 WK_OPERATOR(expand_as, "Tensor self, Tensor other", .names = "Tensor.expand_as", .run = expand_as,
             .flags = WK_ANY_DEVICE, .doc = "Expands to another tensor's shape.")
+
+static wk_tensor *resize(wk_call *call) {
+  wk_tensor *self = call->arg[0].tensor;
+  wk_ints shape = call->arg[1].type == WK_TENSOR_VALUE ? wk_shape(call->arg[1].tensor) : call->arg[1].ints;
+  wk_memory_format format = call->arg[2].format;
+  if (wk_ints_equal(shape, wk_shape(self)) && format == WK_PRESERVE_FORMAT) return self;
+  if (wk_requires_grad(self))
+    return wk_fail_tensor(self, WK_RUNTIME_ERROR,
+                          "Cannot resize a tensor that requires a gradient" WK_HINT "use reshape, narrow or pad");
+  wk_tensor *plan = wk_tensor_new_like(wk_tensor_new(shape, self->dtype, WK_META_DEVICE), self->dtype, format);
+  if (!plan) return NULL;
+  int64_t room = self->storage->bytes / wk_element_size(self) - self->offset;
+  wk_tensor *memory = self;
+  if (plan->numel > room) {
+    memory = wk_tensor_new(WK_INTS(plan->numel), self->dtype, self->device);
+    if (room > 0 && !wk_assign(wk_window(memory, 0, 0, room), wk_restrided(self, WK_INTS(room), WK_INTS(1), 0)))
+      return NULL;
+  }
+  wk_tensor *resized = wk_restrided(memory, shape, wk_strides(plan), 0);
+  if (resized) wk_tensor_rebind(self, resized);
+  return resized ? self : NULL;
+}
+WK_OPERATOR(resize, "Tensor self, ints... size, *, format memory_format=None", .names = "Tensor.resize", .run = resize,
+            .flags = WK_INPLACE_ONLY,
+            .doc = "Takes any shape over its storage. Past the end of that it moves to more memory, which is not set.")
+WK_OPERATOR(resize_as, "Tensor self, Tensor the_template, *, format memory_format=None", .names = "Tensor.resize_as",
+            .run = resize, .flags = WK_INPLACE_ONLY | WK_ANY_DEVICE, .doc = "Resizes to another tensor's shape.")
 
 static wk_tensor *sum_to_size(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;

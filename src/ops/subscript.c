@@ -196,6 +196,18 @@ static bool fill_masked(const subscript *s, wk_tensor *value) {
   return WK_CALL_INPLACE(masked_fill, s->view, wk_view(mask, wk_list(&shape)), value);
 }
 
+/* A mask on meta has no count of true elements, and a write's result needs none: so let it have what fits the values.
+ */
+static bool stand_in_for_meta_mask(subscript *s, const wk_tensor *values) {
+  wk_tensor *mask = s->tensors[0];
+  if (s->count > 1 || !is_mask(mask) || mask->device.type != WK_META) return true;
+  int dim = s->dims[0], selected = values->ndim - 1 - (s->view->ndim - dim - mask->ndim);
+  int64_t count = wk_clamped(selected < 0 ? 1 : values->sizes[selected], 0, mask->numel);
+  s->view = wk_flatten(s->view, dim, dim + mask->ndim - 1);
+  s->tensors[0] = wk_tensor_new(WK_INTS(count), WK_INT64, mask->device);
+  return s->view && s->tensors[0];
+}
+
 static wk_tensor *write_subscript(wk_tensor *self, wk_values entries, wk_tensor *values, bool adds) {
   subscript s;
   if (!self || !parse(&s, self, entries)) return NULL;
@@ -205,7 +217,8 @@ static wk_tensor *write_subscript(wk_tensor *self, wk_values entries, wk_tensor 
   values = wk_on_device(wk_cast(values, self->dtype), self->device);
   if (!values) return NULL;
   if (s.count == 1 && is_mask(s.tensors[0]) && values->ndim == 0 && !adds) return fill_masked(&s, values) ? self : NULL;
-  return gather_dims(&s) && wk_put_at_(s.view, s.dims[0], positions_of(&s), true, values, adds) ? self : NULL;
+  if (!stand_in_for_meta_mask(&s, values) || !gather_dims(&s)) return NULL;
+  return wk_put_at_(s.view, s.dims[0], positions_of(&s), true, values, adds) ? self : NULL;
 }
 
 static wk_tensor *index_assign(wk_call *call) {
