@@ -34,7 +34,10 @@ void wk_cpu_start(void) {
 static bool supports(int routine, int dtype) {
   switch (routine) {
     case WK_ATTENTION: return wk_dtypes[dtype].compute == WK_FLOAT32;
-    case WK_ATTENTION_BACKWARD: return dtype == WK_FLOAT32;
+    case WK_ATTENTION_BACKWARD:
+    case WK_CONVOLUTION:
+    case WK_CONVOLUTION_INPUT_GRAD:
+    case WK_CONVOLUTION_WEIGHT_GRAD: return dtype == WK_FLOAT32;
     default: return false;
   }
 }
@@ -53,6 +56,9 @@ static bool run(const wk_launch *launch, wk_device device) {
     case WK_NORMALIZE_ROWS: return wk_cpu_normalize_rows(launch);
     case WK_ATTENTION: return wk_cpu_attention(launch);
     case WK_ATTENTION_BACKWARD: return wk_cpu_attention_backward(launch);
+    case WK_CONVOLUTION: return wk_cpu_convolution(launch);
+    case WK_CONVOLUTION_INPUT_GRAD: return wk_cpu_convolution_input_grad(launch);
+    case WK_CONVOLUTION_WEIGHT_GRAD: return wk_cpu_convolution_weight_grad(launch);
     default: return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "The cpu has no routine %d", launch->routine);
   }
 }

@@ -1,0 +1,340 @@
+/* The cpu's convolution routines: each becomes one or more forward problems, whose work is shared among threads. */
+#include "cpu/conv.h"
+
+#include <string.h>
+
+#include "cpu/kernel.h"
+#include "cpu/pool.h"
+#include "cpu/products.h"
+
+enum { CHUNK_FLOATS = 64 * 1024 }; /* staged images that stay in a core's cache until they are used */
+
+typedef struct job {
+  wk_conv conv;
+  const wk_conv_method *method;
+  int threads;
+  int64_t chunk;          /* images that are staged together */
+  bool by_images;         /* each thread takes whole chunks, rather than all sharing each one */
+  float *spaces, *staged; /* a slot for each thread, though those that share a chunk stage it in the first */
+  int64_t slot_floats;    /* of `staged` */
+  int64_t staged_floats;  /* of a slot's inputs, which the output's gradients may follow */
+  /* Only for a weight's gradient, which each thread sums apart so that the order of addition is fixed: */
+  wk_conv grad; /* stages the output's gradient */
+  wk_floats sums;
+  int64_t sum_floats;
+} job;
+
+/* A chunk that is being worked on. Its tasks are each block of units with each slice of the panels. */
+typedef struct chunk {
+  const job *job;
+  int64_t first_image, images, blocks, slices;
+  float *staged;
+} chunk;
+
+static float *new_floats(int64_t count) {
+  wk_tensor *tensor = wk_tensor_new(WK_INTS(count + WK_CONV_LINE), WK_FLOAT32, WK_CPU_DEVICE);
+  return tensor ? wk_data(tensor) : NULL;
+}
+
+static int64_t common_divisor(int64_t x, int64_t y) { return y ? common_divisor(y, x % y) : x; }
+
+static void share(bool threaded, int64_t count, wk_task *task, void *context) {
+  if (threaded)
+    wk_parallel(count, 1, task, context);
+  else
+    task(context, 0, count, 0);
+}
+
+static void stage_rows(const chunk *c, const wk_conv *conv, float *staged, wk_span parts) {
+  int64_t rows = c->images * conv->padded[0] * conv->padded[1], threads = c->job->threads;
+  wk_conv_stage(conv, staged, c->first_image, rows * parts.first / threads,
+                rows * (parts.first + parts.count) / threads);
+}
+
+static void stage(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
+  const chunk *c = context;
+  const job *j = c->job;
+  stage_rows(c, &j->conv, c->staged, (wk_span){first, end - first});
+  if (j->sums.data) stage_rows(c, &j->grad, c->staged + j->staged_floats, (wk_span){first, end - first});
+}
+
+/* Blocks start at multiples of the matrix kernels' rows. */
+static wk_conv_task task_at(const chunk *c, int64_t index, int slot) {
+  const wk_conv *conv = &c->job->conv;
+  int64_t block = index % c->blocks, slice = index / c->blocks, units = c->images * conv->units;
+  int64_t bands = wk_pieces(units, WK_GEMM_ROWS), first = bands * block / c->blocks * WK_GEMM_ROWS;
+  return (wk_conv_task){.staged = c->staged,
+                        .first_image = c->first_image,
+                        .first = first,
+                        .count = wk_least(units, bands * (block + 1) / c->blocks * WK_GEMM_ROWS) - first,
+                        .panel = conv->panels * slice / c->slices,
+                        .end_panel = conv->panels * (slice + 1) / c->slices,
+                        .space = c->job->spaces + slot * conv->space_floats};
+}
+
+static void run_tasks(const chunk *c, int64_t first, int64_t end, int slot) {
+  const job *j = c->job;
+  for (int64_t index = first; index < end; index++) {
+    wk_conv_task task = task_at(c, index, slot);
+    if (task.count <= 0) continue;
+    if (j->sums.data)
+      wk_conv_add_weight_grad(&j->conv, &task,
+                              (wk_floats){c->staged + j->staged_floats + task.first * j->grad.pitch, j->grad.pitch, 1},
+                              (wk_floats){j->sums.data + slot * j->sum_floats, j->sums.row_stride, 1});
+    else
+      j->method->run(&j->conv, &task);
+  }
+}
+
+static void run_any_tasks(void *context, int64_t first, int64_t end, int worker) {
+  run_tasks(context, first, end, worker);
+}
+
+static void run_own_tasks(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
+  const chunk *c = context;
+  int64_t tasks = c->blocks * c->slices, threads = c->job->threads;
+  for (int64_t slot = first; slot < end; slot++)
+    run_tasks(c, tasks * slot / threads, tasks * (slot + 1) / threads, (int)slot);
+}
+
+static void run_chunk(const job *j, int64_t index, int slot) {
+  const wk_conv *conv = &j->conv;
+  int64_t first_image = index * j->chunk, images = wk_least(j->chunk, conv->batch - first_image);
+  chunk c = {
+      j, first_image, images, wk_pieces(images * conv->units, conv->block), 1, j->staged + slot * j->slot_floats};
+  share(!j->by_images, j->threads, stage, &c);
+  if (j->by_images) {
+    run_tasks(&c, 0, c.blocks, slot);
+    return;
+  }
+  if (c.blocks % j->threads && c.blocks < (int64_t)4 * j->threads) c.slices = common_divisor(conv->panels, j->threads);
+  c.blocks = wk_round_up(c.blocks, j->threads / c.slices);
+  if (j->sums.data)
+    wk_parallel(j->threads, 1, run_own_tasks, &c);
+  else
+    wk_parallel(c.blocks * c.slices, 1, run_any_tasks, &c);
+}
+
+static void run_any_chunks(void *context, int64_t first, int64_t end, int worker) {
+  for (int64_t index = first; index < end; index++) run_chunk(context, index, worker);
+}
+
+static void run_own_chunks(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
+  const job *j = context;
+  int64_t chunks = wk_pieces(j->conv.batch, j->chunk);
+  for (int64_t slot = first; slot < end; slot++)
+    run_any_chunks(context, chunks * slot / j->threads, chunks * (slot + 1) / j->threads, (int)slot);
+}
+
+static void measure(wk_conv *conv) {
+  conv->taps = conv->pixels = 1;
+  conv->pitch = conv->groups * conv->depth;
+  for (int a = 0; a < WK_AXES; a++) {
+    wk_axis *axis = &conv->axis[a];
+    /* With one tap, what the stride skips need not be staged. */
+    if (axis->kernel == 1 && !axis->padding && axis->stride > 1) {
+      conv->in.strides[a] *= axis->stride;
+      *axis = (wk_axis){axis->count, axis->count, 1, 1, 0, 1};
+    }
+    conv->padded[a] = (axis->count - 1) * axis->stride + (axis->kernel ? axis->kernel - 1 : 0) * axis->dilation + 1;
+    conv->taps *= axis->kernel;
+    conv->pixels *= axis->count;
+  }
+}
+
+/* Plans the job's problem and divides it. */
+static void plan(job *j, bool may_transform) {
+  wk_conv *conv = &j->conv;
+  measure(conv);
+  conv->tile = may_transform ? wk_winograd_tile(conv) : 0;
+  j->method = conv->tile ? &wk_conv_winograd : wk_conv_is_depthwise(conv) ? &wk_conv_depthwise : &wk_conv_direct;
+  j->method->plan(conv);
+  /* Moving an element takes about as long as 32 multiplications. */
+  double work = (double)(conv->batch * conv->pixels) * (double)(conv->panels * conv->panel_width) *
+                (double)(conv->taps * conv->depth + 32);
+  j->threads = (int)fmin(wk_thread_count(), work / WK_PRODUCT_GRAIN + 1);
+  int64_t least = wk_pieces(2 * conv->block, conv->units), cached = CHUNK_FLOATS / wk_conv_staged_floats(conv);
+  int64_t rounds = wk_pieces(conv->batch, wk_most(cached, least) * j->threads);
+  j->chunk = wk_pieces(conv->batch, rounds * j->threads);
+  int64_t chunks = wk_pieces(conv->batch, j->chunk), spare = wk_round_up(chunks, j->threads) * j->chunk - conv->batch;
+  j->by_images = j->threads == 1 || (2 * j->chunk >= least && 8 * spare <= conv->batch);
+  if (!j->by_images) j->chunk = wk_pieces(conv->batch, rounds);
+  j->staged_floats = wk_round_up(j->chunk * wk_conv_staged_floats(conv) + WK_CONV_LINE, WK_CONV_LINE);
+  conv->space_floats = wk_round_up(conv->space_floats, WK_CONV_LINE);
+}
+
+static bool run_job(job *j) {
+  int64_t grad_floats = j->sums.data ? j->chunk * wk_conv_staged_floats(&j->grad) + WK_CONV_LINE : 0;
+  j->slot_floats = j->staged_floats + wk_round_up(grad_floats, WK_CONV_LINE);
+  j->spaces = new_floats(j->threads * j->conv.space_floats);
+  j->staged = new_floats((j->by_images ? j->threads : 1) * j->slot_floats);
+  if (!j->spaces || !j->staged) return false;
+  int64_t chunks = wk_pieces(j->conv.batch, j->chunk);
+  if (j->by_images && j->sums.data)
+    share(j->threads > 1, j->threads, run_own_chunks, j);
+  else if (j->by_images)
+    share(j->threads > 1, chunks, run_any_chunks, j);
+  else
+    run_any_chunks(j, 0, chunks, 0);
+  return true;
+}
+
+static void pack_panels(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
+  const job *j = context;
+  for (int64_t panel = first; panel < end; panel++)
+    j->method->pack(&j->conv, panel, j->conv.packed + panel * j->conv.panel_floats);
+}
+
+static void pack_weight(void *context, void *to) {
+  job *j = context;
+  j->conv.packed = to;
+  share(j->threads > 1, j->conv.panels, pack_panels, j);
+}
+
+static bool convolve(const wk_conv *problem, wk_storage *weights) {
+  job j = {.conv = *problem};
+  plan(&j, true);
+  const wk_conv *conv = &j.conv;
+  const wk_images *w = &conv->weight;
+  int64_t floats = conv->panels * conv->panel_floats;
+  wk_packing_order order = {
+      .key = {{(intptr_t)w->data, w->batch_stride, w->channel_stride, w->strides[0], w->strides[1], w->strides[2],
+               conv->axis[0].kernel, conv->axis[1].kernel, conv->axis[2].kernel, conv->groups, conv->depth, conv->width,
+               conv->weight_group_stride, conv->tile}},
+      .bytes = floats * (int64_t)sizeof(float),
+      .pack = pack_weight,
+      .context = &j};
+  wk_scope scope = wk_scope_open();
+  struct wk_packings *packings = wk_borrow_packing(weights, &order);
+  j.conv.packed = order.packed ? order.packed : new_floats(floats);
+  if (j.conv.packed && !order.packed) pack_weight(&j, j.conv.packed);
+  bool done = j.conv.packed && run_job(&j);
+  wk_return_packed(weights, packings);
+  wk_scope_close(scope, NULL);
+  return done;
+}
+
+static wk_images images_of(const wk_tensor *tensor) {
+  if (tensor == WK_NONE) return (wk_images){0};
+  wk_images images = {wk_data(tensor), tensor->strides[0], tensor->strides[1], {0}};
+  for (int d = 2; d < tensor->ndim; d++) images.strides[WK_AXES - tensor->ndim + d] = tensor->strides[d];
+  return images;
+}
+
+static int64_t size_along(const wk_tensor *tensor, int axis) {
+  int dim = tensor->ndim - WK_AXES + axis;
+  return dim < 2 ? 1 : tensor->sizes[dim];
+}
+
+static wk_conv problem_of(const wk_launch *launch, const wk_tensor *in, const wk_tensor *weight, const wk_tensor *out) {
+  const int64_t *ints = launch->ints.at;
+  int64_t groups = ints[WK_CONV_GROUPS], width = weight->sizes[0] / groups;
+  wk_conv conv = {.batch = in->sizes[0],
+                  .groups = groups,
+                  .depth = weight->sizes[1],
+                  .width = width,
+                  .in = images_of(in),
+                  .out = images_of(out),
+                  .weight = images_of(weight),
+                  .weight_group_stride = width * weight->strides[0]};
+  for (int a = 0; a < WK_AXES; a++)
+    conv.axis[a] = (wk_axis){size_along(in, a),        size_along(out, a),        size_along(weight, a),
+                             ints[WK_CONV_STRIDE + a], ints[WK_CONV_PADDING + a], ints[WK_CONV_DILATION + a]};
+  if (launch->inputs.count > 2 && launch->inputs.at[2] != WK_NONE) {
+    conv.bias = wk_data(launch->inputs.at[2]);
+    conv.bias_stride = launch->inputs.at[2]->strides[0];
+  }
+  return conv;
+}
+
+bool wk_cpu_convolution(const wk_launch *launch) {
+  wk_tensor *const *inputs = launch->inputs.at;
+  wk_conv conv = problem_of(launch, inputs[0], inputs[1], launch->outputs.at[0]);
+  conv.addend = images_of(inputs[3]);
+  conv.activation = (wk_activation)launch->ints.at[WK_CONV_ACTIVATION];
+  return convolve(&conv, inputs[1]->storage);
+}
+
+/* The elements that are `phase` past a multiple of the stride are reached by evenly spaced taps. Taken in reverse,
+   those make a convolution of the output's gradient with a stride of 1. */
+static void take_phase(wk_conv *back, int a, wk_axis forward, int64_t phase) {
+  int64_t divisor = common_divisor(forward.stride, forward.dilation), spacing = forward.stride / divisor;
+  int64_t last = forward.kernel - 1;
+  while (last >= 0 && (phase + forward.padding - last * forward.dilation) % forward.stride) last--;
+  back->axis[a] = (wk_axis){.size = forward.count,
+                            .count = wk_pieces(forward.size - phase, forward.stride),
+                            .kernel = last < 0 ? 0 : last / spacing + 1,
+                            .stride = 1,
+                            .padding = (last * forward.dilation - phase - forward.padding) / forward.stride,
+                            .dilation = forward.dilation / divisor};
+  if (last > 0) back->weight.data += last * back->weight.strides[a];
+  back->weight.strides[a] *= -spacing;
+  back->out.data += phase * back->out.strides[a];
+  back->out.strides[a] *= forward.stride;
+}
+
+static bool convolve_phases(const wk_conv *back, const wk_conv *forward, int a, wk_storage *weights) {
+  if (a == WK_AXES) return convolve(back, weights);
+  for (int64_t phase = 0; phase < wk_least(forward->axis[a].stride, forward->axis[a].size); phase++) {
+    wk_conv part = *back;
+    take_phase(&part, a, forward->axis[a], phase);
+    if (!convolve_phases(&part, forward, a + 1, weights)) return false;
+  }
+  return true;
+}
+
+bool wk_cpu_convolution_input_grad(const wk_launch *launch) {
+  const wk_tensor *weight = launch->inputs.at[1];
+  wk_conv forward = problem_of(launch, launch->outputs.at[0], weight, launch->inputs.at[0]), back = forward;
+  back.in = forward.out;
+  back.out = forward.in;
+  back.depth = forward.width;
+  back.width = forward.depth;
+  back.weight.batch_stride = forward.weight.channel_stride;
+  back.weight.channel_stride = forward.weight.batch_stride;
+  return convolve_phases(&back, &forward, 0, weight->storage);
+}
+
+enum { FILTERS = 16 }; /* that are stored together */
+
+static void store_weight_grad(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
+  const job *j = context;
+  const wk_conv *conv = &j->conv;
+  const wk_images *weight = &conv->weight;
+  for (int64_t filter = first * FILTERS; filter < end * FILTERS; filter += FILTERS) {
+    int64_t count = wk_least(FILTERS, conv->groups * conv->width - filter);
+    wk_floats sums = {j->sums.data + filter, j->sums.row_stride, 1};
+    for (int slot = 1; slot < j->threads; slot++)
+      wk_add_floats(sums, (wk_floats){sums.data + slot * j->sum_floats, sums.row_stride, 1}, conv->taps * conv->depth,
+                    count);
+    for (int64_t tap = 0; tap < conv->taps; tap++, sums.data += conv->depth * sums.row_stride) {
+      float *to = weight->data + filter * weight->batch_stride +
+                  wk_box_offset(tap, conv->axis[1].kernel, conv->axis[2].kernel, weight->strides);
+      wk_copy_floats((wk_floats){to, weight->channel_stride, weight->batch_stride}, sums, conv->depth, count);
+    }
+  }
+}
+
+static void clear_sums(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
+  const job *j = context;
+  memset(j->sums.data + first * j->sum_floats, 0, (size_t)((end - first) * j->sum_floats) * sizeof(float));
+}
+
+bool wk_cpu_convolution_weight_grad(const wk_launch *launch) {
+  job j = {.conv = problem_of(launch, launch->inputs.at[0], launch->outputs.at[0], launch->inputs.at[1])};
+  plan(&j, false);
+  const wk_conv *conv = &j.conv;
+  int64_t filters = conv->groups * conv->width;
+  j.grad = (wk_conv){.groups = 1, .depth = filters, .in = conv->out};
+  for (int a = 0; a < WK_AXES; a++) j.grad.axis[a] = (wk_axis){conv->axis[a].count, conv->axis[a].count, 1, 1, 0, 1};
+  measure(&j.grad);
+  j.sums = (wk_floats){NULL, (wk_pieces(filters, WK_CONV_LINE) | 1) * WK_CONV_LINE, 1};
+  j.sum_floats = conv->taps * conv->depth * j.sums.row_stride;
+  wk_scope scope = wk_scope_open();
+  j.sums.data = new_floats(j.threads * j.sum_floats);
+  if (j.sums.data) share(j.threads > 1, j.threads, clear_sums, &j);
+  bool done = j.sums.data && run_job(&j);
+  if (done) share(j.threads > 1, wk_pieces(filters, FILTERS), store_weight_grad, &j);
+  wk_scope_close(scope, NULL);
+  return done;
+}

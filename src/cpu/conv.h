@@ -1,0 +1,116 @@
+/* Float32 convolution on the cpu.
+
+   A few images at a time are staged: copied with their padding, channels last. Whatever the caller's layout, the taps
+   of a pixel are then runs of memory at fixed offsets, and a method turns them into blocks of [pixels, channels] with
+   the matrix kernels. Emitting a block adds the bias and the addend, activates, and restores the caller's layout. */
+#ifndef WK_CPU_CONV_H
+#define WK_CPU_CONV_H
+
+#include "core/routines.h"
+#include "core/scalar/window.h"
+#include "cpu/counts.h"
+
+enum {
+  WK_CONV_LINE = 16, /* floats in a cache line. Buffers may be read and written this far past their use */
+};
+
+/* A batch of images, or of a weight's filters. Strides may be negative. */
+typedef struct wk_images {
+  float *data;
+  int64_t batch_stride, channel_stride, strides[WK_AXES];
+} wk_images;
+
+typedef struct wk_conv wk_conv;
+
+/* One task's share of the staged images, and its own working memory. */
+typedef struct wk_conv_task {
+  float *staged;
+  int64_t first_image;      /* which of the batch is staged first */
+  int64_t first, count;     /* of the method's units, counted across the staged images */
+  int64_t panel, end_panel; /* of the packed weight, counted across groups */
+  float *space;
+} wk_conv_task;
+
+typedef struct wk_conv_method {
+  /* Sets the fields of `conv` that are marked as the method's, and may enlarge `padded`. */
+  void (*plan)(wk_conv *conv);
+  void (*pack)(const wk_conv *conv, int64_t panel, float *to);
+  void (*run)(const wk_conv *conv, const wk_conv_task *task);
+} wk_conv_method;
+
+struct wk_conv {
+  wk_axis axis[WK_AXES]; /* with the padding that goes before, which may be negative */
+  int64_t batch, groups;
+  int64_t depth, width; /* channels in a group of the input, and of the output */
+  wk_images in, out, addend, weight;
+  int64_t weight_group_stride;
+  float *bias; /* this and the addend's data may be NULL */
+  int64_t bias_stride;
+  wk_activation activation;
+
+  int64_t taps, pixels;    /* of a filter, and of an output image */
+  int64_t padded[WK_AXES]; /* a staged image's sizes */
+  int64_t pitch;           /* floats from one staged pixel to the next */
+  float *packed;
+
+  /* The method's: */
+  int64_t tile;         /* the side of a Winograd tile's output, else 0 */
+  int64_t units, block; /* pixels or tiles in an image, and the most that a task takes */
+  int64_t panel_width;  /* output channels in a panel */
+  int64_t panels, panel_floats, space_floats;
+};
+
+extern const wk_conv_method wk_conv_direct, wk_conv_depthwise, wk_conv_winograd;
+
+/* The side of the tile with which Winograd's method is the fastest, or 0 if it is not. */
+int64_t wk_winograd_tile(const wk_conv *conv);
+
+static inline bool wk_conv_is_depthwise(const wk_conv *conv) { return conv->depth == 1 && conv->width == 1; }
+
+static inline int64_t wk_conv_staged_floats(const wk_conv *conv) {
+  return conv->padded[0] * conv->padded[1] * conv->padded[2] * conv->pitch;
+}
+
+/* Stages rows from `first` to `end`, counted across the depths and the images from `first_image` on. */
+void wk_conv_stage(const wk_conv *conv, float *staged, int64_t first_image, int64_t first, int64_t end);
+
+/* Finishes a block of [pixels, channels] sums, which it overwrites. Pixels are counted across the whole batch. */
+void wk_conv_emit(const wk_conv *conv, float *sums, int64_t pitch, wk_span pixels, wk_span channels);
+
+typedef struct wk_floats {
+  float *data;
+  int64_t row_stride, column_stride;
+} wk_floats;
+
+void wk_copy_floats(wk_floats to, wk_floats from, int64_t rows, int64_t columns);
+/* The columns of `sums` are adjacent. */
+void wk_add_floats(wk_floats sums, wk_floats terms, int64_t rows, int64_t columns);
+
+/* Adds the terms of a task's pixels to sums[taps * depth, all output channels], given their grad[pixels, channels]. */
+void wk_conv_add_weight_grad(const wk_conv *conv, const wk_conv_task *task, wk_floats grad, wk_floats sums);
+
+/* The offset of the `flat`th point of a box, in row-major order. */
+static inline int64_t wk_box_offset(int64_t flat, int64_t height, int64_t width, const int64_t *strides) {
+  return flat / width / height * strides[0] + flat / width % height * strides[1] + flat % width * strides[2];
+}
+
+/* The first output channel of a panel, and how many it has. */
+wk_span wk_conv_panel(const wk_conv *conv, int64_t panel);
+
+/* Copies a panel's weights for some input channels as to[taps, channels, panel_width], with zeros in spare columns. */
+void wk_conv_copy_weights(const wk_conv *conv, int64_t panel, wk_span channels, float *to);
+
+/* out[m, n] = a[m, k] b[k, n], or += if `adds`. Rows of b and out have adjacent columns, and b's
+   can be read as whole vectors. With `streams`, the memory after each stretch of b is fetched while that is used. */
+typedef struct wk_conv_product {
+  wk_floats out, a, b;
+  int64_t m, n, k;
+  bool adds, streams;
+} wk_conv_product;
+
+void wk_conv_multiply(wk_conv_product product);
+
+/* Sets the width and the number of panels to suit the matrix kernels. */
+void wk_conv_plan_panels(wk_conv *conv);
+
+#endif

@@ -1,0 +1,185 @@
+/* Moves images and weights between the caller's layout and the one that the convolution's methods use. */
+#include <string.h>
+
+#include "cpu/conv.h"
+#include "cpu/gemm_kernels.h"
+#include "cpu/kernel.h"
+
+enum { SIDE = 8 };
+typedef float eight __attribute__((vector_size(SIDE * sizeof(float)), aligned(sizeof(float)), may_alias));
+
+#define ZIP_LOW(x, y) __builtin_shufflevector(x, y, 0, 8, 1, 9, 4, 12, 5, 13)
+#define ZIP_HIGH(x, y) __builtin_shufflevector(x, y, 2, 10, 3, 11, 6, 14, 7, 15)
+
+/* Two rounds of zips transpose the squares of 4 in each half, and the halves are then exchanged. */
+WK_INLINE void transpose_square(float *to, int64_t to_stride, const float *from, int64_t from_stride) {
+  eight v[SIDE];
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < SIDE; i += 4) {
+    const float *rows = from + i * from_stride;
+    eight a = *(const eight *)rows, b = *(const eight *)(rows + from_stride);
+    eight c = *(const eight *)(rows + 2 * from_stride), d = *(const eight *)(rows + 3 * from_stride);
+    v[i] = ZIP_LOW(ZIP_LOW(a, c), ZIP_LOW(b, d));
+    v[i + 1] = ZIP_HIGH(ZIP_LOW(a, c), ZIP_LOW(b, d));
+    v[i + 2] = ZIP_LOW(ZIP_HIGH(a, c), ZIP_HIGH(b, d));
+    v[i + 3] = ZIP_HIGH(ZIP_HIGH(a, c), ZIP_HIGH(b, d));
+  }
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < 4; i++) {
+    *(eight *)(to + i * to_stride) = __builtin_shufflevector(v[i], v[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+    *(eight *)(to + (i + 4) * to_stride) = __builtin_shufflevector(v[i], v[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+  }
+}
+
+/* A ragged edge is covered by a last step that overlaps the one before. */
+WK_INLINE int64_t step_back(int64_t at, int64_t count) { return at + SIDE > count ? count - SIDE : at; }
+
+/* Columns are where `to` has the smaller stride. */
+WK_CLONED(copy_matrix, (wk_floats to, wk_floats from, int64_t rows, int64_t columns), {
+  if (to.column_stride == 1 && from.column_stride == 1 && columns >= SIDE) {
+    for (int64_t i = 0; i < rows; i++)
+      for (int64_t j = 0; j < columns; j += SIDE)
+        *(eight *)(to.data + i * to.row_stride + step_back(j, columns)) =
+            *(const eight *)(from.data + i * from.row_stride + step_back(j, columns));
+  } else if (to.column_stride == 1 && from.row_stride == 1 && rows >= SIDE && columns >= SIDE) {
+    for (int64_t i = 0; i < rows; i += SIDE) {
+      for (int64_t j = 0; j < columns; j += SIDE) {
+        const int64_t row = step_back(i, rows), column = step_back(j, columns);
+        transpose_square(to.data + row * to.row_stride + column, to.row_stride,
+                         from.data + column * from.column_stride + row, from.column_stride);
+      }
+    }
+  } else {
+    for (int64_t i = 0; i < rows; i++)
+      for (int64_t j = 0; j < columns; j++)
+        to.data[i * to.row_stride + j * to.column_stride] = from.data[i * from.row_stride + j * from.column_stride];
+  }
+})
+
+static wk_floats transposed(wk_floats matrix) {
+  return (wk_floats){matrix.data, matrix.column_stride, matrix.row_stride};
+}
+
+void wk_copy_floats(wk_floats to, wk_floats from, int64_t rows, int64_t columns) {
+  static void (*const copy[])(wk_floats, wk_floats, int64_t, int64_t) = WK_CLONES(copy_matrix);
+  if (rows >= SIDE && columns >= SIDE ? to.row_stride < to.column_stride : rows > columns)
+    copy[wk_cpu_isa](transposed(to), transposed(from), columns, rows);
+  else
+    copy[wk_cpu_isa](to, from, rows, columns);
+}
+
+static void clear(float *values, int64_t count) {
+  if (count) memset(values, 0, (size_t)count * sizeof *values);
+}
+
+void wk_conv_stage(const wk_conv *conv, float *staged, int64_t first_image, int64_t first, int64_t end) {
+  const wk_axis *z = conv->axis, *y = z + 1, *x = z + 2;
+  const wk_images *in = &conv->in;
+  int64_t pitch = conv->pitch, width = conv->padded[2], channels = conv->groups * conv->depth;
+  wk_span inside = wk_span_inside(-x->padding, 1, width, x->size);
+  for (int64_t row = first; row < end; row++) {
+    int64_t layer = row / conv->padded[1], image = layer / conv->padded[0];
+    int64_t d = layer - image * conv->padded[0] - z->padding, h = row - layer * conv->padded[1] - y->padding;
+    float *to = staged + row * width * pitch;
+    if (d < 0 || d >= z->size || h < 0 || h >= y->size || !inside.count) {
+      clear(to, width * pitch);
+      continue;
+    }
+    clear(to, (pitch == channels ? inside.first : inside.first + inside.count) * pitch);
+    clear(to + (inside.first + inside.count) * pitch, (width - inside.first - inside.count) * pitch);
+    float *from = in->data + (first_image + image) * in->batch_stride + d * in->strides[0] + h * in->strides[1] +
+                  (inside.first - x->padding) * in->strides[2];
+    wk_copy_floats((wk_floats){to + inside.first * pitch, pitch, 1},
+                   (wk_floats){from, in->strides[2], in->channel_stride}, inside.count, channels);
+  }
+}
+
+WK_CLONED(add_rows, (wk_floats sums, wk_floats terms, int64_t rows, int64_t columns), {
+  for (int64_t i = 0; i < rows; i++) {
+    float *row = sums.data + i * sums.row_stride;
+    const float *term = terms.data + i * terms.row_stride;
+    WK_SIMD
+    for (int64_t j = 0; j < columns; j++) row[j] += term[j];
+  }
+})
+
+void wk_add_floats(wk_floats sums, wk_floats terms, int64_t rows, int64_t columns) {
+  static void (*const add[])(wk_floats, wk_floats, int64_t, int64_t) = WK_CLONES(add_rows);
+  enum { ROWS = 32, COLUMNS = 64 };
+  if (terms.column_stride == 1) {
+    add[wk_cpu_isa](sums, terms, rows, columns);
+    return;
+  }
+  float room[ROWS * COLUMNS];
+  for (int64_t i = 0; i < rows; i += ROWS) {
+    for (int64_t j = 0; j < columns; j += COLUMNS) {
+      int64_t height = rows - i < ROWS ? rows - i : ROWS, width = columns - j < COLUMNS ? columns - j : COLUMNS;
+      wk_floats near = {room, COLUMNS, 1}, far = terms, part = sums;
+      far.data += i * terms.row_stride + j * terms.column_stride;
+      part.data += i * sums.row_stride + j;
+      wk_copy_floats(near, far, height, width);
+      add[wk_cpu_isa](part, near, height, width);
+    }
+  }
+}
+
+/* How many pixels from the start of a row are evenly spaced. */
+static int64_t even_run(const wk_conv *conv, const wk_images *images) {
+  int64_t run = conv->axis[2].count;
+  for (int a = 1; a >= 0 && (conv->axis[a].count == 1 || images->strides[a] == run * images->strides[2]); a--)
+    run *= conv->axis[a].count;
+  return run;
+}
+
+/* Stores a block in `images`, or adds them to it, one evenly spaced run of pixels at a time. */
+static void for_runs(const wk_conv *conv, const wk_images *images, wk_floats block, wk_span pixels, wk_span channels,
+                     bool stores) {
+  int64_t run = even_run(conv, images);
+  for (int64_t pixel = pixels.first, end = pixel + pixels.count, count; pixel < end; pixel += count) {
+    int64_t image = pixel / conv->pixels, inside = pixel - image * conv->pixels;
+    count = run - inside % run < end - pixel ? run - inside % run : end - pixel;
+    wk_floats there = {images->data + image * images->batch_stride + channels.first * images->channel_stride +
+                           wk_box_offset(inside, conv->axis[1].count, conv->axis[2].count, images->strides),
+                       images->strides[2], images->channel_stride};
+    if (stores)
+      wk_copy_floats(there, block, count, channels.count);
+    else
+      wk_add_floats(block, there, count, channels.count);
+    block.data += count * block.row_stride;
+  }
+}
+
+void wk_conv_emit(const wk_conv *conv, float *sums, int64_t pitch, wk_span pixels, wk_span channels) {
+  wk_floats block = {sums, pitch, 1};
+  if (conv->bias)
+    wk_add_floats(block, (wk_floats){conv->bias + channels.first * conv->bias_stride, 0, conv->bias_stride},
+                  pixels.count, channels.count);
+  if (conv->addend.data) for_runs(conv, &conv->addend, block, pixels, channels, false);
+  if (conv->activation != WK_NO_ACTIVATION) wk_activate(conv->activation, WK_FLOAT32, sums, pixels.count * pitch);
+  for_runs(conv, &conv->out, block, pixels, channels, true);
+}
+
+wk_span wk_conv_panel(const wk_conv *conv, int64_t panel) {
+  int64_t in_group = conv->panels / conv->groups, first = panel % in_group * conv->panel_width;
+  int64_t count = conv->width - first < conv->panel_width ? conv->width - first : conv->panel_width;
+  return (wk_span){panel / in_group * conv->width + first, count};
+}
+
+void wk_conv_copy_weights(const wk_conv *conv, int64_t panel, wk_span channels, float *to) {
+  const wk_images *weight = &conv->weight;
+  wk_span filters = wk_conv_panel(conv, panel);
+  float *first = weight->data + filters.first / conv->width * conv->weight_group_stride +
+                 filters.first % conv->width * weight->batch_stride;
+  int64_t width = conv->panel_width;
+  if (filters.count < width) clear(to, conv->taps * channels.count * width);
+  /* A few channels at a time, so that every tap finds its filters' lines still in the cache. */
+  for (int64_t c = 0; c < channels.count; c += SIDE) {
+    for (int64_t tap = 0; tap < conv->taps; tap++) {
+      float *from = first + (channels.first + c) * weight->channel_stride +
+                    wk_box_offset(tap, conv->axis[1].kernel, conv->axis[2].kernel, weight->strides);
+      wk_copy_floats((wk_floats){to + (tap * channels.count + c) * width, width, 1},
+                     (wk_floats){from, weight->channel_stride, weight->batch_stride},
+                     channels.count - c < SIDE ? channels.count - c : SIDE, filters.count);
+    }
+  }
+}
