@@ -55,4 +55,8 @@ function core.tensor_metatable.__tostring(tensor)
   return core.is_freed(tensor) and "tensor(freed)" or require("wick.printing").format(tensor)
 end
 
+function core.generator_metatable.__index(generator, name)
+  return require "wick.generator"(generator, name)
+end
+
 return wick

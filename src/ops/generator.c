@@ -51,8 +51,6 @@ static wk_generator *seeded_generator(wk_device device, int64_t seed) {
   return set_state(generator, seed, 0) ? generator : NULL;
 }
 
-wk_generator *wk_generator_new(wk_device device) { return seeded_generator(device, first_seed); }
-
 /* `seed`, or else an unpredictable one, starts them if the host has none yet. */
 static struct wk_generators *host_generators(const int64_t *seed) {
   wk_host *host = wk_this_thread.host;
@@ -93,6 +91,17 @@ wk_tensor *wk_draw(wk_generator *generator, wk_launch launch) {
   if (!wk_run_items(launch)) return NULL;
   return WK_RUN_ITEMS(count_draw, .dtype = WK_INT64, .outputs = WK_TENSORS(generator->state), .items = 1) ? out : NULL;
 }
+
+static wk_tensor *new_generator(wk_call *call) {
+  wk_generator *generator = seeded_generator(wk_given(call->arg[0]) ? call->arg[0].device : WK_CPU_DEVICE, first_seed);
+  return generator ? wk_return(call, generator) : NULL;
+}
+WK_OPERATOR(new_generator, "device device=None -> generator generator", .names = "Generator", .run = new_generator,
+            .doc = "A random generator of one's own, to pass as `generator`.")
+
+static wk_tensor *generator_device(wk_call *call) { return wk_return(call, call->arg[0].generator->state->device); }
+WK_OPERATOR(generator_device, "generator generator -> device device", .names = "core.generator_device",
+            .run = generator_device, .doc = "The device whose tensors a generator fills.")
 
 /* The operators below end in a device and a generator: the latter if given, else the former's default one. */
 #define WHICH "device device=None, *, generator generator=None"

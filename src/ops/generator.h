@@ -11,8 +11,6 @@ typedef struct wk_generator {
   int64_t seed;
 } wk_generator;
 
-/* Owned by the scope. */
-wk_generator *wk_generator_new(wk_device device);
 /* The host's own for a resolved device, borrowed. */
 wk_generator *wk_default_generator(wk_device device);
 

@@ -158,8 +158,6 @@ static wk_tensor *grid_sample(wk_call *call) {
   int dims = input->ndim - 2;
   int64_t sampler[SAMPLER_INTS] = {dims, taps_of_mode[call->arg[2].integer], call->arg[3].integer,
                                    call->arg[4].integer};
-  if (dims == 3 && sampler[TAPS] == 4)
-    return wk_fail_parameter("mode", WK_VALUE_ERROR, "Mode \"bicubic\" is for an input of 4 dimensions");
   wk_dims shape = wk_dims_of(wk_shape(input));
   for (int d = 0; d < dims; d++) {
     sampler[SIZES + d] = wk_size(input, -1 - d);
