@@ -173,3 +173,16 @@ bool wk_file_commit(wk_file *file) {
   file->draft = NULL;
   return true;
 }
+
+bool wk_os_make_folders(const char *path) {
+  char prefix[PATH_MAX];
+  size_t length = strlen(path);
+  if (length >= sizeof prefix) return false;
+  for (size_t end = 1; end < length; end++) {
+    if (path[end] != '/') continue;
+    memcpy(prefix, path, end);
+    prefix[end] = 0;
+    mkdir(prefix, S_IRWXU);
+  }
+  return mkdir(path, S_IRWXU) == 0 || errno == EEXIST;
+}

@@ -47,4 +47,7 @@ wk_file *wk_file_create(const char *path);
 bool wk_file_write(wk_file *file, const void *data, size_t bytes);
 bool wk_file_commit(wk_file *file);
 
+/* Makes a folder and any above it that are missing, for this user alone. Sets no error. */
+bool wk_os_make_folders(const char *path);
+
 #endif

@@ -1,20 +1,81 @@
 /* The table of functions through which the core reaches CUDA. */
-#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "core/launch.h"
-#include "cuda/cuda.h"
+#include "cuda/routines.h"
 
-static bool resolve(wk_device *device) {
-  (void)device;
-  if (!dlopen("libcuda.so.1", RTLD_NOW))
-    return wk_fail(WK_DEVICE_ERROR, "CUDA is not available: cannot open libcuda.so.1" WK_HINT
-                                    "install NVIDIA's driver, or choose the device with wick.cuda.is_available()");
-  return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "This build has no CUDA kernels" WK_HINT "use the cpu");
+static wk_cuda_routine *const routines[] = {
+    [WK_COPY] = wk_cuda_copy,
+    [WK_TRANSFER] = wk_cuda_transfer,
+    [WK_MAP_ELEMENTS] = wk_cuda_map,
+    [WK_EACH_ITEM] = wk_cuda_each_item,
+    [WK_REDUCE] = wk_cuda_reduce,
+    [WK_ARG_REDUCE] = wk_cuda_arg_reduce,
+    [WK_SORT] = wk_cuda_sort,
+    [WK_MATMUL] = wk_cuda_matmul,
+    [WK_SOFTMAX] = wk_cuda_softmax,
+    [WK_NORMALIZE_ROWS] = wk_cuda_normalize_rows,
+    [WK_ATTENTION] = wk_cuda_attend,
+    [WK_CONVOLUTION] = wk_cuda_convolve,
+    [WK_CONVOLUTION_INPUT_GRAD] = wk_cuda_convolve,
+    [WK_CONVOLUTION_WEIGHT_GRAD] = wk_cuda_convolve,
+};
+
+static wk_cuda_routine *routine_for(int routine) {
+  return routine < (int)(sizeof routines / sizeof *routines) ? routines[routine] : NULL;
 }
 
-static bool allocate_pinned(wk_storage *storage) { return resolve(&storage->device); }
+static bool supports(int routine, int dtype) {
+  wk_cuda_routine *run = routine_for(routine);
+  if (run == wk_cuda_convolve) return wk_is_floating(dtype) && wk_cuda_open(WK_CUDNN);
+  return run == wk_cuda_attend ? wk_is_floating(dtype) : run != NULL;
+}
 
-int wk_cuda_device_count(void) { return 0; }
-bool wk_cuda_is_initialized(void) { return false; }
+static bool resolve(wk_device *device) {
+  const wk_gpu *gpu = wk_gpu_of(*device);
+  if (gpu) *device = gpu->device;
+  return gpu;
+}
 
-const wk_backend wk_cuda_backend = {.resolve = resolve, .allocate_pinned = allocate_pinned};
+static bool blocking;
+
+static void read_environment(void) {
+  const char *value = getenv("WICK_CUDA_BLOCKING");
+  blocking = value && strcmp(value, "1") == 0;
+}
+
+static void note_uses(wk_tensors tensors, wk_cuda_stream stream) {
+  for (int i = 0; i < tensors.count; i++)
+    if (tensors.at[i] != WK_NONE) wk_cuda_note_use(tensors.at[i]->storage, stream);
+}
+
+static bool run(const wk_launch *launch, wk_device device) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, read_environment);
+  wk_cuda_routine *routine = routine_for(launch->routine);
+  if (!routine) return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "CUDA has no routine %d", launch->routine);
+  wk_gpu *gpu = wk_gpu_of(device);
+  if (!gpu || !wk_gpu_enter(gpu)) return false;
+  if (gpu->streams_made) {
+    note_uses(launch->outputs, wk_gpu_stream(gpu));
+    note_uses(launch->inputs, wk_gpu_stream(gpu));
+  }
+  wk_scope scope = wk_scope_open();
+  bool queued = routine(gpu, launch);
+  wk_scope_close(scope, NULL);
+  return wk_gpu_leave(queued) && (!blocking || wk_cuda_stream_synchronize(wk_gpu_stream(gpu)));
+}
+
+static bool synchronize(wk_device device) {
+  wk_gpu *gpu = wk_gpu_of(device);
+  return gpu && wk_gpu_enter(gpu) &&
+         wk_gpu_leave(wk_cuda_check(WK_DRIVER, wk_nv.cuCtxSynchronize(), "finish its work")) && wk_gpu_check_fault(gpu);
+}
+
+const wk_backend wk_cuda_backend = {.resolve = resolve,
+                                    .allocate = wk_cuda_allocate,
+                                    .allocate_pinned = wk_cuda_allocate_pinned,
+                                    .trim = wk_cuda_trim,
+                                    .supports = supports,
+                                    .run = run,
+                                    .synchronize = synchronize};

@@ -1,3 +1,4 @@
+WK_LISTED(cuda)
 WK_LISTED(errors)
 WK_LISTED(io)
 WK_LISTED(json)

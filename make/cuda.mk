@@ -1,0 +1,54 @@
+# CUDA: the checks that need no card, and those that need one. docs/cuda.md describes them.
+CUDA_HOME ?= /usr/local/cuda
+CUDA_BUILD = $(BUILD)/cuda
+CUDA_ARCHITECTURES = 80 90
+
+# The assembler takes these in, which the compiler's own record of dependencies misses.
+$(BUILD)/obj/cuda/source.o: $(wildcard src/core/scalar/*.h src/cuda/kernels/*)
+
+.PHONY: test-cuda test-cuda-toolkit test-cuda-declarations test-stand-in stand-in test-gpu bench-gpu
+test: test-cuda
+
+test-cuda: ready
+	$(INSTALL_PACKAGES) g++ lua-busted
+	$(QUIET)$(MAKE) $(PARALLEL) test-cuda-toolkit test-stand-in
+
+ifeq ($(wildcard $(CUDA_HOME)/include/nvrtc.h),)
+test-cuda-toolkit:
+	@echo "Skipping the checks against the CUDA Toolkit, as there is none in CUDA_HOME=$(CUDA_HOME)"
+else
+test-cuda-toolkit: test-cuda-declarations $(CUDA_ARCHITECTURES:%=test-cuda-sm_%)
+endif
+
+test-cuda-declarations:
+	$(QUIET)$(CXX) -std=c++17 -Isrc -isystem $(CUDA_HOME)/include -w -fsyntax-only spec/cuda/declarations.cpp
+
+test-cuda-sm_%: $(CUDA_BUILD)/compile_kernels
+	$(QUIET)LD_LIBRARY_PATH=$(CUDA_HOME)/lib64 WICK_CACHE_DIR=$(CUDA_BUILD)/cache $< $*
+
+# The routines whose comment does not start with "Optional".
+REQUIRED_ROUTINES = $(shell awk '/^};/ { exit } /^  \/\* / { optional = /Optional/ } \
+  /^  WK_/ && !optional { sub(/,/, "", $$1); printf "%s,", $$1 }' src/core/routines.h)
+
+$(CUDA_BUILD)/compile_kernels: spec/cuda/compile_kernels.c $(CORE_OBJECTS)
+	@mkdir -p $(@D)
+	$(QUIET)$(CC) $(REQUIRED_CFLAGS) $(CFLAGS) -DREQUIRED_ROUTINES=$(REQUIRED_ROUTINES) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+# One library answers to all four names.
+STAND_IN = $(CUDA_BUILD)/stand-in
+ON_STAND_IN = LD_LIBRARY_PATH=$(abspath $(STAND_IN)) WICK_CACHE_DIR=$(abspath $(CUDA_BUILD))/cache
+
+stand-in: $(STAND_IN)/libcuda.so.1
+
+$(STAND_IN)/libcuda.so.1: $(wildcard spec/cuda/stand_in/* src/cuda/libraries/*)
+	@mkdir -p $(@D)
+	$(QUIET)$(CC) $(LANGUAGE_FLAGS) -Ispec/cuda/stand_in -O2 -U_FORTIFY_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden \
+	  -shared -o $@ $(filter %.c,$^) $(LDLIBS)
+	$(QUIET)for name in libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9; do ln -sf $(@F) $(@D)/$$name; done
+
+# The specs that need a device are named so that `make specs` leaves them out.
+DEVICE_SPECS = spec/run.lua --pattern=_on_gpu spec/cuda
+
+test-stand-in: all stand-in
+	@echo "Specs on the stand-in for CUDA"
+	$(QUIET)$(ON_STAND_IN) $(call checkout,$(LUA)) $(LUA) $(DEVICE_SPECS)

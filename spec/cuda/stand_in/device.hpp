@@ -1,0 +1,69 @@
+/* What NVRTC has built in, for the host's compiler. It includes nothing, which keeps each compilation short. */
+#define __CUDACC_RTC__ 1
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(threads)
+#define __shared__ static
+
+typedef decltype(sizeof 0) size_t;
+
+extern "C" {
+const stand_in_machine *machine;
+}
+
+#define threadIdx (machine->thread)
+#define blockIdx (machine->block)
+#define blockDim (machine->threads)
+#define gridDim (machine->blocks)
+#define __syncthreads() machine->synchronize()
+#define __shfl_xor_sync(members, value, lane_mask) machine->shuffle(value, lane_mask)
+
+#define memcpy __builtin_memcpy
+#define isnan __builtin_isnan
+#define isinf __builtin_isinf
+#define isfinite __builtin_isfinite
+#define signbit __builtin_signbit
+#define __int_as_float(bits) __builtin_bit_cast(float, bits)
+#define __umulhi(a, b) ((unsigned)((unsigned long long)(a) * (b) >> 32))
+#define __expf expf
+
+struct alignas(16) uint4 {
+  unsigned words[4];
+};
+inline void __stwb(uint4 *address, uint4 value) { *address = value; }
+
+/* Threads take turns, and only at barriers. */
+template <class T> void atomicAdd(T *address, T value) { *address += value; }
+
+inline int atomicExch(int *address, int value) {
+  int previous = *address;
+  *address = value;
+  return previous;
+}
+
+#define UNARY(name) double name(double) noexcept; float name##f(float) noexcept;
+#define BINARY(name) double name(double, double) noexcept; float name##f(float, float) noexcept;
+extern "C" {
+UNARY(acos) UNARY(acosh) UNARY(asin) UNARY(asinh) UNARY(atan) UNARY(atanh) UNARY(cbrt) UNARY(ceil) UNARY(cos)
+UNARY(cosh) UNARY(erf) UNARY(erfc) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(fabs) UNARY(floor) UNARY(lgamma)
+UNARY(log) UNARY(log10) UNARY(log1p) UNARY(log2) UNARY(logb) UNARY(nearbyint) UNARY(rint) UNARY(round) UNARY(sin)
+UNARY(sinh) UNARY(sqrt) UNARY(tan) UNARY(tanh) UNARY(tgamma) UNARY(trunc)
+BINARY(atan2) BINARY(copysign) BINARY(fmax) BINARY(fmin) BINARY(fmod) BINARY(hypot) BINARY(nextafter) BINARY(pow)
+BINARY(remainder)
+double fma(double, double, double) noexcept;
+float fmaf(float, float, float) noexcept;
+int ilogb(double) noexcept;
+int ilogbf(float) noexcept;
+double ldexp(double, int) noexcept;
+double frexp(double, int *) noexcept;
+long long llabs(long long) noexcept;
+}
+#undef UNARY
+#undef BINARY
+
+/* nvrtc.c adds one of these for each kernel. */
+template <auto KERNEL, class Arguments> constexpr stand_in_entry entry_of(void (*)(Arguments), unsigned most_threads) {
+  return {[](const void *arguments) { KERNEL(*(const Arguments *)arguments); }, sizeof(Arguments), most_threads};
+}
