@@ -2,12 +2,20 @@
 
 import functools
 import os
+import warnings
 
 import torch
 from harness import PEAK_BYTES, Budget, PyTorch, Race, case, lua_string
 
 FOLDER = os.environ.get("GPT2", ".models/openai-community/gpt2")
-TEXT = "A lighthouse keeper writes down the weather every hour, and by winter the notebook has become a story. "
+TEXT = (
+    "A lighthouse keeper writes down the weather every hour, and by winter the notebook has become a story. It begins "
+    "with calm seas and a supply boat that arrives on time. In October the wind turns north, the gulls leave the rocks, "
+    "and the entries grow shorter. One page records only the height of the waves; the next lists what is left in the "
+    "pantry. There is a gap of three days in December that nobody has been able to explain. When the writing resumes, "
+    "it is in pencil, and it describes a fishing boat at anchor in the bay, with its lamps lit and no one on deck. "
+    "Historians still argue about what happened next, though the keeper himself lived for another forty years."
+)
 NEW_TOKENS = 32
 
 BUILD = 'local model = require "wick.models.gpt2"({}, { device = "meta" })\n'
@@ -19,15 +27,17 @@ LOAD = f'{BUILD} model:to_empty("cpu"):load_state_dict({STATE})\n'
 def reference():
     import transformers
 
+    warnings.simplefilter("ignore", FutureWarning)
+    transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(FOLDER)
-    return transformers.GPT2LMHeadModel.from_pretrained(FOLDER).eval(), torch.tensor([tokenizer.encode(TEXT * 8)])
+    return transformers.GPT2LMHeadModel.from_pretrained(FOLDER).eval(), torch.tensor([tokenizer.encode(TEXT)])
 
 
 @case("gpt2/prompt-128")
 def prompt():
     model, ids = reference()
-    ids = ids[:, :128]
+    ids = ids.narrow(1, 0, 128)
     peers = [PyTorch(lambda: model(ids, use_cache=False).logits)]
     return Race("model(ids)", peers, {"ids": ids}, LOAD, targets={"PyTorch": 1.1}, atol=1e-3, rtol=0)
 
