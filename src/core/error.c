@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/locker.h"
+
 const char *const wk_error_names[WK_ERROR_KIND_COUNT] = {
     [WK_TYPE_ERROR] = "TypeError",
     [WK_VALUE_ERROR] = "ValueError",
@@ -17,21 +19,15 @@ const char *const wk_error_names[WK_ERROR_KIND_COUNT] = {
     [WK_RUNTIME_ERROR] = "RuntimeError",
 };
 
-enum { TEXT_COUNT = 8, TEXT_SIZE = 352 };
-
-static _Thread_local wk_error last_error;
-static _Thread_local char texts[TEXT_COUNT][TEXT_SIZE];
-static _Thread_local unsigned texts_used;
-
-wk_error *wk_last_error(void) { return &last_error; }
+wk_error *wk_last_error(void) { return &wk_this_locker()->error; }
 
 /* The text is formatted apart from the error, because an argument may be the previous error's message. */
 static void record(const void *culprit, const char *parameter, wk_error_kind kind, const char *format, va_list list) {
-  char text[sizeof last_error.message + sizeof last_error.hint];
+  char text[2 * WK_MESSAGE_SIZE];
   vsnprintf(text, sizeof text, format, list);
   char *hint = strstr(text, WK_HINT);
   if (hint) *hint = '\0';
-  wk_error *error = &last_error;
+  wk_error *error = wk_last_error();
   snprintf(error->message, sizeof error->message, "%.*s", (int)sizeof error->message - 1, text);
   snprintf(error->hint, sizeof error->hint, "%s", hint ? hint + strlen(WK_HINT) : "");
   error->kind = kind;
@@ -61,13 +57,16 @@ void *wk_fail_parameter(const char *name, wk_error_kind kind, const char *format
   return NULL;
 }
 
-static char *next_text(void) { return texts[texts_used++ % TEXT_COUNT]; }
+static char *next_text(void) {
+  wk_locker *locker = wk_this_locker();
+  return locker->texts[locker->texts_used++ % WK_TEXT_COUNT];
+}
 
 const char *wk_text(const char *format, ...) {
   char *text = next_text();
   va_list list;
   va_start(list, format);
-  vsnprintf(text, TEXT_SIZE, format, list);
+  vsnprintf(text, WK_TEXT_SIZE, format, list);
   va_end(list);
   return text;
 }
@@ -75,7 +74,7 @@ const char *wk_text(const char *format, ...) {
 /* Only the decimal point depends on the locale, and it may be several bytes. */
 const char *wk_number_text(double value) {
   char *text = next_text(), *to = text;
-  snprintf(text, TEXT_SIZE, "%.14g", value);
+  snprintf(text, WK_TEXT_SIZE, "%.14g", value);
   for (const char *from = text; *from; from++) {
     bool plain = (*from > 0 && isalnum(*from)) || *from == '-' || *from == '+';
     if (plain || to[-1] != '.') *to++ = (char)(plain ? *from : '.');

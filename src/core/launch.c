@@ -11,7 +11,8 @@ bool wk_supports(wk_device device, int routine, wk_dtype dtype) {
 }
 
 /* These catch a mistake in an operator before it becomes a crash or a silently lost gradient. */
-static bool check_operand(const wk_launch *launch, const wk_tensor *tensor, wk_device device) {
+__attribute__((noinline)) static bool check_operand(const wk_launch *launch, const wk_tensor *tensor,
+                                                    wk_device device) {
   if (tensor == WK_NONE) return true;
   if (!tensor->storage) return wk_fail(WK_RUNTIME_ERROR, "A derivative read a tensor that its operator did not save");
   if (launch->routine == WK_TRANSFER) return true;
@@ -27,9 +28,14 @@ static bool check_operand(const wk_launch *launch, const wk_tensor *tensor, wk_d
   return device.type != WK_CPU || wk_storage_settle(tensor->storage);
 }
 
-static bool check_operands(const wk_launch *launch, wk_tensors tensors, wk_device device) {
-  for (int i = 0; i < tensors.count; i++)
-    if (!tensors.at[i] || !check_operand(launch, tensors.at[i], device)) return false;
+static inline bool check_operands(const wk_launch *launch, wk_tensors tensors, wk_device device) {
+  for (int i = 0; i < tensors.count; i++) {
+    const wk_tensor *tensor = tensors.at[i];
+    if (!tensor) return false;
+    bool is_plain = tensor->storage && !tensor->storage->settle && !tensor->history.requires_grad &&
+                    wk_same_device(tensor->device, device);
+    if (!is_plain && !check_operand(launch, tensor, device)) return false;
+  }
   return true;
 }
 

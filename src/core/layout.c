@@ -19,13 +19,6 @@ wk_dims wk_dims_of(wk_ints list) {
   return dims;
 }
 
-bool wk_ints_equal(wk_ints a, wk_ints b) {
-  if (a.count != b.count) return false;
-  for (int i = 0; i < a.count; i++)
-    if (a.at[i] != b.at[i]) return false;
-  return true;
-}
-
 int64_t wk_product(wk_ints list, int64_t first, int64_t end) {
   int64_t product = 1;
   for (int64_t i = first; i < end; i++) product *= list.at[i];
@@ -50,7 +43,8 @@ bool wk_broadcast_into(wk_dims *shape, wk_ints other, const wk_tensor *culprit) 
     int64_t ours = size_from_end(wk_list(shape), back), theirs = size_from_end(other, back);
     if (ours != theirs && ours != 1 && theirs != 1)
       return wk_fail_tensor(culprit, WK_SHAPE_ERROR,
-                            "Shapes %s and %s do not broadcast (%" PRId64 " against %" PRId64 " at dimension %d)" WK_HINT
+                            "Shapes %s and %s do not broadcast (%" PRId64 " against %" PRId64
+                            " at dimension %d)" WK_HINT
                             "sizes are matched from the last, and must be equal or 1; unsqueeze adds a size of 1",
                             wk_ints_text(wk_list(shape)), wk_ints_text(other), ours, theirs, -back);
     wide.at[wide.count - back] = ours == 1 ? theirs : ours;
@@ -111,7 +105,8 @@ bool wk_format_strides(wk_ints shape, wk_memory_format format, wk_dims *strides)
   if (ndim && shape.count != ndim)
     return wk_fail_parameter("memory_format", WK_SHAPE_ERROR, "%s needs a %d-D tensor but got shape %s",
                              wk_memory_format_names[format], ndim, wk_ints_text(shape));
-  for (int i = 0; i < shape.count; i++) order[i] = !ndim ? shape.count - 1 - i : i == 0 ? 1 : i == ndim - 1 ? 0 : ndim - i;
+  for (int i = 0; i < shape.count; i++)
+    order[i] = !ndim ? shape.count - 1 - i : i == 0 ? 1 : i == ndim - 1 ? 0 : ndim - i;
   *strides = strides_in_order(shape, order);
   return true;
 }

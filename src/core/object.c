@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/thread.h"
+#include "core/locker.h"
 
 _Thread_local wk_thread wk_this_thread;
 
@@ -17,21 +16,40 @@ void *wk_malloc(size_t bytes) {
 
 void wk_free(void *memory) { free(memory); }
 
+static size_t spare_class(size_t bytes) { return (bytes - 1) / WK_SPARE_STEP; }
+
+static wk_object *take_memory(wk_thread *thread, size_t bytes) {
+  size_t class = spare_class(bytes);
+  wk_locker *locker = thread->locker ? thread->locker : wk_locker_open();
+  wk_object *spare = class < WK_SPARE_CLASSES ? locker->spare[class] : NULL;
+  if (!spare) return wk_malloc(class < WK_SPARE_CLASSES && WK_KEEPS_SPARES ? (class + 1) * WK_SPARE_STEP : bytes);
+  locker->spare[class] = spare->next;
+  locker->spare_room += spare->size;
+  return spare;
+}
+
+static void give_memory(const wk_thread *thread, wk_object *object) {
+  size_t class = spare_class((size_t)object->size);
+  wk_locker *locker = thread->locker;
+  if (class >= WK_SPARE_CLASSES || !locker || locker->spare_room < object->size) {
+    wk_free(object);
+    return;
+  }
+  locker->spare_room -= object->size;
+  object->next = locker->spare[class];
+  locker->spare[class] = object;
+}
+
 void *wk_object_new(size_t bytes, void (*destroy)(void *object)) {
-  wk_object *object = wk_malloc(bytes);
-  if (!object) return NULL;
   wk_thread *thread = &wk_this_thread;
+  wk_object *object = take_memory(thread, bytes);
+  if (!object) return NULL;
   atomic_init(&object->references, 1);
   object->size = bytes < INT_MAX ? (int)bytes : INT_MAX;
   object->destroy = destroy;
   object->next = thread->owned;
   thread->owned = object;
   thread->net_bytes += object->size;
-  return object;
-}
-
-void *wk_retain(void *object) {
-  if (object) atomic_fetch_add_explicit(&((wk_object *)object)->references, 1, memory_order_relaxed);
   return object;
 }
 
@@ -53,7 +71,7 @@ void wk_release(void *released) {
     thread->dying = object->next;
     if (object->destroy) object->destroy(object);
     thread->net_bytes -= object->size;
-    wk_free(object);
+    give_memory(thread, object);
   }
   thread->destroying = false;
 }

@@ -24,7 +24,10 @@ void wk_free(void *memory);
 /* An uninitialised struct of `bytes` that starts with a wk_object, owned by the scope. */
 void *wk_object_new(size_t bytes, void (*destroy)(void *object));
 /* Both accept NULL. Destruction is iterative, so a long chain of objects needs no stack. */
-void *wk_retain(void *object);
+static inline void *wk_retain(void *object) {
+  if (object) atomic_fetch_add_explicit(&((wk_object *)object)->references, 1, memory_order_relaxed);
+  return object;
+}
 void wk_release(void *object);
 /* Makes *slot hold a reference to object in place of what it held. */
 #define WK_HOLD(slot, object)                                                                                          \

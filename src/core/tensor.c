@@ -8,9 +8,12 @@ wk_tensor wk_none = {.object = {.references = 1 << 30}, .device = {WK_CPU, -1}, 
 static void destroy(void *object) {
   wk_tensor *tensor = object;
   const wk_history *history = &tensor->history;
-  void *held[] = {tensor->storage, history->node, history->leaf, history->grad, history->hooks, history->base};
-  for (size_t i = 0; i < sizeof held / sizeof *held; i++)
-    if (held[i]) wk_release(held[i]);
+  wk_release(tensor->storage);
+  if (history->node) wk_release(history->node);
+  if (history->base) wk_release(history->base);
+  if (history->leaf) wk_release(history->leaf);
+  if (history->grad) wk_release(history->grad);
+  if (history->hooks) wk_release(history->hooks);
 }
 
 static wk_tensor *blank(wk_dtype dtype, wk_device device) {
@@ -69,7 +72,8 @@ static wk_tensor *strided(wk_ints shape, wk_ints strides, wk_dtype dtype, wk_dev
     return wk_fail(WK_SHAPE_ERROR, "Expected a stride for each size of %s but got %s", wk_ints_text(shape),
                    wk_ints_text(strides));
   for (int d = 0; d < strides.count; d++)
-    if (strides.at[d] < 0) return wk_fail(WK_VALUE_ERROR, "Strides cannot be negative, but got %s", wk_ints_text(strides));
+    if (strides.at[d] < 0)
+      return wk_fail(WK_VALUE_ERROR, "Strides cannot be negative, but got %s", wk_ints_text(strides));
   return shaped(shape, strides.at, dtype, device);
 }
 

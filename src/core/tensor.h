@@ -85,7 +85,8 @@ typedef enum wk_memory_format {
 } wk_memory_format;
 extern const char *const wk_memory_format_names[WK_MEMORY_FORMAT_COUNT];
 
-/* New tensors belong to the scope, are uninitialised and have no history. Sizes are checked, and NULL passes through. */
+/* New tensors belong to the scope, are uninitialised and have no history. Sizes are checked, and NULL passes through.
+ */
 wk_tensor *wk_tensor_new(wk_ints shape, wk_dtype dtype, wk_device device);
 wk_tensor *wk_tensor_new_strided(wk_ints shape, wk_ints strides, wk_dtype dtype, wk_device device);
 /* Of like's shape and device. WK_PRESERVE_FORMAT packs the dimensions in the order that like has them. */
@@ -118,7 +119,12 @@ static inline void *wk_data(const wk_tensor *tensor) {
 
 /* `list` has at most WK_MAX_DIMS items. */
 wk_dims wk_dims_of(wk_ints list);
-bool wk_ints_equal(wk_ints a, wk_ints b);
+static inline bool wk_ints_equal(wk_ints a, wk_ints b) {
+  if (a.count != b.count) return false;
+  for (int i = 0; i < a.count; i++)
+    if (a.at[i] != b.at[i]) return false;
+  return true;
+}
 /* The product of at[first] up to, but not including, at[end]. */
 int64_t wk_product(wk_ints list, int64_t first, int64_t end);
 /* "{2, 3}", for messages. */

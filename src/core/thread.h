@@ -25,6 +25,7 @@ typedef struct wk_host {
 typedef struct wk_thread {
   wk_object *owned; /* the newest object of the innermost scope */
   wk_object *dying;
+  struct wk_locker *locker;
   bool destroying;
   wk_modes modes;
   wk_host *host;     /* may be NULL */

@@ -22,11 +22,11 @@ typedef struct map_job {
   wk_loop loop;
   int count; /* of operands; the first is the output */
   operand operands[WK_LOOP_OPERANDS];
-  int64_t columns, rows;              /* of a whole tile */
-  int64_t tiles_across, tiles_down;   /* in the two innermost dimensions */
-  int64_t input_size, output_size;    /* of the buffers' elements */
-  wk_map_loop *kernel;                /* NULL for a copy */
-  wk_convert_loop *direct;            /* a copy that needs no buffer */
+  int64_t columns, rows;            /* of a whole tile */
+  int64_t tiles_across, tiles_down; /* in the two innermost dimensions */
+  int64_t input_size, output_size;  /* of the buffers' elements */
+  wk_map_loop *kernel;              /* NULL for a copy */
+  wk_convert_loop *direct;          /* a copy that needs no buffer */
   double constants[WK_MAP_CONSTANTS];
 } map_job;
 
@@ -47,7 +47,8 @@ static void move(wk_convert_loop *convert, patch to, patch from, extent tile) {
     convert(tile.rows * tile.columns, to.data, to.across, from.data, from.across);
   } else if (tile.columns < SHORT_ROW && tile.columns < tile.rows) {
     for (int64_t c = 0; c < tile.columns; c++)
-      convert(tile.rows, to.data + c * to.across * to.size, to.down, from.data + c * from.across * from.size, from.down);
+      convert(tile.rows, to.data + c * to.across * to.size, to.down, from.data + c * from.across * from.size,
+              from.down);
   } else {
     for (int64_t r = 0; r < tile.rows; r++)
       convert(tile.columns, to.data + r * to.down * to.size, to.across, from.data + r * from.down * from.size,
@@ -101,7 +102,8 @@ static void run_tiles(void *context, int64_t first, int64_t end, int worker) {
   buffer buffers[WK_LOOP_OPERANDS];
   for (int k = 0; k < WK_LOOP_OPERANDS; k++) buffers[k].source = NULL;
   int64_t counts[WK_MAX_DIMS], at[WK_MAX_DIMS] = {0}, rest = first;
-  for (int d = 0; d < loop->ndim; d++) counts[d] = d == 0 ? job->tiles_across : d == 1 ? job->tiles_down : loop->sizes[d];
+  for (int d = 0; d < loop->ndim; d++)
+    counts[d] = d == 0 ? job->tiles_across : d == 1 ? job->tiles_down : loop->sizes[d];
   for (int d = 0; rest > 0 && d < loop->ndim; rest /= counts[d++]) at[d] = rest % counts[d];
 
   for (int64_t tile = first; tile < end; tile++) {
@@ -125,7 +127,8 @@ static void swap(int64_t *a, int64_t *b) {
   *b = was;
 }
 
-/* If an input runs along another dimension than the output, makes that the second, so that a tile is compact in both. */
+/* If an input runs along another dimension than the output, makes that the second, so that a tile is compact in both.
+ */
 static bool align_transposed(wk_loop *loop, int count) {
   for (int k = 1; k < count; k++)
     for (int d = 1; d < loop->ndim && loop->strides[k][0] >= SHORT_ROW; d++) {
@@ -167,7 +170,8 @@ static void run_job(map_job *job, const wk_launch *launch, wk_dtype input_dtype,
   job->tiles_down = job->rows == loop->sizes[1] ? 1 : (loop->sizes[1] - 1) / job->rows + 1;
   int64_t tiles = job->tiles_across * job->tiles_down * wk_product((wk_ints){loop->sizes, loop->ndim}, 2, loop->ndim);
   /* A kernel with only double loops calls the C library, and is worth sharing out much sooner. */
-  int64_t grain = launch->kernel && !(launch->kernel->dtypes & (1U << WK_FLOAT32 | 1U << WK_INT64)) ? WK_GRAIN / 16 : WK_GRAIN;
+  int64_t grain =
+      launch->kernel && !(launch->kernel->dtypes & (1U << WK_FLOAT32 | 1U << WK_INT64)) ? WK_GRAIN / 16 : WK_GRAIN;
   wk_parallel(tiles, tiles == 1 ? 1 : grain / (job->rows * job->columns) + 1, run_tiles, job);
 }
 
@@ -192,12 +196,10 @@ static bool run_small(const map_job *job, const wk_launch *launch, wk_dtype outp
   if (!out->contiguous || out->dtype != output_dtype || out->numel > BUFFER_BYTES / wk_dtypes[WK_COMPLEX128].size)
     return false;
   _Alignas(64) char buffers[WK_MAP_INPUTS][BUFFER_BYTES];
-  const void *inputs[WK_MAP_INPUTS] = {buffers[0]};
-  for (int k = 0; k < WK_MAP_INPUTS; k++) {
-    const wk_tensor *in = k < launch->inputs.count ? launch->inputs.at[k] : NULL;
-    if (!in) {
-      inputs[k] = inputs[0];
-    } else if (!in->contiguous || (in->numel != out->numel && in->numel != 1)) {
+  const void *inputs[WK_MAP_INPUTS] = {buffers[0], buffers[0], buffers[0], buffers[0]};
+  for (int k = 0; k < launch->inputs.count; k++) {
+    const wk_tensor *in = launch->inputs.at[k];
+    if (!in->contiguous || (in->numel != out->numel && in->numel != 1)) {
       return false;
     } else if (in->numel == out->numel && in->dtype == launch->dtype) {
       inputs[k] = wk_data(in);
@@ -215,7 +217,8 @@ bool wk_cpu_map(const wk_launch *launch) {
   map_job job;
   job.kernel = (*loops)[launch->dtype][wk_cpu_isa];
   job.direct = NULL;
-  for (int i = 0; i < WK_MAP_CONSTANTS; i++) job.constants[i] = i < launch->reals.count ? launch->reals.at[i] : 0;
+  for (int i = 0; i < WK_MAP_CONSTANTS; i++) job.constants[i] = 0;
+  for (int i = 0; i < launch->reals.count && i < WK_MAP_CONSTANTS; i++) job.constants[i] = launch->reals.at[i];
   wk_dtype output_dtype = launch->kernel->yields_bool ? WK_BOOL : launch->dtype;
   if (!run_small(&job, launch, output_dtype)) run_job(&job, launch, launch->dtype, output_dtype);
   return true;

@@ -30,7 +30,7 @@ typedef struct wk_lua_frame {
   int64_t net_bytes;
   struct wk_lua_context *context;
   int arguments;
-  struct wk_lua_handle *blank; /* made in advance for a tensor result, just above the arguments; or NULL */
+  struct wk_lua_handle *blank; /* made in advance for a tensor result, on top of the stack; or NULL */
 } wk_lua_frame;
 
 void wk_lua_enter(wk_lua_frame *frame, lua_State *L, const char *name);

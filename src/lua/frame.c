@@ -17,7 +17,7 @@ wk_lua_context *wk_lua_context_of(lua_State *L, wk_lua_state *state, bool create
   return context;
 }
 
-static void enter(wk_lua_frame *frame, lua_State *L, const char *name) {
+static inline void enter(wk_lua_frame *frame, lua_State *L, const char *name) {
   wk_lua_state *state = wk_lua_state_of(L);
   wk_thread *thread = &wk_this_thread;
   wk_lua_context *context = L == state->main_thread ? &state->main_context : wk_lua_context_of(L, state, false);
@@ -89,13 +89,8 @@ static bool push_from_table(lua_State *L, int table, const wk_tensor *tensor, in
   return false;
 }
 
-/* A tensor that the call has just made is held only by the scope, so most results need no search. */
 static bool push_argument(const wk_lua_frame *frame, wk_tensor *tensor) {
   lua_State *L = frame->L;
-  if (atomic_load_explicit(&tensor->object.references, memory_order_relaxed) == 1 &&
-      wk_this_thread.owned != frame->scope.below)
-    for (const wk_object *made = wk_this_thread.owned; made != frame->scope.below; made = made->next)
-      if (made == &tensor->object) return false;
   for (int i = 1; i <= frame->arguments; i++) {
     if (!is_handle_of(L, i, tensor)) continue;
     lua_pushvalue(L, i);
@@ -116,6 +111,12 @@ static bool push_protected(const wk_lua_frame *frame, const wk_value *value) {
   return lua_pcall(frame->L, 1, 1, 0) == 0;
 }
 
+static bool was_made_in(const wk_lua_frame *frame, const wk_tensor *tensor) {
+  const wk_object *made = wk_this_thread.owned;
+  while (made != frame->scope.below && made != &tensor->object) made = made->next;
+  return made != frame->scope.below;
+}
+
 int wk_lua_leave(wk_lua_frame *frame, bool ok, wk_values results) {
   lua_State *L = frame->L;
   for (int i = 0; ok && i < results.count; i++) {
@@ -124,9 +125,9 @@ int wk_lua_leave(wk_lua_frame *frame, bool ok, wk_values results) {
     if (value->type <= WK_REAL_VALUE) {
       ok = value->type != WK_INT_VALUE || wk_lua_check_integer(value->integer);
       wk_lua_push_scalar(L, *value);
-    } else if (is_tensor && push_argument(frame, value->tensor)) {
+    } else if (is_tensor && !was_made_in(frame, value->tensor) && push_argument(frame, value->tensor)) {
       continue;
-    } else if (is_tensor && frame->blank && lua_gettop(L) == frame->arguments + 1 && results.count == 1) {
+    } else if (is_tensor && frame->blank && results.count == 1) {
       wk_lua_fill_handle(L, frame->state, frame->context, frame->blank, value->tensor);
     } else if (!push_protected(frame, value)) {
       wk_lua_abandon(frame);

@@ -8,7 +8,7 @@ enum { MOST_KEYWORDS = WK_MAX_PARAMETERS + 1, STACK_ARGUMENTS = 20 };
 
 /* An object has a metatable, and a list has a first item. */
 static bool holds_keywords(lua_State *L, int index) {
-  if (lua_type(L, index) != LUA_TTABLE || lua_rawlen(L, index) > 0) return false;
+  if (lua_rawlen(L, index) > 0) return false;
   int top = lua_gettop(L);
   lua_pushnil(L);
   bool named = lua_next(L, index) && lua_type(L, -2) == LUA_TSTRING && !lua_getmetatable(L, index);
@@ -50,24 +50,33 @@ static bool check_plain_list(lua_State *L, int index, wk_value value) {
                           name);
 }
 
-static bool read_request(lua_State *L, int count, int data_at, reading *into) {
-  into->pool.used = 0;
-  into->request = (wk_request){.keywords = into->keywords};
-  while (count && lua_isnil(L, count)) count--;
-  bool has_keywords = count && holds_keywords(L, count);
-  if (has_keywords && !read_keywords(L, count--, into)) return false;
-  while (has_keywords && count && lua_isnil(L, count)) count--;
+static bool read_table(lua_State *L, int index, bool is_data, wk_value *value, wk_lua_pool *pool) {
+  if (!is_data) return wk_lua_read_pooled(L, index, value, pool) && check_plain_list(L, index, *value);
+  *value = wk_box_tensor(wk_lua_read_data(L, index));
+  return value->tensor;
+}
 
+static bool read_request(lua_State *L, int count, int data_at, reading *into) {
   wk_value *arguments = count <= STACK_ARGUMENTS ? into->arguments : wk_scratch((size_t)count, sizeof *arguments);
   if (!arguments) return false;
-  into->request.arguments = (wk_values){arguments, count};
-  for (int i = 0; i < count; i++) {
-    if (i == data_at && lua_istable(L, i + 1)) {
-      arguments[i] = wk_box_tensor(wk_lua_read_data(L, i + 1));
-      if (!arguments[i].tensor) return false;
-    } else if (!wk_lua_read_pooled(L, i + 1, &arguments[i], &into->pool) || !check_plain_list(L, i + 1, arguments[i])) {
-      return false;
-    }
+  into->pool.used = 0;
+  into->request = (wk_request){.arguments = {arguments, 0}, .keywords = into->keywords};
+  /* From the last, as only the last that is not nil can be the keywords, and the nils after the rest do not count. */
+  for (int i = count; i > 0; i--) {
+    wk_value *value = &arguments[i - 1];
+    const wk_lua_handle *handle = wk_lua_to_handle(L, i);
+    bool is_last = !into->request.arguments.count, ok = true;
+    value->type = WK_NIL;
+    if (handle && handle->tensor)
+      *value = wk_box_tensor(handle->tensor);
+    else if (!lua_istable(L, i))
+      ok = wk_lua_read_pooled(L, i, value, &into->pool);
+    else if (is_last && !into->request.keyword_count && holds_keywords(L, i))
+      ok = read_keywords(L, i, into);
+    else
+      ok = read_table(L, i, i - 1 == data_at, value, &into->pool);
+    if (!ok) return false;
+    if (is_last && value->type != WK_NIL) into->request.arguments.count = i;
   }
   return true;
 }

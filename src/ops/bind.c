@@ -1,6 +1,7 @@
 /* Binds a request's arguments to a signature's parameters. */
 #include <string.h>
 
+#include "ops/graph.h"
 #include "ops/signature.h"
 #include "ops/support.h"
 
@@ -115,13 +116,11 @@ static bool convert(wk_binding *binding, const wk_parameter *parameter, wk_value
   wk_value_type type = value->type;
   int64_t integer;
   double real;
+  if (type == parameter->ready_type) return true;
   switch (parameter->type) {
-    case WK_TAKES_TENSOR:
-    case WK_TAKES_POSITION_TENSOR: return type == WK_TENSOR_VALUE;
     case WK_TAKES_OPERAND:
-    case WK_TAKES_DATA:
-      return type == WK_TENSOR_VALUE || type == WK_INT_VALUE || type == WK_REAL_VALUE || type == WK_BOOL_VALUE;
-    case WK_TAKES_BOOL: return type == WK_BOOL_VALUE || (type == WK_INT_VALUE && !binding->from_user);
+    case WK_TAKES_DATA: return type == WK_INT_VALUE || type == WK_REAL_VALUE || type == WK_BOOL_VALUE;
+    case WK_TAKES_BOOL: return type == WK_INT_VALUE && !binding->from_user;
     case WK_TAKES_DIM:
     case WK_TAKES_NEW_DIM:
     case WK_TAKES_POSITION:
@@ -135,16 +134,14 @@ static bool convert(wk_binding *binding, const wk_parameter *parameter, wk_value
       return true;
     case WK_TAKES_DIMS:
     case WK_TAKES_POSITIONS:
-    case WK_TAKES_INTS: return type == WK_INTS_VALUE || convert_list(binding, parameter, value);
-    case WK_TAKES_FLOATS: return type == WK_REALS_VALUE || convert_list(binding, parameter, value);
-    case WK_TAKES_TENSORS: return type == WK_TENSORS_VALUE || convert_list(binding, parameter, value);
-    case WK_TAKES_STRING: return type == WK_STRING_VALUE;
+    case WK_TAKES_INTS:
+    case WK_TAKES_FLOATS:
+    case WK_TAKES_TENSORS: return convert_list(binding, parameter, value);
     case WK_TAKES_CHOICE: return convert_choice(binding, parameter, value);
     case WK_TAKES_DTYPE: return convert_dtype(binding, value);
     case WK_TAKES_DEVICE: return convert_device(binding, parameter, value);
     case WK_TAKES_FORMAT: return convert_format(binding, value);
-    case WK_TAKES_GENERATOR: return type == WK_GENERATOR_VALUE;
-    default: return type == WK_LIST_VALUE;
+    default: return false;
   }
 }
 
@@ -179,6 +176,11 @@ static bool bind_positional(wk_binding *binding, wk_values arguments, wk_call *c
   int limit = binding->from_user ? signature->positional : signature->count;
   for (int i = 0; i < arguments.count; i++) {
     if (i == limit) return misfit(binding, WK_TOO_MANY, i, arguments.at[i]);
+    if (arguments.at[i].type == signature->parameters[i].ready_type && !is_absent(arguments.at[i])) {
+      call->arg[i] = arguments.at[i];
+      binding->given |= 1U << i;
+      continue;
+    }
     if (binding->from_user && signature->parameters[i].gathers && arguments.at[i].type != WK_LIST_VALUE &&
         i + 1 < arguments.count)
       return bind_one(binding, i, wk_box_list((wk_values){arguments.at + i, arguments.count - i}), call);
@@ -222,9 +224,8 @@ bool wk_bind(wk_binding *binding, const wk_request *request, wk_call *call) {
         request->arguments.count + 1 + (binding->misfit.reason == WK_WRONG_TYPE ? WK_MAX_PARAMETERS : k);
     return false;
   }
-  for (int i = 0; i < signature->count; i++) {
+  WK_EACH_BIT (i, ~binding->given & ((1U << signature->count) - 1)) {
     const wk_parameter *parameter = &signature->parameters[i];
-    if (binding->given >> i & 1) continue;
     if (parameter->required) return misfit(binding, WK_MISSING, i, WK_DEFAULT);
     call->arg[i] = parameter->fallback;
   }
@@ -289,20 +290,8 @@ static bool finish_position_tensor(wk_value *value, const wk_tensor *leader) {
   return tensor;
 }
 
-static bool finish_tensors(const wk_signature *signature, wk_call *call) {
-  bool plain = true; /* all on the cpu, with no positions: nothing more to do */
-  WK_EACH_BIT (i, signature->tensors) {
-    wk_value *value = &call->arg[i];
-    if (value->type == WK_INT_VALUE) *value = wk_box_tensor(wk_integer(value->integer));
-    if (value->type == WK_REAL_VALUE) *value = wk_box_tensor(wk_number(value->real));
-    if (value->type == WK_BOOL_VALUE) *value = wk_box_tensor(wk_boolean(value->integer));
-    wk_tensors tensors = wk_tensors_in(value);
-    for (int k = 0; k < tensors.count; k++) {
-      if (!tensors.at[k]) return false;
-      plain &= tensors.at[k]->device.type == WK_CPU && signature->parameters[i].type != WK_TAKES_POSITION_TENSOR;
-    }
-  }
-  const wk_tensor *leader = plain ? NULL : leading_tensor(signature, call);
+static bool unify_devices(const wk_signature *signature, wk_call *call) {
+  const wk_tensor *leader = leading_tensor(signature, call);
   WK_EACH_BIT (i, leader ? signature->tensors : 0) {
     wk_parameter_type type = signature->parameters[i].type;
     if (type == WK_TAKES_POSITION_TENSOR && wk_given(call->arg[i]) && !finish_position_tensor(&call->arg[i], leader))
@@ -316,9 +305,32 @@ static bool finish_tensors(const wk_signature *signature, wk_call *call) {
   return true;
 }
 
+/* One pass over the tensors makes operands of numbers and finds out what more, if anything, they need. */
+static bool finish_tensors(const wk_binding *binding, wk_call *call) {
+  const wk_signature *signature = binding->signature;
+  bool on_cpu = true, requires_grad = false;
+  WK_EACH_BIT (i, signature->tensors) {
+    wk_value *value = &call->arg[i];
+    if (value->type <= WK_REAL_VALUE) {
+      if (value->type == WK_NIL) continue;
+      *value = wk_box_tensor(value->type == WK_INT_VALUE    ? wk_integer(value->integer)
+                             : value->type == WK_REAL_VALUE ? wk_number(value->real)
+                                                            : wk_boolean(value->integer));
+    }
+    wk_tensors tensors = wk_tensors_in(value);
+    for (int k = 0; k < tensors.count; k++) {
+      if (!tensors.at[k]) return false;
+      on_cpu &= tensors.at[k]->device.type == WK_CPU;
+      requires_grad |= wk_requires_grad(tensors.at[k]);
+    }
+  }
+  call->records = requires_grad && wk_grad_enabled() && !(call->op->flags & WK_CONSTANT);
+  return (on_cpu && !(signature->position_tensors & binding->given)) || unify_devices(signature, call);
+}
+
 bool wk_bind_finish(wk_binding *binding, wk_call *call) {
   const wk_signature *signature = binding->signature;
-  if (!finish_tensors(signature, call)) return false;
+  if (!finish_tensors(binding, call)) return false;
   if (!signature->positions) return true;
   wk_tensors first =
       signature->tensors ? wk_tensors_in(&call->arg[__builtin_ctz(signature->tensors)]) : (wk_tensors){0};

@@ -38,15 +38,6 @@ static bool blame(const wk_signature *signature, const wk_call *call) {
   return false;
 }
 
-static bool any_requires_grad(const wk_signature *signature, const wk_call *call) {
-  WK_EACH_BIT (i, signature->tensors) {
-    wk_tensors tensors = wk_tensors_in(&call->arg[i]);
-    for (int k = 0; k < tensors.count; k++)
-      if (wk_requires_grad(tensors.at[k])) return true;
-  }
-  return false;
-}
-
 static bool run(wk_call *call) {
   call->results = -1;
   wk_tensor *result = call->op->run(call);
@@ -75,8 +66,8 @@ static bool record(const wk_signature *signature, wk_call *call) {
 
 static bool compute(const wk_signature *signature, wk_call *call) {
   const wk_operator *op = call->op;
-  bool is_primitive = op->derivative || op->flags & WK_CONSTANT;
-  if (!(is_primitive ? run_unrecorded(call) : run(call))) return false;
+  bool hides_gradients = op->flags & WK_CONSTANT || (op->derivative && call->records);
+  if (!(hides_gradients ? run_unrecorded(call) : run(call))) return false;
   if (op->derivative && call->records && !record(signature, call)) return false;
   if ((op->flags & (WK_VIEW | WK_CONSTANT)) == WK_VIEW && call->result[0].type == WK_TENSOR_VALUE)
     wk_record_view(call->result[0].tensor, call->arg[0].tensor);
@@ -141,7 +132,8 @@ static bool become_view(const wk_signature *signature, wk_call *call, wk_tensor 
   return true;
 }
 
-static bool compute_into(const wk_signature *signature, wk_call *call, wk_values targets, bool is_out) {
+__attribute__((noinline)) static bool compute_into(const wk_signature *signature, wk_call *call, wk_values targets,
+                                                   bool is_out) {
   bool recorded = call->records;
   for (int i = 0; i < targets.count; i++) recorded |= wk_grad_enabled() && wk_requires_grad(targets.at[i].tensor);
   for (int i = 0; i < targets.count; i++) {
@@ -177,7 +169,6 @@ static bool execute(wk_binding *binding, wk_call *call, bool inplace) {
   }
   if (!wk_bind_finish(binding, call)) return false;
   call->destination = NULL;
-  call->records = wk_grad_enabled() && !(call->op->flags & WK_CONSTANT) && any_requires_grad(signature, call);
 
   wk_value self = call->arg[0], *out = &binding->out;
   bool ok;
@@ -232,7 +223,8 @@ static bool ends_with_empty_list(const wk_request *request) {
          arguments->at[arguments->count - 1].list.count == 0;
 }
 
-static bool resolve(const wk_function *function, const wk_request *request, wk_binding *binding, wk_call *call) {
+__attribute__((noinline)) static bool resolve(const wk_function *function, const wk_request *request,
+                                              wk_binding *binding, wk_call *call) {
   wk_binding best;
   best.signature = NULL;
   wk_request shorter = *request;
@@ -251,7 +243,11 @@ static bool resolve(const wk_function *function, const wk_request *request, wk_b
 bool wk_dispatch(const wk_function *function, const wk_request *request, wk_call *call) {
   wk_binding binding;
   binding.from_user = true;
-  return resolve(function, request, &binding, call) &&
+  binding.lenient = false;
+  call->op = function->overloads[0];
+  binding.signature = wk_signature_of(call->op);
+  bool first_fits = binding.signature && wk_bind(&binding, request, call);
+  return (first_fits || resolve(function, request, &binding, call)) &&
          (execute(&binding, call, function->inplace) || blame(binding.signature, call));
 }
 

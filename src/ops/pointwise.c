@@ -5,7 +5,8 @@
 static bool has_loop(const wk_kernel *kernel, wk_dtype dtype) { return kernel && kernel->dtypes & 1U << dtype; }
 
 /* A destination is written as the inputs are read, so it may be one of them exactly but must not overlap in part. */
-static bool suits(const wk_tensor *destination, wk_ints shape, wk_dtype dtype, wk_device device, wk_tensors operands) {
+static inline bool suits(const wk_tensor *destination, wk_ints shape, wk_dtype dtype, wk_device device,
+                         wk_tensors operands) {
   if (!destination || destination->dtype != dtype || !wk_same_device(destination->device, device) ||
       !wk_ints_equal(wk_shape(destination), shape))
     return false;

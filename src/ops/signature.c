@@ -5,28 +5,28 @@
 #include <string.h>
 
 const wk_parameter_type_traits wk_parameter_types[WK_PARAMETER_TYPE_COUNT] = {
-    [WK_TAKES_TENSOR] = {"Tensor", "a tensor"},
-    [WK_TAKES_OPERAND] = {"Operand", "a tensor or a number"},
-    [WK_TAKES_DATA] = {"Data", "a table of numbers, a number or a tensor"},
-    [WK_TAKES_POSITION_TENSOR] = {"Positions", "a tensor of positions"},
-    [WK_TAKES_TENSORS] = {"Tensors", "a list of tensors"},
-    [WK_TAKES_DIM] = {"dim", "a dimension"},
-    [WK_TAKES_NEW_DIM] = {"newdim", "a dimension"},
-    [WK_TAKES_POSITION] = {"position", "a position"},
-    [WK_TAKES_DIMS] = {"dims", "a dimension or a list of them"},
-    [WK_TAKES_POSITIONS] = {"positions", "a position or a list of them"},
-    [WK_TAKES_INTS] = {"ints", "a whole number or a list of them"},
-    [WK_TAKES_BOOL] = {"bool", "a boolean"},
-    [WK_TAKES_INT] = {"int", "a whole number"},
-    [WK_TAKES_FLOAT] = {"float", "a number"},
-    [WK_TAKES_FLOATS] = {"floats", "a number or a list of them"},
-    [WK_TAKES_STRING] = {"string", "a string"},
-    [WK_TAKES_CHOICE] = {"", "a string"},
-    [WK_TAKES_DTYPE] = {"dtype", "a dtype"},
-    [WK_TAKES_DEVICE] = {"device", "a device"},
-    [WK_TAKES_FORMAT] = {"format", "a memory format"},
-    [WK_TAKES_GENERATOR] = {"generator", "a generator"},
-    [WK_TAKES_LIST] = {"List", "a list"},
+    [WK_TAKES_TENSOR] = {"Tensor", "a tensor", WK_TENSOR_VALUE},
+    [WK_TAKES_OPERAND] = {"Operand", "a tensor or a number", WK_TENSOR_VALUE},
+    [WK_TAKES_DATA] = {"Data", "a table of numbers, a number or a tensor", WK_TENSOR_VALUE},
+    [WK_TAKES_POSITION_TENSOR] = {"Positions", "a tensor of positions", WK_TENSOR_VALUE},
+    [WK_TAKES_TENSORS] = {"Tensors", "a list of tensors", WK_TENSORS_VALUE},
+    [WK_TAKES_DIM] = {"dim", "a dimension", WK_INT_VALUE},
+    [WK_TAKES_NEW_DIM] = {"newdim", "a dimension", WK_INT_VALUE},
+    [WK_TAKES_POSITION] = {"position", "a position", WK_INT_VALUE},
+    [WK_TAKES_DIMS] = {"dims", "a dimension or a list of them", WK_INTS_VALUE},
+    [WK_TAKES_POSITIONS] = {"positions", "a position or a list of them", WK_INTS_VALUE},
+    [WK_TAKES_INTS] = {"ints", "a whole number or a list of them", WK_INTS_VALUE},
+    [WK_TAKES_BOOL] = {"bool", "a boolean", WK_BOOL_VALUE},
+    [WK_TAKES_INT] = {"int", "a whole number", WK_INT_VALUE},
+    [WK_TAKES_FLOAT] = {"float", "a number", WK_REAL_VALUE},
+    [WK_TAKES_FLOATS] = {"floats", "a number or a list of them", WK_REALS_VALUE},
+    [WK_TAKES_STRING] = {"string", "a string", WK_STRING_VALUE},
+    [WK_TAKES_CHOICE] = {"", "a string", WK_NIL},
+    [WK_TAKES_DTYPE] = {"dtype", "a dtype", WK_DTYPE_VALUE},
+    [WK_TAKES_DEVICE] = {"device", "a device", WK_DEVICE_VALUE},
+    [WK_TAKES_FORMAT] = {"format", "a memory format", WK_FORMAT_VALUE},
+    [WK_TAKES_GENERATOR] = {"generator", "a generator", WK_GENERATOR_VALUE},
+    [WK_TAKES_LIST] = {"List", "a list", WK_LIST_VALUE},
 };
 
 int wk_parameter_named(const wk_signature *signature, const char *name) {
@@ -154,9 +154,11 @@ static bool parse_parameter(wk_signature *signature, char *text) {
   char *fallback = cut(name, '=');
   parameter->name = name;
   parameter->required = !fallback;
+  parameter->ready_type = wk_parameter_types[parameter->type].ready_type;
   if (wk_takes_tensor(parameter->type)) parameter->fallback.tensor = WK_NONE;
   if (parameter->type <= WK_TAKES_TENSORS) signature->tensors |= 1U << at;
   if (wk_takes_position(parameter->type)) signature->positions |= 1U << at;
+  if (parameter->type == WK_TAKES_POSITION_TENSOR) signature->position_tensors |= 1U << at;
   if (parameter->type == WK_TAKES_DATA) signature->data_at = at;
   return !fallback || parse_default(parameter, fallback);
 }

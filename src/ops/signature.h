@@ -39,6 +39,7 @@ static inline bool wk_takes_position(wk_parameter_type type) {
 typedef struct wk_parameter_type_traits {
   const char *spelling;    /* in a signature */
   const char *description; /* in an error */
+  wk_value_type ready_type;
 } wk_parameter_type_traits;
 extern const wk_parameter_type_traits wk_parameter_types[WK_PARAMETER_TYPE_COUNT];
 
@@ -47,6 +48,7 @@ enum { WK_DEFAULT_ITEMS = 6, WK_RESULT_BIT = WK_MAX_PARAMETERS };
 typedef struct wk_parameter {
   const char *name;
   wk_parameter_type type;
+  wk_value_type ready_type; /* of a value that needs no conversion; WK_NIL if there is none */
   bool required;
   bool gathers;        /* the remaining arguments */
   int repeat;          /* how many copies one item stands for in a list; 0 if the signature does not say */
@@ -60,6 +62,7 @@ typedef struct wk_signature {
   int count, positional;
   unsigned tensors, positions;               /* a bit for each parameter of that sort, lists of them included */
   int inplace_at, requires_grad_at, data_at; /* -1 if there is none */
+  unsigned position_tensors;
   int results;
   bool gives_tensor; /* one, and nothing else */
   wk_parameter parameters[];
@@ -107,7 +110,7 @@ typedef struct wk_binding {
 
 /* Fills call->arg from a request, or says in binding->misfit why not. The error is set only for WK_FAILED. */
 bool wk_bind(wk_binding *binding, const wk_request *request, wk_call *call);
-/* The rest, once the overload is settled: positions, numbers as operands, and devices. */
+/* The rest, once the overload is settled: positions, numbers as operands, devices, and whether the call is recorded. */
 bool wk_bind_finish(wk_binding *binding, wk_call *call);
 /* Sets the error for a misfit. */
 void wk_explain_misfit(const wk_signature *signature, const wk_misfit *misfit, const wk_request *request);

@@ -1,0 +1,36 @@
+#include "core/locker.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* A collector frees a few thousand tensors at a time. */
+enum { SPARE_BYTES = WK_KEEPS_SPARES ? 2 << 20 : 0 };
+
+static pthread_key_t key;
+static bool has_key;
+
+static void close_locker(void *closing) {
+  wk_locker *locker = closing;
+  for (int i = 0; i < WK_SPARE_CLASSES; i++)
+    for (wk_object *spare = locker->spare[i], *next; spare; spare = next) {
+      next = spare->next;
+      wk_free(spare);
+    }
+  free(locker);
+  wk_this_thread.locker = NULL;
+}
+
+static void make_key(void) { has_key = pthread_key_create(&key, close_locker) == 0; }
+
+wk_locker *wk_locker_open(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static wk_locker shared;
+  pthread_once(&once, make_key);
+  wk_locker *locker = has_key ? calloc(1, sizeof *locker) : NULL;
+  if (!locker || pthread_setspecific(key, locker) != 0) {
+    free(locker);
+    return &shared;
+  }
+  locker->spare_room = SPARE_BYTES;
+  return wk_this_thread.locker = locker;
+}
