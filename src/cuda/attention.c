@@ -48,7 +48,7 @@ static bool attend_slice(wk_gpu *gpu, const wk_launch *launch, wk_cuda_attention
 
   wk_ints shape = WK_INTS(a.batch, a.heads / a.group, a.group, count, a.keys);
   wk_tensor *scores = wk_tensor_new(shape, wk_dtypes[dtype].compute, gpu->device);
-  wk_tensor *weights = wk_is_half(dtype) ? wk_tensor_new(shape, dtype, gpu->device) : scores;
+  wk_tensor *weights = wk_tensor_new(shape, dtype, gpu->device);
   if (!weights || !wk_cuda_multiply(gpu, scores, grouped_rows(in[0], a.group, first, count),
                                     transposed(grouped_rows(in[1], 1, 0, a.keys)), a.scale))
     return false;

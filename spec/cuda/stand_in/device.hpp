@@ -21,6 +21,7 @@ const stand_in_machine *machine;
 #define __shfl_xor_sync(members, value, lane_mask) machine->shuffle(value, lane_mask)
 
 #define memcpy __builtin_memcpy
+#define memset __builtin_memset
 #define isnan __builtin_isnan
 #define isinf __builtin_isinf
 #define isfinite __builtin_isfinite
@@ -34,10 +35,22 @@ struct alignas(16) uint4 {
 };
 inline void __stwb(uint4 *address, uint4 value) { *address = value; }
 
-/* Threads take turns, and only at barriers. */
-template <class T> void atomicAdd(T *address, T value) { *address += value; }
+/* The compiler calls these at each access to memory, as it would for its own thread sanitizer. */
+#define UNWATCHED __attribute__((no_sanitize("thread"), visibility("hidden")))
+#define WATCH(bytes)                                                                                                   \
+  UNWATCHED void __tsan_read##bytes(void *address) { machine->access(address, bytes, 0); }                             \
+  UNWATCHED void __tsan_write##bytes(void *address) { machine->access(address, bytes, 1); }
+extern "C" {
+WATCH(1) WATCH(2) WATCH(4) WATCH(8) WATCH(16)
+UNWATCHED void __tsan_read_range(void *address, size_t bytes) { machine->access(address, bytes, 0); }
+UNWATCHED void __tsan_write_range(void *address, size_t bytes) { machine->access(address, bytes, 1); }
+UNWATCHED void __tsan_init() {}
+}
 
-inline int atomicExch(int *address, int value) {
+/* Threads take turns, and only at barriers. */
+template <class T> UNWATCHED void atomicAdd(T *address, T value) { *address += value; }
+
+UNWATCHED inline int atomicExch(int *address, int value) {
   int previous = *address;
   *address = value;
   return previous;

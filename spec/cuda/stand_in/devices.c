@@ -55,6 +55,12 @@ bool device_owns(int device, const void *address, size_t bytes) {
   return false;
 }
 
+bool is_device_memory(const void *address) {
+  for (int i = 0; i < DEVICES; i++)
+    if ((uintptr_t)address - (uintptr_t)devices[i].base < ADDRESS_SPACE) return true;
+  return false;
+}
+
 int cuInit(unsigned flags) {
   LOCKED;
   for (int i = 0; i < DEVICES && !devices[i].base; i++) {

@@ -17,6 +17,9 @@
 
 enum { WARP = 32, MOST_THREADS = 1024, MOST_BLOCKS_Y = 65535, ARGUMENT_BYTES = 4096, STACK_BYTES = 1 << 18 };
 
+/* What ends a launch, besides the signals. */
+enum { RACE = -1 };
+
 typedef struct kernel {
   void *object;
   const stand_in_entry *entry;
@@ -48,8 +51,9 @@ typedef struct fiber {
 
 static void synchronize(void);
 static unsigned shuffle(unsigned value, unsigned lane_mask);
+static void watch(const void *address, unsigned long bytes, int writes);
 
-static stand_in_machine machine = {.synchronize = synchronize, .shuffle = shuffle};
+static stand_in_machine machine = {.synchronize = synchronize, .shuffle = shuffle, .access = watch};
 static const launch *running;
 static unsigned unstarted;
 static fiber fibers[MOST_THREADS], *current;
@@ -122,6 +126,18 @@ static unsigned shuffle(unsigned value, unsigned lane_mask) {
   return offered[thread ^ lane_mask];
 }
 
+static bool lies_in(const void *address, const void *start, size_t bytes) {
+  return (uintptr_t)address - (uintptr_t)start < bytes;
+}
+
+static void watch(const void *address, unsigned long bytes, int writes) {
+  if (lies_in(address, current->stack, STACK_BYTES) || lies_in(address, &machine, sizeof machine) ||
+      lies_in(address, running, offsetof(launch, arguments) + running->code->entry->argument_bytes))
+    return;
+  actor now = {machine.block.y * machine.blocks.x + machine.block.x + 1, current->thread, block_barrier.rounds};
+  if (is_race(address, bytes, writes, now)) siglongjmp(on_fault, RACE);
+}
+
 /* False if threads are left at a barrier that the others never reach. */
 static bool run_block(void) {
   int used = 0;
@@ -164,6 +180,7 @@ static int run_launch(void *payload) {
   static const int signals[SIGNALS] = {SIGSEGV, SIGILL, SIGTRAP, SIGFPE};
   static struct sigaction handlers[SIGNALS];
   running = payload;
+  watch_new_launch();
   machine.blocks = running->blocks;
   machine.threads = running->threads;
   for (int i = 0; i < SIGNALS; i++)
@@ -172,6 +189,7 @@ static int run_launch(void *payload) {
   switch (sigsetjmp(on_fault, 0)) {
     case 0: problem = run_blocks() ? NULL : "left threads at a barrier"; break;
     case SIGSEGV: problem = "touched memory that is not its device's"; break;
+    case RACE: problem = "has a thread that reads what another writes"; break;
     case SIGFPE: problem = "divided by zero"; break;
     default: problem = "made a misaligned access";
   }

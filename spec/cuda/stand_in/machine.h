@@ -10,6 +10,7 @@ typedef struct stand_in_machine {
   stand_in_place thread, block, threads, blocks;
   void (*synchronize)(void);
   unsigned (*shuffle)(unsigned value, unsigned lane_mask);
+  void (*access)(const void *address, unsigned long bytes, int writes);
 } stand_in_machine;
 
 typedef struct stand_in_entry {

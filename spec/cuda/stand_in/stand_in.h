@@ -2,7 +2,7 @@
 
    It is as unforgiving as the real ones are allowed to be. Work waits in its stream until something synchronises with
    it, a device's memory is mapped only while that device runs, and a handle or a pointer used under the wrong device
-   is an error. Device 0 calls itself compute capability 9.0, and device 1, which has no bfloat16 products, 7.5. */
+   is an error, as is a race between threads. Device 0 calls itself compute capability 9.0, and device 1, which has no bfloat16 products, 7.5. */
 #ifndef WK_SPEC_STAND_IN_H
 #define WK_SPEC_STAND_IN_H
 
@@ -36,6 +36,7 @@ void unlock(const int *locked);
 int current_device(void);
 /* Whether the range lies within one allocation of the device. */
 bool device_owns(int device, const void *address, size_t bytes);
+bool is_device_memory(const void *address);
 /* Maps the memory of the devices with a bit set, and no other's. */
 void expose_devices(unsigned devices);
 
@@ -44,6 +45,14 @@ void expose_devices(unsigned devices);
 typedef int work_function(void *payload);
 int enqueue(void *stream, work_function *run, const void *payload, size_t bytes);
 int finish_device(int device);
+
+/* A thread, and how many barriers its block has passed. Blocks count from 1 here, so that all zero is no one. */
+typedef struct actor {
+  uint32_t block, thread, barriers;
+} actor;
+
+void watch_new_launch(void);
+bool is_race(const void *address, size_t bytes, bool writes, actor now);
 
 /* What nvrtc.c makes and the driver loads: a shared object, after its size. */
 typedef struct image {
