@@ -23,7 +23,8 @@ extern const char built_ins[] __attribute__((visibility("hidden")));
 static const char command[] =
     "g++ -x c++ \"$0\" -o \"$1\" -std=c++17 -O0 -w -pipe -shared -fPIC -nostdlib -fwrapv "
     "-fno-exceptions -fno-rtti -fno-gnu-unique -fno-asynchronous-unwind-tables -fmax-errors=3 "
-    "--param=tsan-instrument-func-entry-exit=0 -fsanitize=thread,alignment -fsanitize-undefined-trap-on-error -lm >\"$2\" 2>&1";
+    "--param=tsan-instrument-func-entry-exit=0 -fsanitize=thread,alignment -fsanitize-undefined-trap-on-error -lm "
+    ">\"$2\" 2>&1";
 
 typedef struct unit {
   char *source;

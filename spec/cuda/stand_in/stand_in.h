@@ -2,7 +2,8 @@
 
    It is as unforgiving as the real ones are allowed to be. Work waits in its stream until something synchronises with
    it, a device's memory is mapped only while that device runs, and a handle or a pointer used under the wrong device
-   is an error, as is a race between threads. Device 0 calls itself compute capability 9.0, and device 1, which has no bfloat16 products, 7.5. */
+   is an error, as is a race between threads. Device 0 calls itself compute capability 9.0, and device 1, which has no
+   bfloat16 products, 7.5. */
 #ifndef WK_SPEC_STAND_IN_H
 #define WK_SPEC_STAND_IN_H
 
