@@ -6,8 +6,15 @@ core.mark_source_folder()
 local errors = {}
 
 ---@alias wick.ErrorKind
----| "TypeError" | "ValueError" | "IndexError" | "ShapeError" | "DeviceError" | "NotImplementedError"
----| "OutOfMemoryError" | "IOError" | "RuntimeError"
+---| "TypeError"
+---| "ValueError"
+---| "IndexError"
+---| "ShapeError"
+---| "DeviceError"
+---| "NotImplementedError"
+---| "OutOfMemoryError"
+---| "IOError"
+---| "RuntimeError"
 
 ---Raises an error that points at the nearest line of the user's.
 ---@type fun(kind: wick.ErrorKind, message: string, hint?: string)

@@ -42,17 +42,17 @@ static void record(const void *culprit, const char *parameter, wk_error_kind kin
   record(culprit, parameter, kind, format, list);                                                                      \
   va_end(list)
 
-void *wk_fail(wk_error_kind kind, const char *format, ...) {
+void *(wk_fail)(wk_error_kind kind, const char *format, ...) {
   RECORD(NULL, NULL);
   return NULL;
 }
 
-void *wk_fail_tensor(const void *culprit, wk_error_kind kind, const char *format, ...) {
+void *(wk_fail_tensor)(const void *culprit, wk_error_kind kind, const char *format, ...) {
   RECORD(culprit, NULL);
   return NULL;
 }
 
-void *wk_fail_parameter(const char *name, wk_error_kind kind, const char *format, ...) {
+void *(wk_fail_parameter)(const char *name, wk_error_kind kind, const char *format, ...) {
   RECORD(NULL, name);
   return NULL;
 }

@@ -55,4 +55,11 @@ const char *wk_text(const char *format, ...) WK_PRINTF(1);
 /* A number as text, whatever the host's locale. */
 const char *wk_number_text(double value);
 
+/* The static analyser does not follow variadic calls, so it is told what these return. */
+#ifdef __clang_analyzer__
+#define wk_fail(...) ((wk_fail)(__VA_ARGS__), NULL)
+#define wk_fail_tensor(...) ((wk_fail_tensor)(__VA_ARGS__), NULL)
+#define wk_fail_parameter(...) ((wk_fail_parameter)(__VA_ARGS__), NULL)
+#endif
+
 #endif

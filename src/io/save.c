@@ -15,7 +15,7 @@ typedef struct writer {
 
 static void put(writer *out, const char *text) {
   size_t length = strlen(text);
-  if (out->at) memcpy(out->at + out->length, text, length); // NOLINT(bugprone-not-null-terminated-result)
+  if (out->at) memcpy(out->at + out->length, text, length);
   out->length += length;
 }
 
