@@ -40,9 +40,17 @@ describe("softmax", function()
     for dim = 1, 2 do
       it(("follows its formula along dimension %d of %d by %d"):format(dim, shape[1], shape[2]), function()
         local x = waves(shape, 0)
-        local function formula() return x:exp() / x:exp():sum(dim, true) end
-        follows(formula, function() return x:softmax(dim) end, { x })
-        follows(function() return formula():log() end, function() return x:log_softmax(dim) end, { x })
+        local function formula()
+          return x:exp() / x:exp():sum(dim, true)
+        end
+        follows(formula, function()
+          return x:softmax(dim)
+        end, { x })
+        follows(function()
+          return formula():log()
+        end, function()
+          return x:log_softmax(dim)
+        end, { x })
       end)
     end
   end
@@ -61,11 +69,15 @@ describe("layer_norm and rms_norm", function()
     it("follow their formulas on " .. shape[1] .. " rows", function()
       local row = { shape[2], shape[3] }
       local x, w, b = waves(shape, 0), waves(row, 1), waves(row, 2)
-      follows(function() return standardized(x, { 2, 3 }) * w + b * x end, function()
+      follows(function()
+        return standardized(x, { 2, 3 }) * w + b * x
+      end, function()
         return F.layer_norm(x, row, w) + b * x
       end, { x, w })
       agree(standardized(x, { 2, 3 }) * w + b, F.layer_norm(x, row, w, b))
-      follows(function() return x / (x:square():mean({ 2, 3 }, true) + 0.1):sqrt() * w end, function()
+      follows(function()
+        return x / (x:square():mean({ 2, 3 }, true) + 0.1):sqrt() * w
+      end, function()
         return F.rms_norm(x, row, w, 0.1)
       end, { x, w })
     end)
@@ -82,16 +94,26 @@ end)
 
 describe("batch_norm", function()
   local layouts = {
-    features = function() return waves({ 6, 37 }, 0), { 1 }, { 37 } end,
-    planes = function() return waves({ 3, 4, 5, 5 }, 0), { 1, 3, 4 }, { 4, 1, 1 } end,
-    channels_last = function() return waves({ 3, 5, 5, 4 }, 0):permute(1, 4, 2, 3), { 1, 3, 4 }, { 4, 1, 1 } end,
+    features = function()
+      return waves({ 6, 37 }, 0), { 1 }, { 37 }
+    end,
+    planes = function()
+      return waves({ 3, 4, 5, 5 }, 0), { 1, 3, 4 }, { 4, 1, 1 }
+    end,
+    channels_last = function()
+      return waves({ 3, 5, 5, 4 }, 0):permute(1, 4, 2, 3), { 1, 3, 4 }, { 4, 1, 1 }
+    end,
   }
   for name, make in pairs(layouts) do
     it("follows its formula on " .. name, function()
       local x, dims, along = make()
       local w, b = waves({ along[1] }, 1), waves({ along[1] }, 2)
-      local function formula() return (standardized(x, dims) * w:view(along) + b:view(along)):square() end
-      follows(formula, function() return F.batch_norm(x, nil, nil, w, b, true):square() end, { x, w, b })
+      local function formula()
+        return (standardized(x, dims) * w:view(along) + b:view(along)):square()
+      end
+      follows(formula, function()
+        return F.batch_norm(x, nil, nil, w, b, true):square()
+      end, { x, w, b })
       assert.same(x:stride(), F.batch_norm(x, nil, nil, w, b, true):stride())
     end)
   end
@@ -114,9 +136,15 @@ end)
 describe("the other normalisations", function()
   it("measure groups and planes", function()
     local x, w = waves({ 2, 4, 5 }, 0), waves({ 4 }, 1)
-    local function grouped() return standardized(x:view(2, 2, 10), { 3 }):view(2, 4, 5) * w:view(4, 1) end
-    follows(grouped, function() return F.group_norm(x, 2, w) end, { x, w })
-    follows(function() return standardized(x, { 3 }) * w:view(4, 1) end, function()
+    local function grouped()
+      return standardized(x:view(2, 2, 10), { 3 }):view(2, 4, 5) * w:view(4, 1)
+    end
+    follows(grouped, function()
+      return F.group_norm(x, 2, w)
+    end, { x, w })
+    follows(function()
+      return standardized(x, { 3 }) * w:view(4, 1)
+    end, function()
       return F.instance_norm(x, { weight = w })
     end, { x, w })
     raises("ShapeError", "3 groups", F.group_norm, x, 3)

@@ -19,7 +19,7 @@ typedef void search_loop(void *best, int64_t *positions, int64_t width, const vo
 /* A place within a piece is exact in every T, which keeps the second search in one type. */
 #define DEFINE_SEARCH(name, dtype, Element, Result, Constant, define, list, beyond)                                    \
   WK_INLINE bool name##_##dtype##_beats(Element x, Element y) { return (x beyond y) | ((x != x) & (y == y)); }         \
-  WK_INLINE Element name##_##dtype(Element x, Element y) { return x beyond y || x != x ? x : y; }                      \
+  WK_INLINE Element name##_##dtype(Element x, Element y) { return WK_EXTREME(x, beyond, y); }                          \
   define(name##_##dtype##_rows, SEARCH_PARAMETERS, {                                                                   \
     typedef Element T;                                                                                                 \
     for (int64_t j = 0; j < width; j++) {                                                                              \

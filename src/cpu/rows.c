@@ -64,14 +64,19 @@ struct row_job {
     typedef Element T;                                                                                                 \
     const int64_t n = job->n;                                                                                          \
     const T *in = in_, *weight = job->weight, *bias = job->bias;                                                       \
-    T *out = out_;                                                                                                     \
-    for (int64_t r = first; r < first + rows; r++, in += n, out += n) {                                                \
+    T *out = out_, means[BLOCK_ROWS], rstds[BLOCK_ROWS];                                                               \
+    for (int64_t r = 0; r < rows; r++) {                                                                               \
       T mean, rstd;                                                                                                    \
-      WK_ROW_MOMENTS(mean, rstd, in, n, job->centre, job->eps);                                                        \
-      if (job->mean) {                                                                                                 \
-        ((T *)job->mean)[r] = mean;                                                                                    \
-        ((T *)job->rstd)[r] = rstd;                                                                                    \
-      }                                                                                                                \
+      WK_ROW_MOMENTS(mean, rstd, in + r * n, n, job->centre, job->eps);                                                \
+      means[r] = mean;                                                                                                 \
+      rstds[r] = rstd;                                                                                                 \
+    }                                                                                                                  \
+    if (job->mean) {                                                                                                   \
+      memcpy((T *)job->mean + first, means, (size_t)rows * sizeof(T));                                                 \
+      memcpy((T *)job->rstd + first, rstds, (size_t)rows * sizeof(T));                                                 \
+    }                                                                                                                  \
+    for (int64_t r = 0; r < rows; r++, in += n, out += n) {                                                            \
+      const T mean = means[r], rstd = rstds[r];                                                                        \
       if (weight && bias) {                                                                                            \
         WK_EACH_VECTOR_LANE (i, n) out[i] = (in[i] - mean) * rstd * weight[i] + bias[i];                               \
       } else if (weight) {                                                                                             \

@@ -99,17 +99,18 @@ static int64_t gather_candidates(const sorting *s, entry *entries, const char *r
   uint64_t keys[PIECE], buffer[PIECE], worst = UINT64_MAX;
   for (int64_t start = 0; start < s->n; start += PIECE) {
     int64_t length = wk_least(PIECE, s->n - start);
-    if (count + length > s->room) {
-      sort_entries(entries, entries + s->room, entries, count, s->k - 1, s->k);
-      count = s->k;
-      if (entries[count - 1].key == 0) break;
-      worst = entries[count - 1].key - 1;
-    }
     const void *piece = row + start * stride * size;
     if (stride != 1) wk_cpu_converter(in->dtype, in->dtype)(length, buffer, 1, piece, stride);
     key_loops[wk_cpu_isa](keys, stride == 1 ? piece : buffer, length, in->dtype, s->flip);
-    for (int64_t i = 0; i < length; i++)
-      if (keys[i] <= worst) entries[count++] = (entry){keys[i], start + i};
+    for (int64_t i = 0; i < length; i++) {
+      if (keys[i] > worst) continue;
+      if (count == s->room) {
+        sort_entries(entries, entries + s->room, entries, count, s->k - 1, s->k);
+        count = s->k;
+        worst = entries[count - 1].key - (entries[count - 1].key > 0);
+      }
+      entries[count++] = (entry){keys[i], start + i};
+    }
   }
   return count;
 }
@@ -140,7 +141,7 @@ bool wk_cpu_sort(const wk_launch *launch) {
                .k = values->sizes[1],
                .unordered = launch->ints.count > 1 ? launch->ints.at[1] : 0,
                .flip = launch->ints.at[0] ? UINT64_MAX : 0};
-  s.room = wk_least(s.n, 3 * s.k + PIECE);
+  s.room = wk_least(s.n, s.k < FEW / 2 ? s.k + 1 : 3 * s.k);
   int64_t rows = in->sizes[0], grain = wk_pieces(WK_GRAIN / 8, s.n), workers = rows > grain ? wk_thread_count() : 1;
   wk_tensor *entries = wk_tensor_new(WK_INTS(workers, 2, s.room, sizeof(entry)), WK_UINT8, WK_CPU_DEVICE);
   if (!entries) return false;

@@ -37,13 +37,6 @@ static wk_tensor *diff(wk_call *call) {
 WK_OPERATOR(diff, "Tensor self, int n=1, dim dim=-1, Tensor prepend=None, Tensor append=None", .run = diff,
             .doc = "Differences between neighbours along a dimension, taken n times.")
 
-/* A vector as the dimension `dim`, which counts from the end, of a shape that broadcasts. */
-static wk_tensor *laid_along(wk_tensor *vector, int64_t dim) {
-  wk_dims shape = {{vector ? vector->numel : 0}, (int)-dim};
-  for (int d = 1; d < shape.count; d++) shape.at[d] = 1;
-  return wk_reshape(vector, wk_list(&shape));
-}
-
 /* The area of each interval, for the arguments y, x, dx and dim. */
 static wk_tensor *trapezoids(const wk_value *arg, int64_t dim) {
   wk_tensor *y = arg[0].tensor, *x = arg[1].tensor;
@@ -56,7 +49,7 @@ static wk_tensor *trapezoids(const wk_value *arg, int64_t dim) {
   if (x == WK_NONE) return wk_mul(heights, (wk_given(arg[2]) ? arg[2].real : 1) / 2);
   if (x->ndim == 1) {
     if (!wk_check_shape(x, WK_INTS(wk_size(y, dim)))) return NULL;
-    x = laid_along(x, dim);
+    x = wk_laid_along(x, dim);
   }
   while (x && x->ndim < y->ndim) x = wk_unsqueeze(x, 0);
   return wk_div(wk_mul(heights, differences(x, dim)), 2.0);
@@ -116,7 +109,7 @@ static wk_tensor *slope_for(wk_tensor *self, wk_value spacing, int which, int64_
   if (!x) return NULL;
   if (x->ndim == 0) return wk_cast(even_slope_along(y, x, dim, edge_order), dtype);
   if (!wk_check_shape(x, WK_INTS(n))) return NULL;
-  return wk_cast(slope_along(y, laid_along(differences(wk_widened(x), 0), dim), dim, edge_order),
+  return wk_cast(slope_along(y, wk_laid_along(differences(wk_widened(x), 0), dim), dim, edge_order),
                  wk_promote_types(dtype, x->dtype));
 }
 

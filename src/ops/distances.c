@@ -143,15 +143,15 @@ WK_OPERATOR(pairwise_distance, "Tensor x1, Tensor x2, float p=2, float eps=1e-6,
             .names = "pairwise_distance nn.functional.pairwise_distance", .run = pairwise_distance,
             .doc = "The p-norm of x1 - x2 + eps along the last dimension.")
 
-/* outputs {out[batch, m, n]}, inputs {a[batch, m, size], b[batch, size, n]}, ints {m, n, size}, reals {p}, all packed:
-   an item is a row of out. */
+/* outputs {out[batch, m, n]}, inputs {a[batch, m, size], b[batch, size, n]}, ints {m, n, size, triangle}, reals {p},
+   all packed: an item is a row of out. A triangle has only the part of each row that is past the diagonal. */
 WK_KERNEL(distances_from_row, VECTOR, {
-  const int64_t n = k->ints[1], size = k->ints[2];
+  const int64_t stride = k->ints[1], size = k->ints[2], skipped = k->ints[3] ? item + 1 : 0, n = stride - skipped;
   const T p = (T)k->reals[0], *a = (const T *)k->in[0].data + item * size;
-  const T *b = (const T *)k->in[1].data + item / k->ints[0] * size * n;
-  T *out = (T *)k->out[0].data + item * n;
+  const T *b = (const T *)k->in[1].data + item / k->ints[0] * size * stride + skipped;
+  T *out = (T *)k->out[0].data + item * stride - item * skipped / 2;
   WK_EACH_VECTOR_LANE (j, n) out[j] = 0;
-  for (int64_t i = 0; i < size; i++, b += n) {
+  for (int64_t i = 0; i < size; i++, b += stride) {
     const T x = a[i];
     if (p == 2) {
       WK_EACH_VECTOR_LANE (j, n) out[j] += (x - b[j]) * (x - b[j]);
@@ -160,10 +160,7 @@ WK_KERNEL(distances_from_row, VECTOR, {
     } else if (p == 0) {
       WK_EACH_VECTOR_LANE (j, n) out[j] += (T)(x != b[j]);
     } else if (p == WK_INFINITY) {
-      WK_EACH_VECTOR_LANE (j, n) {
-        T gap = fabs(x - b[j]), most = out[j];
-        out[j] = ((gap > most) | (gap != gap)) ? gap : most;
-      }
+      WK_EACH_VECTOR_LANE (j, n) out[j] = WK_EXTREME(fabs(x - b[j]), >, out[j]);
     } else {
       WK_EACH_VECTOR_LANE (j, n) out[j] += wk_math_exp(p * wk_math_log(fabs(x - b[j])));
     }
@@ -218,7 +215,7 @@ static wk_tensor *cdist(wk_call *call) {
   return WK_RUN_ITEMS(distances_from_row, .dtype = a->dtype, .outputs = WK_TENSORS(out),
                       .inputs = WK_TENSORS(wk_packed(wk_expand(a, wk_list(&rows))),
                                            wk_packed(wk_expand(wk_transpose(b, -2, -1), wk_list(&columns)))),
-                      .ints = WK_INTS(m, n, size), .reals = WK_REALS(call->arg[2].real), .items = out->numel / n,
+                      .ints = WK_INTS(m, n, size, false), .reals = WK_REALS(call->arg[2].real), .items = out->numel / n,
                       .lanes = n, .cost = n * size);
 }
 
@@ -260,13 +257,33 @@ WK_OPERATOR(cdist,
 
 static wk_tensor *pdist(wk_call *call) {
   wk_tensor *input = call->arg[0].tensor;
-  if (!wk_check_ndim(input, 2, 2)) return NULL;
+  if (!wk_check_ndim(input, 2, 2) || !wk_check_floating(input) || !check_not_negative("p", call->arg[1].real))
+    return NULL;
+  int64_t n = input->sizes[0], size = input->sizes[1];
+  if (n > INT32_MAX) return wk_fail_tensor(input, WK_VALUE_ERROR, "Expected fewer than 2^31 rows but got %" PRId64, n);
+  return WK_RUN_ITEMS(distances_from_row, .dtype = input->dtype,
+                      .outputs = WK_TENSORS(wk_tensor_new(WK_INTS(n * (n - 1) / 2), input->dtype, input->device)),
+                      .inputs = WK_TENSORS(wk_packed(input), wk_packed(wk_transpose(input, 0, 1))),
+                      .ints = WK_INTS(n, n, size, true), .reals = WK_REALS(call->arg[1].real), .items = n, .lanes = n,
+                      .cost = n * size);
+}
+
+static wk_tensor *symmetric(wk_tensor *triangle, wk_tensor *places, int64_t n) {
+  wk_tensor *zeros = wk_new_zeroed(WK_INTS(n * n), triangle->dtype, triangle->device);
+  wk_tensor *upper = wk_view(wk_scatter(zeros, 0, places, triangle), WK_INTS(n, n));
+  return wk_add(upper, wk_transpose(upper, 0, 1));
+}
+
+static wk_tensor *pdist_derivative(wk_backward *b, WK_UNUSED int argument) {
+  wk_tensor *input = b->arg[0].tensor;
   int64_t n = input->sizes[0];
-  wk_tensor *all = WK_CALL(cdist, input, input, call->arg[1], NEVER_MATMUL);
-  wk_tensor *pairs = all ? WK_CALL(triu_indices, n, n, 1, WK_INT64, input->device) : NULL;
-  wk_tensor *flat = wk_add(wk_select(pairs, 0, 1), wk_sub(wk_select(pairs, 0, 0), 1), n);
-  return wk_index_select(wk_flatten(all), 0, flat);
+  if (n < 2 || input->numel == 0) return WK_NONE;
+  wk_tensor *pairs = WK_CALL(triu_indices, n, n, 1, WK_INT64, input->device);
+  wk_tensor *places = wk_add(wk_select(pairs, 0, 1), wk_sub(wk_select(pairs, 0, 0), 1), n);
+  wk_tensor *distances = symmetric(b->result[0], places, n);
+  return distances ? gradient_by_rows(input, input, distances, symmetric(b->grad[0], places, n), b->arg[1].real) : NULL;
 }
 
 WK_OPERATOR(pdist, "Tensor input, float p=2", .names = "pdist nn.functional.pdist", .run = pdist,
+            .derivative = pdist_derivative, .saves = "input result",
             .doc = "The p-norm distance between each pair of rows, as the upper triangle of their matrix.")

@@ -7,8 +7,8 @@ WK_FAMILY(extremes, "Maxima and minima")
 /* The variant of each operator. */
 enum { SMALLEST, LARGEST };
 
-WK_FOLD(highest, ORDERED, ((x > y) | (x != x)) ? x : y)
-WK_FOLD(lowest, ORDERED, ((x < y) | (x != x)) ? x : y)
+WK_FOLD(highest, ORDERED, WK_EXTREME(x, >, y))
+WK_FOLD(lowest, ORDERED, WK_EXTREME(x, <, y))
 
 static wk_tensor *extreme_over(wk_tensor *self, const wk_reduction *r, bool largest) {
   if (!wk_check_real(self) || !wk_check_not_empty(self, r)) return NULL;

@@ -1,6 +1,6 @@
 #include "core/routines.h"
 #include "core/scalar/fold.h"
-#include "ops/reduction.h"
+#include "ops/normalization.h"
 
 WK_FAMILY(layer_norm, "Normalising each sample")
 
@@ -38,12 +38,6 @@ static bool check_normalized_shape(const wk_tensor *input, wk_ints shape) {
                         wk_shape_text(input));
 }
 
-/* Halves may have float32 parameters. */
-static bool check_parameter(const wk_tensor *parameter, const row_norm *norm) {
-  return wk_check_shape(parameter, norm->shape) &&
-         (parameter->dtype == wk_dtypes[norm->input->dtype].compute || wk_check_dtype(parameter, norm->input->dtype));
-}
-
 static wk_tensor *parameter_as(wk_tensor *parameter, wk_dtype dtype, int64_t n) {
   return wk_packed_as(wk_cast(parameter, dtype), WK_INTS(n));
 }
@@ -52,7 +46,8 @@ static wk_tensor *normalize_rows(wk_call *call) {
   if (!wk_check_floating(call->arg[0].tensor) || !check_normalized_shape(call->arg[0].tensor, call->arg[1].ints))
     return NULL;
   row_norm norm = row_norm_of(call->arg, call->op->variant);
-  if (!check_parameter(norm.weight, &norm) || !check_parameter(norm.bias, &norm)) return NULL;
+  if (!wk_check_affine(norm.weight, norm.shape, norm.input) || !wk_check_affine(norm.bias, norm.shape, norm.input))
+    return NULL;
   wk_dtype dtype = norm.input->dtype;
   if (norm.weight != WK_NONE) dtype = wk_promote_types(dtype, norm.weight->dtype);
   if (norm.bias != WK_NONE) dtype = wk_promote_types(dtype, norm.bias->dtype);
@@ -109,7 +104,7 @@ static bool fused_gradients(wk_backward *b, const row_norm *norm) {
       .outputs = WK_TENSORS(wk_tensor_new(wk_shape(norm->input), dtype, device), b->memo[2], b->memo[3]),
       .inputs = WK_TENSORS(wk_packed(wk_cast(b->grad[0], dtype)), wk_packed(wk_cast(norm->input, dtype)), weight),
       .ints = WK_INTS(norm->rows, norm->n, share, norm->centre), .reals = WK_REALS(norm->eps), .items = items,
-      .lanes = norm->n, .cost = 2 * share * norm->n);
+      .lanes = wk_summing_lanes(norm->n), .cost = 2 * share * norm->n);
   return b->memo[0];
 }
 

@@ -69,6 +69,12 @@ wk_tensor *wk_packed_as(wk_tensor *tensor, wk_ints shape) {
                                                                   : NULL;
 }
 
+wk_tensor *wk_laid_along(wk_tensor *vector, int64_t dim) {
+  wk_dims shape = {{vector ? vector->numel : 0}, (int)-dim};
+  for (int d = 1; d < shape.count; d++) shape.at[d] = 1;
+  return wk_reshape(vector, wk_list(&shape));
+}
+
 wk_dims wk_around(const wk_tensor *tensor, int64_t dim) {
   wk_ints shape = wk_shape(tensor);
   return (wk_dims){{wk_product(shape, 0, dim), tensor->sizes[dim], wk_product(shape, dim + 1, shape.count)}, 3};
@@ -92,17 +98,4 @@ wk_tensor *wk_shared_gradient(const wk_backward *b, const wk_reduction *r) {
   wk_reduction keeping = wk_keeping(r);
   wk_tensor *count = wk_total(ties, &keeping, wk_dtypes[self->dtype].compute);
   return wk_mul(wk_div(wk_unreduced(b->grad[0], r), count), ties);
-}
-
-wk_standard wk_standardize(wk_tensor *x, wk_ints dims, bool centre, double eps) {
-  x = wk_widened(x);
-  if (centre) x = wk_sub(x, wk_mean(x, dims, true));
-  wk_tensor *rstd = wk_rsqrt(wk_add(wk_mean(wk_square(x), dims, true), eps));
-  return (wk_standard){wk_mul(x, rstd), rstd, dims, centre};
-}
-
-wk_tensor *wk_standardize_gradient(const wk_standard *standard, wk_tensor *grad) {
-  wk_tensor *slope = wk_mean(wk_mul(grad, standard->normal), standard->dims, true);
-  if (standard->centre) grad = wk_sub(grad, wk_mean(grad, standard->dims, true));
-  return wk_mul(wk_sub(grad, wk_mul(standard->normal, slope)), standard->rstd);
 }

@@ -40,23 +40,22 @@ wk_tensor *wk_unreduced(wk_tensor *reduced, const wk_reduction *r);
 
 /* The elements in row-major order, under another shape of the same count. A packed tensor is not copied. */
 wk_tensor *wk_packed_as(wk_tensor *tensor, wk_ints shape);
+/* A vector as the dimension `dim`, which counts from the end, of a shape that broadcasts. This is recorded. */
+wk_tensor *wk_laid_along(wk_tensor *vector, int64_t dim);
 /* The shape [outer, size, inner] around a dimension. */
 wk_dims wk_around(const wk_tensor *tensor, int64_t dim);
+
+/* How many neighbouring columns make an item: up to `most` on the cpu, which vectorises them, and elsewhere one. */
+static inline int64_t wk_side_by_side(const wk_tensor *tensor, int64_t columns, int64_t most) {
+  return tensor->device.type == WK_CPU ? wk_clamped(columns, 1, most) : 1;
+}
+/* The lanes of an item that sums n elements. A GPU shares a sum within a warp, so more would repeat the work. */
+static inline int64_t wk_summing_lanes(int64_t n) { return wk_clamped(n, 1, 32); }
 
 /* The gradient of results (values, positions) picked along `dim` from the first argument. Saves "result". */
 wk_tensor *wk_picked_gradient(const wk_backward *b, int64_t dim, bool keepdim);
 /* The gradient of a result that is one of the elements: it is shared among those equal to it. Saves "self result". */
 wk_tensor *wk_shared_gradient(const wk_backward *b, const wk_reduction *r);
-
-/* Normalisation written in operators, and recorded, for gradients that will be differentiated again. */
-typedef struct wk_standard {
-  wk_tensor *normal, *rstd; /* (x - mean) * rstd, and 1 / sqrt(variance + eps); unless `centre`, the mean is 0 */
-  wk_ints dims;
-  bool centre;
-} wk_standard;
-wk_standard wk_standardize(wk_tensor *x, wk_ints dims, bool centre, double eps);
-/* The gradient of x, from that of `normal`. */
-wk_tensor *wk_standardize_gradient(const wk_standard *standard, wk_tensor *grad);
 
 /* The first k values along `dim` in stable order, and their positions; the first `unordered` may come in any order. */
 typedef struct wk_ranked {

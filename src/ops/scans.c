@@ -30,14 +30,15 @@ static const wk_kernel *const kernels[][WK_COMPLEX + 1] = {
 static wk_tensor *scan(wk_call *call, wk_dtype dtype) {
   wk_tensor *self = call->arg[0].tensor;
   wk_dims around = wk_around(self, call->arg[1].integer);
-  int64_t n = around.at[1], inner = around.at[2], groups = (inner + WK_SCAN_COLUMNS - 1) / WK_SCAN_COLUMNS;
+  int64_t n = around.at[1], inner = around.at[2];
+  int64_t width = wk_side_by_side(self, inner, WK_MOST_SCAN_COLUMNS);
   return wk_run_items((wk_launch){.kernel = kernels[call->op->variant][wk_dtypes[dtype].category],
                                   .dtype = dtype,
                                   .outputs = WK_TENSORS(wk_new_result(call, wk_shape(self), dtype, self->device)),
                                   .inputs = WK_TENSORS(wk_packed(wk_cast(self, dtype))),
-                                  .ints = WK_INTS(n, inner),
-                                  .items = around.at[0] * groups,
-                                  .cost = 2 * n * (groups > 1 ? WK_SCAN_COLUMNS : inner)});
+                                  .ints = WK_INTS(n, inner, width),
+                                  .items = around.at[0] * wk_pieces(inner, width),
+                                  .cost = 2 * n * width});
 }
 
 static wk_tensor *running_total(wk_call *call) {

@@ -99,7 +99,8 @@ static wk_tensor *softmax_derivative(wk_backward *b, WK_UNUSED int argument) {
     return WK_RUN_ITEMS(softmax_gradient, .dtype = result->dtype,
                         .outputs = WK_TENSORS(wk_tensor_new(wk_shape(result), result->dtype, result->device)),
                         .inputs = WK_TENSORS(wk_packed(wk_cast(grad, result->dtype)), wk_packed(result)),
-                        .ints = WK_INTS(around.at[1], b->op->variant), .items = around.at[0], .lanes = around.at[1]);
+                        .ints = WK_INTS(around.at[1], b->op->variant), .items = around.at[0],
+                        .lanes = wk_summing_lanes(around.at[1]), .cost = around.at[1]);
   grad = wk_widened(grad);
   if (b->op->variant == LOGARITHM) return wk_sub(grad, wk_mul(wk_exp(result), wk_sum(grad, WK_INTS(dim), true)));
   return wk_mul(result, wk_sub(grad, wk_sum(wk_mul(grad, result), WK_INTS(dim), true)));

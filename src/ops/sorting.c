@@ -27,16 +27,15 @@ wk_ranked wk_rank(wk_tensor *self, int64_t dim, int64_t k, int64_t unordered, bo
   return (wk_ranked){restored(wk_cast(values, self->dtype), dim), restored(positions, dim)};
 }
 
+static wk_tensor *return_both(wk_call *call, wk_ranked both) { return wk_return(call, both.values, both.positions); }
+
 static wk_ranked sorted(const wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   int64_t dim = call->arg[1].integer;
   return wk_rank(self, dim, self->sizes[dim], 0, call->arg[2].integer);
 }
 
-static wk_tensor *sort(wk_call *call) {
-  wk_ranked ranked = sorted(call);
-  return wk_return(call, ranked.values, ranked.positions);
-}
+static wk_tensor *sort(wk_call *call) { return return_both(call, sorted(call)); }
 
 static wk_tensor *sort_derivative(wk_backward *b, WK_UNUSED int argument) {
   return wk_picked_gradient(b, b->arg[1].integer, true);
@@ -68,8 +67,7 @@ static wk_tensor *topk(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   int64_t k = call->arg[1].integer, dim = call->arg[2].integer;
   if (!check_rank_within(k, 0, self->sizes[dim])) return NULL;
-  wk_ranked ranked = wk_rank(self, dim, k, 0, call->arg[3].integer);
-  return wk_return(call, ranked.values, ranked.positions);
+  return return_both(call, wk_rank(self, dim, k, 0, call->arg[3].integer));
 }
 
 static wk_tensor *topk_derivative(wk_backward *b, WK_UNUSED int argument) {
@@ -81,18 +79,38 @@ WK_OPERATOR(topk,
             .run = topk, .derivative = topk_derivative, .saves = "result",
             .doc = "The k largest, or smallest, values along a dimension, always in order, and their positions.")
 
-/* The position of the kth smallest, from 1, with the dimension kept. */
-static wk_tensor *kth_position(wk_tensor *self, int64_t dim, int64_t k) {
-  wk_tensor *positions = wk_rank(self, dim, k, k - 1, false).positions;
-  return self->ndim ? wk_narrow(positions, dim, k - 1, 1) : positions;
-}
+/* Which of the ranked elements is picked. These are also the variants of the medians. */
+enum { LAST, LAST_UNLESS_NAN, MIDDLE_OF_NUMBERS };
 
-/* Returns the values at these positions, which have the reduction's kept shape, and the positions. */
-static wk_tensor *return_picked(wk_call *call, wk_tensor *positions, int64_t dim, const wk_reduction *r) {
-  wk_tensor *values = wk_gather(call->arg[0], dim, positions);
-  return wk_return(
-      call, wk_finish_reduction(values, r),
-      wk_finish_reduction(wk_assign(wk_tensor_new_like(positions, WK_INT64, WK_CONTIGUOUS_FORMAT), positions), r));
+/* outputs {values, positions}, inputs {in[outer, n, inner], ranked positions[outer, k, inner]}, ints {n, inner, k,
+   whether NaN wins, whether it is skipped}, all packed: an item is a column. */
+WK_KERNEL(pick_ranked, REAL, {
+  const int64_t n = k->ints[0], inner = k->ints[1], outer = item / inner, column = item % inner;
+  const T *in = (const T *)k->in[0].data + outer * n * inner + column;
+  int64_t nans = 0, first_nan = 0, rank = k->ints[2] - 1;
+  for (int64_t i = k->ints[3] || k->ints[4] ? n : 0; i > 0; i--) {
+    if (in[(i - 1) * inner] == in[(i - 1) * inner]) continue;
+    nans++;
+    first_nan = i;
+  }
+  if (k->ints[4]) rank = (n - nans - 1) / 2;
+  int64_t position = ((const int64_t *)k->in[1].data)[(outer * k->ints[2] + rank) * inner + column];
+  if (k->ints[3] && nans) position = first_nan;
+  ((T *)k->out[0].data)[item] = in[(position - 1) * inner];
+  ((int64_t *)k->out[1].data)[item] = position;
+})
+
+static wk_ranked pick(wk_tensor *self, int64_t dim, const wk_reduction *r, wk_tensor *ranked, int which) {
+  if (!ranked) return (wk_ranked){NULL, NULL};
+  wk_dims around = wk_around(self, dim);
+  wk_tensor *values = wk_tensor_new(wk_list(&r->kept), self->dtype, self->device);
+  wk_tensor *positions = wk_tensor_new(wk_list(&r->kept), WK_INT64, self->device);
+  values = WK_RUN_ITEMS(
+      pick_ranked, .dtype = self->dtype, .outputs = WK_TENSORS(values, positions),
+      .inputs = WK_TENSORS(wk_packed(self), ranked),
+      .ints = WK_INTS(r->count, around.at[2], ranked->sizes[dim], which == LAST_UNLESS_NAN, which == MIDDLE_OF_NUMBERS),
+      .items = around.at[0] * around.at[2], .cost = which == LAST ? 1 : r->count);
+  return (wk_ranked){wk_finish_reduction(values, r), wk_finish_reduction(positions, r)};
 }
 
 static wk_tensor *kthvalue(wk_call *call) {
@@ -100,7 +118,7 @@ static wk_tensor *kthvalue(wk_call *call) {
   int64_t k = call->arg[1].integer, dim = call->arg[2].integer;
   wk_reduction r = wk_reduction_over(self, WK_INTS(dim), call->arg[3].integer);
   if (!wk_check_not_empty(self, &r) || !check_rank_within(k, 1, r.count)) return NULL;
-  return return_picked(call, kth_position(self, dim, k), dim, &r);
+  return return_both(call, pick(self, dim, &r, wk_rank(self, dim, k, k - 1, false).positions, LAST));
 }
 
 static wk_tensor *kthvalue_derivative(wk_backward *b, WK_UNUSED int argument) {
@@ -111,26 +129,19 @@ WK_OPERATOR(kthvalue, "Tensor self, int k, dim dim=-1, bool keepdim=false -> Ten
             .run = kthvalue, .derivative = kthvalue_derivative, .saves = "result",
             .doc = "The kth smallest value along a dimension, and its position.")
 
-/* The variant of each median. */
-enum { NAN_WINS, NAN_IGNORED };
-
-static wk_tensor *median_position(wk_tensor *self, int64_t dim, int variant) {
-  int64_t k = (self->sizes[dim] + 1) / 2;
-  if (!wk_is_floating(self->dtype)) return kth_position(self, dim, k);
-  if (variant == NAN_WINS) {
-    wk_results top = WK_CALL_ALL(max_dim, self, dim, true);
-    return wk_where(wk_isnan(top.at[0].tensor), top.at[1].tensor, kth_position(self, dim, k));
-  }
-  wk_tensor *present = wk_clamp(wk_sum(wk_eq(self, self), WK_INTS(dim), true), 1);
-  return wk_gather(wk_rank(self, dim, k, 0, false).positions, dim, WK_CALL(floor_divide, wk_add(present, 1), 2));
+static wk_ranked median(wk_tensor *self, int64_t dim, const wk_reduction *r, int which) {
+  int64_t k = (r->count + 1) / 2;
+  if (!wk_is_floating(self->dtype)) which = LAST;
+  return pick(self, dim, r, wk_rank(self, dim, k, which == MIDDLE_OF_NUMBERS ? 0 : k - 1, false).positions, which);
 }
 
 static wk_tensor *median_of_all(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   if (self->numel == 0) return wk_assign(wk_tensor_new(WK_NO_INTS, self->dtype, self->device), wk_number(NAN));
-  wk_tensor *flat = wk_reshape(self, WK_INTS(-1));
-  if (!wk_check_real(self) || !flat) return NULL;
-  return wk_packed_as(wk_gather(flat, 0, median_position(flat, 0, call->op->variant)), WK_NO_INTS);
+  wk_tensor *flat = wk_check_real(self) ? wk_packed_as(self, WK_INTS(self->numel)) : NULL;
+  if (!flat) return NULL;
+  wk_reduction r = wk_reduction_over(flat, WK_NO_INTS, false);
+  return median(flat, 0, &r, call->op->variant).values;
 }
 
 static wk_tensor *median_of_all_derivative(wk_backward *b, WK_UNUSED int argument) {
@@ -142,7 +153,7 @@ static wk_tensor *median_along(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   wk_reduction r = wk_reduction_of(call->arg);
   if (!wk_check_not_empty(self, &r)) return NULL;
-  return return_picked(call, median_position(self, call->arg[1].integer, call->op->variant), call->arg[1].integer, &r);
+  return return_both(call, median(self, call->arg[1].integer, &r, call->op->variant));
 }
 
 static wk_tensor *along_derivative(wk_backward *b, WK_UNUSED int argument) {
@@ -151,15 +162,16 @@ static wk_tensor *along_derivative(wk_backward *b, WK_UNUSED int argument) {
 
 #define ALONG(dim) "Tensor self, " dim ", bool keepdim=false -> Tensor values, Positions indices"
 
-WK_OPERATOR(median, "Tensor self", .run = median_of_all, .variant = NAN_WINS, .derivative = median_of_all_derivative,
-            .saves = "self result", .doc = "The middle element, or the lower of the two middle ones.")
-WK_OPERATOR(median_dim, ALONG("dim dim"), .names = "median", .run = median_along, .variant = NAN_WINS,
+WK_OPERATOR(median, "Tensor self", .run = median_of_all, .variant = LAST_UNLESS_NAN,
+            .derivative = median_of_all_derivative, .saves = "self result",
+            .doc = "The middle element, or the lower of the two middle ones.")
+WK_OPERATOR(median_dim, ALONG("dim dim"), .names = "median", .run = median_along, .variant = LAST_UNLESS_NAN,
             .derivative = along_derivative, .saves = "result",
             .doc = "The lower median along a dimension, and its position.")
-WK_OPERATOR(nanmedian, "Tensor self", .run = median_of_all, .variant = NAN_IGNORED,
+WK_OPERATOR(nanmedian, "Tensor self", .run = median_of_all, .variant = MIDDLE_OF_NUMBERS,
             .derivative = median_of_all_derivative, .saves = "self result",
             .doc = "The lower median of the elements that are not NaN.")
-WK_OPERATOR(nanmedian_dim, ALONG("dim dim"), .names = "nanmedian", .run = median_along, .variant = NAN_IGNORED,
+WK_OPERATOR(nanmedian_dim, ALONG("dim dim"), .names = "nanmedian", .run = median_along, .variant = MIDDLE_OF_NUMBERS,
             .derivative = along_derivative, .saves = "result",
             .doc = "The lower median along a dimension, ignoring NaN, and its position.")
 
@@ -190,7 +202,7 @@ static wk_tensor *mode(wk_call *call) {
       longest_run, .dtype = self->dtype, .outputs = WK_TENSORS(wk_tensor_new(wk_list(&r.kept), WK_INT64, self->device)),
       .inputs = WK_TENSORS(ranked.values, ranked.positions), .ints = WK_INTS(r.count, around.at[2]),
       .items = around.at[0] * around.at[2], .cost = r.count);
-  return return_picked(call, positions, dim, &r);
+  return return_both(call, pick(self, dim, &r, positions, LAST));
 }
 
 WK_OPERATOR(mode, ALONG("dim dim=-1"), .run = mode, .derivative = along_derivative, .saves = "result",

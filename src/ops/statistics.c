@@ -21,10 +21,11 @@ static wk_tensor *squares_of_rows(wk_tensor *self, wk_tensor *centre, const wk_r
   int64_t rows = self->numel / r->count, pieces = (r->count + PIECE - 1) / PIECE;
   wk_dims shape = r->kept;
   if (pieces > 1) shape.at[shape.count - 1] = pieces;
-  wk_tensor *sums = WK_RUN_ITEMS(squares_of_piece, .dtype = self->dtype,
-                                 .outputs = WK_TENSORS(wk_tensor_new(wk_list(&shape), self->dtype, self->device)),
-                                 .inputs = WK_TENSORS(self, centre), .ints = WK_INTS(r->count, pieces, PIECE),
-                                 .items = rows * pieces, .lanes = r->count / pieces);
+  wk_tensor *sums =
+      WK_RUN_ITEMS(squares_of_piece, .dtype = self->dtype,
+                   .outputs = WK_TENSORS(wk_tensor_new(wk_list(&shape), self->dtype, self->device)),
+                   .inputs = WK_TENSORS(self, centre), .ints = WK_INTS(r->count, pieces, PIECE), .items = rows * pieces,
+                   .lanes = wk_summing_lanes(r->count), .cost = r->count / pieces / 2);
   return pieces > 1 ? wk_total(sums, r, self->dtype) : wk_finish_reduction(sums, r);
 }
 

@@ -79,9 +79,14 @@ static wk_tensor *mean_derivative(wk_backward *b, WK_UNUSED int argument) {
 WK_OPERATOR(mean, REDUCES, .run = mean, .derivative = mean_derivative,
             .doc = "Mean over the given dimensions, or over all.")
 
+WK_MAP(nan_as_zero, FLOAT, x == x ? x : 0)
+
 static wk_tensor *nansum(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
-  if (wk_is_inexact(self->dtype)) self = wk_where(wk_isnan(self), 0, self);
+  if (wk_is_floating(self->dtype) && !call->records)
+    self = wk_map(&nan_as_zero_kernel, self->dtype, self->dtype, WK_TENSORS(self), WK_NO_CONSTANTS, NULL);
+  else if (wk_is_inexact(self->dtype))
+    self = wk_where(wk_isnan(self), 0, self);
   return wk_sum(self, call->arg[1], call->arg[2], call->arg[3]);
 }
 

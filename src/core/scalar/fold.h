@@ -8,11 +8,31 @@
 #endif
 
 #define WK_PLUS(x, y) ((x) + (y))
+/* x if it is `beyond` y, by > or <, and else y; NaN if either is. Unlike one nested choice, gcc vectorises this. */
+#define WK_EXTREME(x, beyond, y) (((x)beyond(y) ? (x) : (y)) - ((x) != (x) ? (x) : 0))
 
-/* WK_FOLD_OVER sets `total` to `term` for each i below `count`, which is not 0, joined by the function `combine`. */
+/* WK_SUM_OVER sets `total` to the sum of `term` for each i below `count`, which is not 0. On a GPU a warp shares the
+   work if the item has a whole one, so every thread of the item must come to it: it cannot be inside WK_EACH_LANE.
+   The cpu also has WK_FOLD_OVER, which joins the terms with any function. */
 #ifdef __CUDACC_RTC__
-#define WK_FOLD_OVER(total, combine, i, count, term)                                                                   \
-  for (int64_t i = 0; i < (count); i++) total = i == 0 ? (term) : combine(total, (term))
+template <class T> WK_INLINE T wk_sum_across_warp(T value) {
+  for (unsigned step = 16; step > 0; step /= 2) {
+    uint32_t words[sizeof value / 4];
+    memcpy(words, &value, sizeof value);
+    for (uint32_t &word : words) word = __shfl_xor_sync(UINT32_MAX, word, step);
+    T other;
+    memcpy(&other, words, sizeof value);
+    value += other;
+  }
+  return value;
+}
+#define WK_SUM_OVER(total, i, count, term)                                                                             \
+  do {                                                                                                                 \
+    const bool shared_ = blockDim.x >= 32;                                                                             \
+    T part_ = 0;                                                                                                       \
+    for (int64_t i = shared_ ? threadIdx.x % 32 : 0; i < (count); i += shared_ ? 32 : 1) part_ += (term);              \
+    (total) = shared_ ? wk_sum_across_warp(part_) : part_;                                                             \
+  } while (0)
 #else
 #define WK_TERM_AT(place, i, term)                                                                                     \
   __extension__({                                                                                                      \
@@ -46,9 +66,8 @@
     }                                                                                                                  \
     for (; at_ < count_; at_++) (total) = combine(total, WK_TERM_AT(at_, i, term));                                    \
   } while (0)
-#endif
-
 #define WK_SUM_OVER(total, i, count, term) WK_FOLD_OVER(total, WK_PLUS, i, count, term)
+#endif
 
 /* Sets `mean`, and `rstd` to 1 / sqrt(variance + eps), for the n elements at x; unless `centre`, the mean is taken as
    0. Measuring from the first element makes the mean of a constant row exact. */
@@ -61,26 +80,29 @@
     (rstd) = 1 / sqrt(sum_ / (T)(n) + (T)(eps));                                                                       \
   } while (0)
 
-/* The body of a scan of packed in[0] into out[0], with ints {n, inner}: along the middle of [outer, n, inner], each
-   element `x` turns the running `total` into `step`. An item takes a few neighbouring columns, a few rows at a time,
-   which uses whole cache lines and keeps the total in a register. */
-enum { WK_SCAN_COLUMNS = 16 };
+/* The body of a scan of packed in[0] into out[0], with ints {n, inner, columns in an item}: along the middle of
+   [outer, n, inner], each element `x` turns the running `total` into `step`. */
+enum { WK_MOST_SCAN_COLUMNS = 256 };
 #define WK_SCAN(Total, start, step)                                                                                    \
-  const int64_t n_ = k->ints[0], inner_ = k->ints[1], groups_ = (inner_ + WK_SCAN_COLUMNS - 1) / WK_SCAN_COLUMNS;      \
-  const int64_t column_ = item % groups_ * WK_SCAN_COLUMNS, base_ = item / groups_ * n_ * inner_ + column_;            \
-  const int64_t rows_ = inner_ == 1 ? n_ : 8;                                                                          \
+  const int64_t n_ = k->ints[0], inner_ = k->ints[1], groups_ = (inner_ + k->ints[2] - 1) / k->ints[2];                \
+  const int64_t column_ = item % groups_ * k->ints[2], base_ = item / groups_ * n_ * inner_ + column_;                 \
+  const int64_t width_ = inner_ - column_ < k->ints[2] ? inner_ - column_ : k->ints[2];                                \
   const T *in_ = (const T *)k->in[0].data + base_;                                                                     \
   T *out_ = (T *)k->out[0].data + base_;                                                                               \
-  Total totals_[WK_SCAN_COLUMNS];                                                                                      \
-  for (int64_t first_ = 0; first_ < n_; first_ += rows_)                                                               \
-    for (int64_t j_ = 0; j_ < WK_SCAN_COLUMNS && column_ + j_ < inner_; j_++) {                                        \
-      Total total = first_ ? totals_[j_] : (start);                                                                    \
-      for (int64_t i_ = first_, end_ = first_ + rows_ < n_ ? first_ + rows_ : n_; i_ < end_; i_++) {                   \
-        const Total x = in_[i_ * inner_ + j_];                                                                         \
-        total = (step);                                                                                                \
-        out_[i_ * inner_ + j_] = total;                                                                                \
-      }                                                                                                                \
-      totals_[j_] = total;                                                                                             \
+  if (width_ == 1) {                                                                                                   \
+    Total total = (start);                                                                                             \
+    for (int64_t i_ = 0; i_ < n_; i_++) {                                                                              \
+      const Total x = in_[i_ * inner_];                                                                                \
+      out_[i_ * inner_] = total = (step);                                                                              \
+    }                                                                                                                  \
+    return;                                                                                                            \
+  }                                                                                                                    \
+  Total totals_[WK_MOST_SCAN_COLUMNS];                                                                                 \
+  for (int64_t j_ = 0; j_ < width_; j_++) totals_[j_] = (start);                                                       \
+  for (int64_t i_ = 0; i_ < n_; i_++, in_ += inner_, out_ += inner_)                                                   \
+    WK_EACH_VECTOR_LANE (j_, width_) {                                                                                 \
+      const Total x = in_[j_], total = totals_[j_];                                                                    \
+      out_[j_] = totals_[j_] = (step);                                                                                 \
     }
 
 #endif
