@@ -16,7 +16,7 @@ local cuda = {}
 ---@return wick.DeviceLike
 local function named(device)
   if type(device) == "number" then return ("cuda:%.14g"):format(device) end
-  return device or "cuda"
+  return device --[[@as wick.DeviceLike?]] or "cuda"
 end
 
 ---Starts the device, and gives it with its index.
@@ -75,7 +75,7 @@ function cuda.device(device, fn, ...)
   cuda.set_device(device)
   return restore(function()
     cuda.set_device(previous)
-  end, pcall(fn, ...))
+  end, pcall(fn --[[@as function]], ...))
 end
 
 ---Waits for all of the device's work, and raises any error that it met.
@@ -262,7 +262,7 @@ function cuda.stream(stream, fn, ...)
   return restore(function()
     cuda.set_stream(previous_stream)
     cuda.set_device(previous_device)
-  end, pcall(fn, ...))
+  end, pcall(fn --[[@as function]], ...))
 end
 
 ---Waits for the work queued so far, and raises any error that the device met.

@@ -43,7 +43,7 @@ setmetatable(wick, {
       end
       return names.missing("wick", known, name)
     end
-    wick[name] = type(source) == "table" and require(source[1])[source[2]] or require(source)
+    wick[name] = type(source) == "string" and require(source) or require(source[1])[source[2]]
     return wick[name]
   end,
 })

@@ -49,7 +49,11 @@ end
 ---@return any ...
 function modes.with_device(device, fn, ...)
   errors.check_callable(fn, 2, "with_device")
-  return restore(core.swap_device, core.swap_device(core.namespaces[""].device(device)), pcall(fn, ...))
+  return restore(
+    core.swap_device,
+    core.swap_device(core.namespaces[""].device(device)),
+    pcall(fn --[[@as function]], ...)
+  )
 end
 
 ---Visits the values, and all that the tables among them hold, with no recursion.
@@ -92,7 +96,7 @@ end
 ---@return any ...
 function modes.scope(fn, ...)
   errors.check_callable(fn, 1, "scope")
-  return close_scope(core.open_scope(), pcall(fn, ...))
+  return close_scope(core.open_scope(), pcall(fn --[[@as function]], ...))
 end
 
 ---Exempts tensors, also inside tables, from every enclosing scope. Returns its arguments.

@@ -56,7 +56,7 @@ function Block:init(config, options)
   self.ln_1 = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon, options)
   self.attn = Attention(config.n_embd, config.n_head, options)
   self.ln_2 = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon, options)
-  self.mlp = MLP(config.n_embd, config.n_inner or 4 * config.n_embd, options)
+  self.mlp = MLP(config.n_embd, config.n_inner or (4 * config.n_embd), options)
 end
 
 function Block:forward(x, memory)
@@ -68,7 +68,8 @@ end
 ---@overload fun(config?: table, options?: wick.TensorOptions): wick.models.GPT2
 local GPT2 = nn.Module:extend("GPT2")
 
-local SMALLEST = { vocab_size = 50257, n_positions = 1024, n_embd = 768, n_head = 12, n_layer = 12, layer_norm_epsilon = 1e-5 }
+local SMALLEST =
+  { vocab_size = 50257, n_positions = 1024, n_embd = 768, n_head = 12, n_layer = 12, layer_norm_epsilon = 1e-5 }
 
 ---@param config? table the fields of a config.json; those left out are the 124M model's
 ---@param options? wick.TensorOptions device and dtype of the weights
@@ -156,7 +157,8 @@ function GPT2:generate(prompt, count, options)
   check_room(#prompt + count - 1, self.config.n_positions, "the model's context", "ask for fewer tokens")
   local cache, ids = self:new_cache(#prompt + count - 1), {}
   for i = 1, count do
-    ids[i] = wick.no_grad(wick.scope, next_id, self, i == 1 and prompt or { ids[i - 1] }, cache, options.temperature or 0)
+    ids[i] =
+      wick.no_grad(wick.scope, next_id, self, i == 1 and prompt or { ids[i - 1] }, cache, options.temperature or 0)
     if options.on_token then options.on_token(ids[i]) end
     if ids[i] == self.config.eos_token_id then break end
   end

@@ -11,7 +11,7 @@ local GATES = { lstm = 4, gru = 3, rnn_tanh = 1, rnn_relu = 1 }
 local NONLINEARITY = "{tanh|relu} nonlinearity=tanh"
 
 local function operator_of(self)
-  return self._operator or "rnn_" .. self.nonlinearity
+  return self._operator or ("rnn_" .. self.nonlinearity)
 end
 
 local function reset_parameters(self)

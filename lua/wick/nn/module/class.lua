@@ -50,7 +50,7 @@ function class.allocate(of)
     order = {},
     kinds = {},
     transient = {},
-  })
+  }) --[[@as wick.nn.Module]]
 end
 
 ---@param module wick.nn.Module
