@@ -58,15 +58,14 @@ static void stage(void *context, int64_t first, int64_t end, WK_UNUSED int worke
   if (j->sums.data) stage_rows(c, &j->grad, c->staged + j->staged_floats, (wk_span){first, end - first});
 }
 
-/* Blocks start at multiples of the matrix kernels' rows. */
 static wk_conv_task task_at(const chunk *c, int64_t index, int slot) {
   const wk_conv *conv = &c->job->conv;
   int64_t block = index % c->blocks, slice = index / c->blocks, units = c->images * conv->units;
-  int64_t bands = wk_pieces(units, WK_GEMM_ROWS), first = bands * block / c->blocks * WK_GEMM_ROWS;
+  int64_t bands = wk_pieces(units, conv->band), first = bands * block / c->blocks * conv->band;
   return (wk_conv_task){.staged = c->staged,
                         .first_image = c->first_image,
                         .first = first,
-                        .count = wk_least(units, bands * (block + 1) / c->blocks * WK_GEMM_ROWS) - first,
+                        .count = wk_least(units, bands * (block + 1) / c->blocks * conv->band) - first,
                         .panel = conv->panels * slice / c->slices,
                         .end_panel = conv->panels * (slice + 1) / c->slices,
                         .space = c->job->spaces + slot * conv->space_floats};
@@ -128,6 +127,7 @@ static void run_own_chunks(void *context, int64_t first, int64_t end, WK_UNUSED 
 
 static void measure(wk_conv *conv) {
   conv->taps = conv->pixels = 1;
+  conv->band = WK_GEMM_ROWS;
   conv->pitch = conv->groups * conv->depth;
   for (int a = 0; a < WK_AXES; a++) {
     wk_axis *axis = &conv->axis[a];
@@ -247,9 +247,48 @@ static wk_conv problem_of(const wk_launch *launch, const wk_tensor *in, const wk
   return conv;
 }
 
+/* With one tap and packed images a convolution is a matrix product as it stands, and needs no staging. */
+static bool is_product(const wk_launch *launch, const wk_conv *conv) {
+  for (const wk_axis *axis = conv->axis; axis < conv->axis + WK_AXES; axis++)
+    if (axis->kernel != 1 || axis->stride != 1 || axis->padding) return false;
+  const wk_tensor *out = launch->outputs.at[0], *addend = launch->inputs.at[3];
+  return conv->groups == 1 && launch->inputs.at[0]->contiguous && out->contiguous && out->strides[1] >= WK_GEMM_PANEL &&
+         (addend == WK_NONE || (addend->contiguous && !conv->bias));
+}
+
+/* The first `kept` dimensions, and the others as one. */
+static wk_tensor *flattened(wk_tensor *tensor, int kept) {
+  wk_tensor *flat = wk_tensor_alias(tensor);
+  if (!flat) return NULL;
+  flat->sizes[kept] = wk_product(wk_shape(tensor), kept, tensor->ndim);
+  if (kept == 2 || kept == tensor->ndim) flat->strides[kept] = 1;
+  flat->ndim = kept + 1;
+  return wk_tensor_refresh(flat);
+}
+
+static bool multiply(const wk_launch *launch) {
+  wk_tensor *const *inputs = launch->inputs.at;
+  wk_scope scope = wk_scope_open();
+  wk_tensor *out = flattened(launch->outputs.at[0], 2), *in = flattened(inputs[0], 2),
+            *weight = flattened(inputs[1], 1);
+  wk_tensor *addend = inputs[2] != WK_NONE   ? flattened(inputs[2], 1)
+                      : inputs[3] != WK_NONE ? flattened(inputs[3], 2)
+                                             : WK_NONE;
+  bool done = out && in && weight && addend &&
+              wk_cpu_matmul(&(wk_launch){.routine = WK_MATMUL,
+                                         .dtype = WK_FLOAT32,
+                                         .outputs = WK_TENSORS(out),
+                                         .inputs = WK_TENSORS(weight, in, addend),
+                                         .ints = WK_INTS(launch->ints.at[WK_CONV_ACTIVATION]),
+                                         .reals = WK_REALS(1, 1)});
+  wk_scope_close(scope, NULL);
+  return done;
+}
+
 bool wk_cpu_convolution(const wk_launch *launch) {
   wk_tensor *const *inputs = launch->inputs.at;
   wk_conv conv = problem_of(launch, inputs[0], inputs[1], launch->outputs.at[0]);
+  if (is_product(launch, &conv)) return multiply(launch);
   conv.addend = images_of(inputs[3]);
   conv.activation = (wk_activation)launch->ints.at[WK_CONV_ACTIVATION];
   return convolve(&conv, inputs[1]->storage);

@@ -56,6 +56,7 @@ struct wk_conv {
   /* The method's: */
   int64_t tile;         /* the side of a Winograd tile's output, else 0 */
   int64_t units, block; /* pixels or tiles in an image, and the most that a task takes */
+  int64_t band;         /* blocks start at its multiples, and it divides `block` */
   int64_t panel_width;  /* output channels in a panel */
   int64_t panels, panel_floats, space_floats;
 };

@@ -77,9 +77,13 @@ WK_CLONED(copy_patches, (const wk_conv *conv, float *const *corners, int64_t cou
   staged_steps(conv, true, steps);
   for (int64_t tap = 0; tap < conv->taps; tap += joined) {
     const int64_t offset = wk_box_offset(tap, conv->axis[1].kernel, x->kernel, steps) + group * conv->depth;
-    for (int64_t i = 0; i < count; i++) {
+    float *to = patches + tap * conv->depth;
+    if (run <= LANES) {
+      for (int64_t i = 0; i < count; i++) *(eight *)(to + i * pitch) = *(const eight *)(corners[i] + offset);
+      continue;
+    }
+    for (int64_t i = 0; i < count; i++, to += pitch) {
       const float *from = corners[i] + offset;
-      float *to = patches + i * pitch + tap * conv->depth;
       for (int64_t j = 0; j < run; j += LANES) *(eight *)(to + j) = *(const eight *)(from + j);
     }
   }
@@ -96,29 +100,37 @@ static wk_floats patches_of(const wk_conv *conv, const wk_conv_task *task, int64
   return (wk_floats){room, patch_pitch(conv), 1};
 }
 
+static int64_t sums_pitch(const wk_conv *conv) { return wk_least(WK_GEMM_PANEL, conv->panels * conv->panel_width); }
+
 static void plan_direct(wk_conv *conv) {
   wk_conv_plan_panels(conv);
   conv->units = conv->pixels;
   conv->block = wk_least(MOST_PIXELS, wk_round_up(PATCH_FLOATS / patch_pitch(conv) + 1, MOST_PIXELS / 2));
   conv->panel_floats = conv->taps * conv->depth * conv->panel_width;
-  conv->space_floats = conv->block * (conv->panel_width + patch_pitch(conv));
+  conv->space_floats = conv->block * (sums_pitch(conv) + patch_pitch(conv));
 }
 
 static void pack_direct(const wk_conv *conv, int64_t panel, float *to) {
   wk_conv_copy_weights(conv, panel, (wk_span){0, conv->depth}, to);
 }
 
+/* The panels of narrow groups are emitted together. */
 static void run_direct(const wk_conv *conv, const wk_conv_task *task) {
-  int64_t width = conv->panel_width, in_group = conv->panels / conv->groups;
-  wk_span pixels = {task->first_image * conv->pixels + task->first, task->count};
-  wk_conv_product product = {
-      .out = {task->space, width, 1}, .m = task->count, .n = width, .k = conv->taps * conv->depth, .streams = true};
+  int64_t in_group = conv->panels / conv->groups, pitch = sums_pitch(conv);
+  wk_span pixels = {task->first_image * conv->pixels + task->first, task->count}, done = {0, 0};
+  wk_conv_product product = {.m = task->count, .k = conv->taps * conv->depth, .streams = true};
   for (int64_t panel = task->panel; panel < task->end_panel; panel++) {
+    wk_span channels = wk_conv_panel(conv, panel);
     if (panel == task->panel || panel % in_group == 0)
-      product.a = patches_of(conv, task, panel / in_group, task->space + conv->block * width);
-    product.b = (wk_floats){conv->packed + panel * conv->panel_floats, width, 1};
+      product.a = patches_of(conv, task, panel / in_group, task->space + conv->block * pitch);
+    product.b = (wk_floats){conv->packed + panel * conv->panel_floats, conv->panel_width, 1};
+    product.out = (wk_floats){task->space + done.count, pitch, 1};
+    product.n = channels.count;
     wk_conv_multiply(product);
-    wk_conv_emit(conv, task->space, width, pixels, wk_conv_panel(conv, panel));
+    done = (wk_span){channels.first - done.count, done.count + channels.count};
+    if (panel + 1 < task->end_panel && done.count + conv->panel_width <= pitch) continue;
+    wk_conv_emit(conv, task->space, pitch, pixels, done);
+    done.count = 0;
   }
 }
 

@@ -5,7 +5,7 @@
 #include "cpu/gemm_kernels.h"
 #include "cpu/kernel.h"
 
-enum { SIDE = 8 };
+enum { SIDE = 8, AHEAD = 3 * WK_CONV_LINE /* the processor cannot follow so many rows by itself */ };
 typedef float eight __attribute__((vector_size(SIDE * sizeof(float)), aligned(sizeof(float)), may_alias));
 
 #define ZIP_LOW(x, y) __builtin_shufflevector(x, y, 0, 8, 1, 9, 4, 12, 5, 13)
@@ -14,6 +14,11 @@ typedef float eight __attribute__((vector_size(SIDE * sizeof(float)), aligned(si
 /* Two rounds of zips transpose the squares of 4 in each half, and the halves are then exchanged. */
 WK_INLINE void transpose_square(float *to, int64_t to_stride, const float *from, int64_t from_stride) {
   eight v[SIDE];
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < SIDE; i++) {
+    __builtin_prefetch(from + i * from_stride + AHEAD);
+    __builtin_prefetch(to + i * to_stride + AHEAD, 1);
+  }
 #pragma GCC unroll 2
   for (int64_t i = 0; i < SIDE; i += 4) {
     const float *rows = from + i * from_stride;

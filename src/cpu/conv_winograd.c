@@ -13,6 +13,7 @@
 enum {
   LINE = WK_CONV_LINE,
   MOST_SIDE = 6,
+  MOST_TILES = 30,     /* in a block, whose transforms then stay in the level 2 cache */
   LEAST_CHANNELS = 16, /* with fewer, the transforms cost more than they save */
   LEAST_TILES = 12,    /* with fewer, reading the enlarged weights does */
 };
@@ -133,7 +134,10 @@ static void plan_winograd(wk_conv *conv) {
   conv->panel_width = wk_round_up(conv->panel_width, LINE);
   conv->panels = wk_pieces(conv->width, conv->panel_width);
   conv->units = tiles_in(conv, tile);
-  conv->block = 30;
+  /* Whole rows of tiles are emitted in the longest runs. */
+  int64_t across = wk_pieces(conv->axis[2].count, tile);
+  if (across <= MOST_TILES / 2 && WK_GEMM_ROWS % across) conv->band = across;
+  conv->block = MOST_TILES / conv->band * conv->band;
   conv->panel_floats = points * conv->depth * conv->panel_width;
   conv->space_floats = points * (point_floats(conv, conv->depth) + point_floats(conv, conv->panel_width)) +
                        tile * tile * point_floats(conv, conv->panel_width);

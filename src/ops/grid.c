@@ -63,16 +63,23 @@ WK_OPERATOR(grid_taps, "Tensor grid, ints sampler -> Tensor weights, Tensor offs
    operands. These kernels give its gradient in one from the others, with inputs {samples, weights, image, offsets}. */
 enum { SAMPLES, WEIGHTS, IMAGE, OFFSETS, SIZE };
 
-/* An item is a channel. */
-WK_KERNEL(gather_samples, FLOAT, {
-  const int64_t points = k->in[3].sizes[1], taps = k->in[3].sizes[2], first = item / k->ints[0] * points * taps;
-  const T *image = (const T *)k->in[2].data + item * k->ints[1], *weights = (const T *)k->in[1].data + first;
-  const int64_t *offsets = (const int64_t *)k->in[3].data + first;
-  T *samples = (T *)k->out[0].data + item * points;
+/* An item is a bundle of channels. */
+WK_KERNEL(gather_samples, VECTOR, {
+  const int64_t points = k->in[3].sizes[1], taps = k->in[3].sizes[2], n = item / wk_bundles(k->ints[0]);
+  const wk_bundle channels = wk_bundle_at(item % wk_bundles(k->ints[0]), k->ints[0]);
+  const int64_t first = n * k->ints[0] + channels.first, in_step = channels.step * k->ints[1];
+  const T *image = (const T *)k->in[2].data + first * k->ints[1];
+  const T *weights = (const T *)k->in[1].data + n * points * taps;
+  const int64_t *offsets = (const int64_t *)k->in[3].data + n * points * taps;
+  T *samples = (T *)k->out[0].data + first * points;
   WK_EACH_LANE (p, points) {
-    T sum = 0;
-    for (int64_t t = p * taps; t < (p + 1) * taps; t++) sum += weights[t] * (offsets[t] < 0 ? 0 : image[offsets[t]]);
-    samples[p] = sum;
+    T sums[WK_BUNDLE] = {0};
+    for (int64_t t = p * taps; t < (p + 1) * taps; t++) {
+      if (offsets[t] < 0) continue;
+      const T weight = weights[t], *in = image + offsets[t];
+      WK_EACH_MEMBER (m) sums[m] += weight * in[m * in_step];
+    }
+    WK_EACH_MEMBER (m) samples[m * channels.step * points + p] = sums[m];
   }
 })
 
@@ -114,6 +121,8 @@ static wk_tensor *blend(wk_call *call) {
                       .cost = 2 * points * offsets->sizes[2]};
   if (!wk_given(arg[SAMPLES])) {
     launch.kernel = &gather_samples_kernel;
+    launch.items = batch * wk_bundles(channels);
+    launch.cost *= 4;
     out = wk_tensor_new(WK_INTS(batch, channels, points), planes->dtype, planes->device);
   } else if (!wk_given(arg[IMAGE])) {
     launch.kernel = &spread_samples_kernel;

@@ -8,36 +8,51 @@
 
 WK_FAMILY(pooling, "Pooling")
 
-/* outputs {values, positions}, inputs {in, starts}, ints {window}: all [planes, space..., inner] and packed. An item is
-   a row of places. Starts is absent, or [planes, 3, most places] for windows that have been placed at random. */
-WK_KERNEL(find_maxima, REAL, {
+#define WK_ITEMS_VECTOR_OR_INTEGER(...) WK_ITEMS_VECTOR(__VA_ARGS__) WK_ITEMS_INTEGER(__VA_ARGS__)
+
+/* outputs {values, positions}, inputs {in, starts}, ints {window}, reals {the maximum of nothing}. The first three are
+   [images, planes, space]. An item is a row of places in a bundle of planes. Starts is absent, or [images, 3, most
+   places] for windows that have been placed at random. */
+WK_KERNEL(find_maxima, VECTOR_OR_INTEGER, {
   const wk_axis *z = (const wk_axis *)k->ints, *y = z + 1, x = z[2];
-  const int64_t inner = k->ints[18], layer = item / y->count, plane = layer / z->count, most = k->in[1].sizes[2];
-  const int64_t *starts = k->in[1].data ? (const int64_t *)k->in[1].data + plane * WK_AXES * most : 0;
-  const wk_span depths = wk_pooled_span(z, layer - plane * z->count, starts, 0);
+  const int64_t layer = item / y->count, bundle = layer / z->count, bundles = wk_bundles(k->in[0].sizes[1]);
+  const int64_t image = bundle / bundles, most = k->in[1].sizes[2], *from = k->in[0].strides, *to = k->out[0].strides;
+  const wk_bundle planes = wk_bundle_at(bundle - image * bundles, k->in[0].sizes[1]);
+  const int64_t *starts = k->in[1].data ? (const int64_t *)k->in[1].data + image * WK_AXES * most : 0;
+  const wk_span depths = wk_pooled_span(z, layer - bundle * z->count, starts, 0);
   const wk_span rows = wk_pooled_span(y, item - layer * y->count, starts, most);
-  const T *image = (const T *)k->in[0].data + plane * z->size * y->size * x.size * inner;
-  T *values = (T *)k->out[0].data + item * x.count * inner;
-  int64_t *positions = (int64_t *)k->out[1].data + item * x.count * inner;
-  WK_EACH_LANE (lane, x.count * inner) {
-    const int64_t place = inner == 1 ? lane : lane / inner;
+  const T *first = (const T *)k->in[0].data + image * from[0] + planes.first * from[1], nothing = (T)k->reals[0];
+  const int64_t row = image * to[0] + planes.first * to[1] + (item - bundle * z->count * y->count) * x.count * to[2];
+  const int64_t in_step = planes.step * from[1], out_step = planes.step * to[1], spacing = from[2], out_spacing = to[2];
+  T *values = (T *)k->out[0].data + row;
+  int64_t *positions = (int64_t *)k->out[1].data + row;
+  WK_EACH_LANE (place, x.count) {
     const wk_span columns = wk_pooled_span(&x, place, starts, 2 * most);
-    const T *in = image + lane - place * inner;
-    int64_t at = (depths.first * y->size + rows.first) * x.size + columns.first;
-    T best = depths.count && rows.count && columns.count ? in[at * inner] : (T)k->reals[0];
+    const int64_t corner = (depths.first * y->size + rows.first) * x.size + columns.first;
+    T best[WK_BUNDLE];
+    int at[WK_BUNDLE];
+    WK_EACH_MEMBER (m) {
+      best[m] = nothing;
+      at[m] = (int)corner;
+    }
     for (int64_t d = 0; d < depths.count; d++) {
       for (int64_t r = 0; r < rows.count; r++) {
-        int64_t i =
-            ((depths.first + d * z->dilation) * y->size + rows.first + r * y->dilation) * x.size + columns.first;
+        int64_t i = corner + (d * z->dilation * y->size + r * y->dilation) * x.size;
         for (int64_t c = 0; c < columns.count; c++, i += x.dilation) {
-          const T value = in[i * inner];
-          at += (i - at) & -(int64_t)((value > best) | (value != value));
-          best = in[at * inner];
+          const T *in = first + i * spacing;
+          const int here = (int)i;
+          WK_EACH_MEMBER (m) {
+            const T value = in[m * in_step];
+            at[m] = WK_BEATS(value, best[m]) ? here : at[m];
+            best[m] = WK_LARGER(best[m], value);
+          }
         }
       }
     }
-    values[lane] = best;
-    positions[lane] = at + 1;
+    WK_EACH_MEMBER (m) {
+      values[place * out_spacing + m * out_step] = best[m];
+      positions[place * out_spacing + m * out_step] = (int64_t)at[m] + 1;
+    }
   }
 })
 
@@ -60,29 +75,39 @@ static wk_dims pooled_shape(const wk_tensor *input, wk_window *window, int dims)
   return shape;
 }
 
+/* As find_maxima takes it. Planes that are `apart` are each an image, and planes that are packed are all one. */
+static wk_tensor *as_planes(wk_tensor *tensor, int dims, wk_memory_format format, bool apart) {
+  if (!tensor) return NULL;
+  int64_t planes = wk_product(wk_shape(tensor), 0, tensor->ndim - dims), space = planes ? tensor->numel / planes : 0;
+  if (format != WK_CONTIGUOUS_FORMAT) return wk_flatten(tensor, 2);
+  return wk_view(tensor, WK_INTS(apart ? planes : 1, apart ? 1 : planes, space));
+}
+
 static wk_tensor *maxima(wk_call *call, wk_window window, wk_tensor *starts, bool returns_positions) {
   wk_tensor *input = call->arg[0].tensor;
   int dims = call->op->variant;
+  bool apart = starts != WK_NONE;
   if (input->dtype == WK_BOOL) return wk_fail_tensor(input, WK_TYPE_ERROR, "Cannot pool a bool tensor");
   if (!starts || !wk_check_real(input)) return NULL;
-  if (!returns_positions && !call->records && starts == WK_NONE && wk_is_floating(input->dtype))
+  if (!returns_positions && !call->records && !apart && wk_is_floating(input->dtype))
     return wk_resample(input, &(wk_resampling){window, dims, .rule = WK_TAPS_MAXIMUM});
-  wk_memory_format format =
-      input->ndim == dims + 2 && starts == WK_NONE ? wk_image_format(input) : WK_CONTIGUOUS_FORMAT;
+  int64_t space = wk_product(wk_shape(input), input->ndim - dims, input->ndim);
+  if (space > INT32_MAX)
+    return wk_fail_tensor(input, WK_VALUE_ERROR, "Cannot find maxima in channels of 2^31 elements or more");
+  wk_memory_format format = input->ndim == dims + 2 && !apart ? wk_image_format(input) : WK_CONTIGUOUS_FORMAT;
   wk_dims shape = pooled_shape(input, &window, dims);
   wk_tensor *values = wk_new_image(wk_list(&shape), input->dtype, input->device, format);
   wk_tensor *positions = wk_new_image(wk_list(&shape), WK_INT64, input->device, format);
-  if (!values) return NULL;
-  struct {
-    wk_window window;
-    int64_t inner;
-  } ints = {window, format == WK_CONTIGUOUS_FORMAT ? 1 : input->sizes[1]};
-  int64_t lanes = window.axis[2].count * ints.inner, items = values->numel ? values->numel / lanes : 0;
-  if (!WK_RUN_ITEMS(find_maxima, .dtype = input->dtype, .outputs = WK_TENSORS(values, positions),
-                    .inputs = WK_TENSORS(wk_contiguous(wk_detach(input), format), starts),
-                    .ints = {(const int64_t *)&ints, sizeof ints / sizeof(int64_t)},
+  wk_tensor *planes = as_planes(wk_contiguous(wk_detach(input), format), dims, format, apart);
+  if (!planes) return NULL;
+  int64_t rows = window.axis[0].count * window.axis[1].count;
+  if (!WK_RUN_ITEMS(find_maxima, .dtype = input->dtype,
+                    .outputs =
+                        WK_TENSORS(as_planes(values, dims, format, apart), as_planes(positions, dims, format, apart)),
+                    .inputs = WK_TENSORS(planes, starts), .ints = wk_window_ints(&window),
                     .reals = WK_REALS(wk_is_floating(input->dtype) ? -INFINITY : wk_dtypes[input->dtype].lowest),
-                    .items = items, .lanes = lanes, .cost = items ? 4 * (input->numel / items + lanes) : 0))
+                    .items = planes->sizes[0] * wk_bundles(planes->sizes[1]) * rows, .lanes = window.axis[2].count,
+                    .cost = (space / (rows + 1) + window.axis[2].count) * 2 * WK_BUNDLE))
     return NULL;
   if (call->records) values = WK_CALL(pooled, input, positions, values, dims);
   return returns_positions ? wk_return(call, values, positions) : values;

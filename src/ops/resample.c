@@ -45,7 +45,7 @@ WK_KERNEL(plan_taps, FLOAT, {
   ((wk_span *)k->out[0].data)[item] = span;
 })
 
-/* The three kernels below take inputs {in, spans, weights} and ints {axis, rule, inner}, over packed
+/* The three kernels below take inputs {in, spans, weights} and ints {axis, rule, inner, outer}, over packed
    [outer, size, inner] and [outer, places, inner]. In this one an item is a place, and its lanes are `inner`. */
 WK_KERNEL(resample_rows, VECTOR, {
   const wk_axis *axis = (const wk_axis *)k->ints;
@@ -67,23 +67,29 @@ WK_KERNEL(resample_rows, VECTOR, {
   }
 })
 
-/* For an `inner` of 1: an item is a row, and its lanes are the places. */
-WK_KERNEL(resample_elements, FLOAT, {
+/* For an `inner` of 1: an item is a bundle of rows, and its lanes are the places. */
+WK_KERNEL(resample_elements, VECTOR, {
   const wk_axis axis = *(const wk_axis *)k->ints;
+  const wk_bundle rows = wk_bundle_at(item, k->ints[8]);
   const int64_t width = k->in[2].sizes[1], step = width > 1;
+  const int64_t in_step = rows.step * axis.size, out_step = rows.step * axis.count;
   const bool largest = k->ints[6] == WK_TAPS_MAXIMUM;
   const wk_span *spans = (const wk_span *)k->in[1].data;
-  const T *row = (const T *)k->in[0].data + item * axis.size, *table = (const T *)k->in[2].data;
-  T *out = (T *)k->out[0].data + item * axis.count;
+  const T *row = (const T *)k->in[0].data + rows.first * axis.size, *table = (const T *)k->in[2].data;
+  T *out = (T *)k->out[0].data + rows.first * axis.count;
   WK_EACH_LANE (place, axis.count) {
     const T *in = row + spans[place].first, *weights = table + place * width;
-    T value = largest ? -WK_INFINITY : 0;
-    if (largest) {
-      for (int64_t t = 0; t < spans[place].count; t++) value = WK_LARGER(value, in[t * axis.dilation]);
-    } else {
-      for (int64_t t = 0; t < spans[place].count; t++) value += weights[t * step] * in[t];
+    T values[WK_BUNDLE];
+    WK_EACH_MEMBER (m) values[m] = largest ? -WK_INFINITY : 0;
+    for (int64_t t = 0; t < spans[place].count; t++, in += axis.dilation) {
+      const T weight = weights[t * step];
+      if (largest) {
+        WK_EACH_MEMBER (m) values[m] = WK_LARGER(values[m], in[m * in_step]);
+      } else {
+        WK_EACH_MEMBER (m) values[m] += weight * in[m * in_step];
+      }
     }
-    out[place] = value;
+    WK_EACH_MEMBER (m) out[m * out_step + place] = values[m];
   }
 })
 
@@ -112,6 +118,7 @@ typedef struct pass {
   wk_axis axis;
   int64_t rule;
   int64_t inner; /* plan_taps has align_corners here */
+  int64_t outer;
 } pass;
 
 static wk_ints pass_ints(const pass *p) { return (wk_ints){(const int64_t *)p, sizeof *p / sizeof(int64_t)}; }
@@ -126,6 +133,7 @@ static wk_tensor *resample_along(wk_call *call) {
   wk_dims shape = wk_dims_of(wk_shape(in));
   shape.at[dim] = adjoint ? p.axis.size : p.axis.count;
   int64_t outer = wk_product(wk_shape(in), 0, dim), taps = p.axis.size / (p.axis.count + 1) + p.axis.kernel + 1;
+  p.outer = outer;
   p.inner = wk_product(wk_shape(in), dim + 1, in->ndim);
   wk_tensor *out = (adjoint ? wk_new_zeroed : wk_tensor_new)(wk_list(&shape), in->dtype, in->device);
   wk_launch launch = {.kernel = &resample_rows_kernel,
@@ -138,9 +146,9 @@ static wk_tensor *resample_along(wk_call *call) {
                       .cost = p.inner * taps / 2};
   if (adjoint || p.inner == 1) {
     launch.kernel = adjoint ? &resample_back_kernel : &resample_elements_kernel;
-    launch.items = outer;
+    launch.items = adjoint ? outer : wk_bundles(outer);
     launch.lanes = adjoint ? p.inner : p.axis.count;
-    launch.cost = p.axis.count * p.inner * taps;
+    launch.cost = p.axis.count * (adjoint ? p.inner : WK_BUNDLE) * taps;
   }
   return wk_run_items(launch);
 }
@@ -154,7 +162,7 @@ WK_OPERATOR(resample_along, "Tensor self, Tensor spans, Tensor weights, ints pas
 
 static wk_tensor *along(wk_tensor *in, int dim, const wk_resampling *how, int a) {
   if (!in) return NULL;
-  pass p = {how->window.axis[a], how->rule, how->align_corners};
+  pass p = {how->window.axis[a], how->rule, how->align_corners, 0};
   double scale = how->scales[a], width = how->rule < WK_TAPS_LINEAR ? 1 : how->rule == WK_TAPS_LINEAR ? 2 : 4;
   if (how->rule >= WK_TAPS_SMOOTH_LINEAR)
     width = fmin(2 * ceil(wk_smooth_support(how->rule, scale)), (double)p.axis.size) + 1;

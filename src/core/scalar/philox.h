@@ -16,24 +16,29 @@ typedef struct wk_words {
   uint32_t a, b, c, d;
 } wk_words;
 
-WK_INLINE wk_words wk_philox_round(wk_words x, uint64_t seed, uint32_t round) {
-  uint64_t first = (uint64_t)x.a * 0xD2511F53U, second = (uint64_t)x.c * 0xCD9E8D57U;
-  uint32_t low_key = (uint32_t)seed + round * 0x9E3779B9U, high_key = (uint32_t)(seed >> 32) + round * 0xBB67AE85U;
-  wk_words y = {(uint32_t)(second >> 32) ^ x.b ^ low_key, (uint32_t)second, (uint32_t)(first >> 32) ^ x.d ^ high_key,
-                (uint32_t)first};
+/* Between rounds a word is the low half of 64 bits, which spares vectors the widening before each product. */
+typedef struct wk_wide_words {
+  uint64_t a, b, c, d;
+} wk_wide_words;
+
+WK_INLINE wk_wide_words wk_philox_round(wk_wide_words x, uint64_t seed, uint64_t round) {
+  uint64_t first = (x.a & 0xFFFFFFFFU) * 0xD2511F53U, second = (x.c & 0xFFFFFFFFU) * 0xCD9E8D57U;
+  wk_wide_words y = {second >> 32 ^ x.b ^ (seed + round * 0x9E3779B9U), second,
+                     first >> 32 ^ x.d ^ ((seed >> 32) + round * 0xBB67AE85U), first};
   return y;
 }
 
-WK_INLINE wk_words wk_philox_rounds(wk_words x, uint64_t seed, uint32_t first) {
+WK_INLINE wk_wide_words wk_philox_rounds(wk_wide_words x, uint64_t seed, uint64_t first) {
   x = wk_philox_round(wk_philox_round(x, seed, first), seed, first + 1);
   return wk_philox_round(wk_philox_round(wk_philox_round(x, seed, first + 2), seed, first + 3), seed, first + 4);
 }
 
 /* The 128 bits at one place of the state's draw. Each place has 2^16 turns, for a sampler that needs more. */
-WK_INLINE wk_words wk_philox(wk_random_state state, int64_t place, uint32_t turn) {
-  wk_words counter = {(uint32_t)place, (uint32_t)(place >> 32) | turn << 16, (uint32_t)state.draws,
-                      (uint32_t)(state.draws >> 32)};
-  return wk_philox_rounds(wk_philox_rounds(counter, state.seed, 0), state.seed, 5);
+WK_INLINE wk_words wk_philox(wk_random_state state, int64_t place, uint64_t turn) {
+  wk_wide_words counter = {(uint64_t)place, (uint64_t)place >> 32 | turn << 16, state.draws, state.draws >> 32};
+  wk_wide_words x = wk_philox_rounds(wk_philox_rounds(counter, state.seed, 0), state.seed, 5);
+  wk_words words = {(uint32_t)x.a, (uint32_t)x.b, (uint32_t)x.c, (uint32_t)x.d};
+  return words;
 }
 
 /* Uniform in [0, 1), with all the bits of the type. */

@@ -21,7 +21,8 @@ enum {
 };
 
 /* NaN is larger than any number. */
-#define WK_LARGER(a, b) (((b) > (a)) | ((b) != (b)) ? (b) : (a))
+#define WK_BEATS(a, b) (((a) > (b)) | ((a) != (a)))
+#define WK_LARGER(a, b) (WK_BEATS(b, a) ? (b) : (a))
 
 WK_INLINE int64_t wk_clamp_index(int64_t index, int64_t last) { return index < 0 ? 0 : index > last ? last : index; }
 

@@ -51,4 +51,25 @@ WK_INLINE wk_span wk_pooled_span(const wk_axis *axis, int64_t place, const int64
   return span;
 }
 
+/* Planes or rows that share one walk over their taps, so that they fill a vector. Of `count`, as many as can go in
+   whole bundles do, and each of the rest is a bundle of copies of itself, with a step of 0. */
+enum { WK_BUNDLE = 8 };
+typedef struct wk_bundle {
+  int64_t first, step;
+} wk_bundle;
+
+#ifdef __CUDACC_RTC__
+#define WK_EACH_MEMBER(member) for (int member = 0; member < WK_BUNDLE; member++)
+#else
+#define WK_EACH_MEMBER(member) _Pragma("omp simd") for (int member = 0; member < WK_BUNDLE; member++)
+#endif
+
+WK_INLINE int64_t wk_bundles(int64_t count) { return count / WK_BUNDLE + count % WK_BUNDLE; }
+
+WK_INLINE wk_bundle wk_bundle_at(int64_t index, int64_t count) {
+  const int64_t whole = count / WK_BUNDLE;
+  wk_bundle bundle = {index < whole ? index * WK_BUNDLE : index + whole * (WK_BUNDLE - 1), index < whole};
+  return bundle;
+}
+
 #endif
