@@ -126,54 +126,68 @@ TARGET static void NAME(multiply)(const wk_gemm *part, wk_lookahead *ahead) {
   }
 }
 
-/* Columns are taken STREAMS at a time, spaced so that the first folds can be made before the next are started. */
-#define STREAMS (LANES < 4 ? LANES : 4)
-#define GROUPS (LANES / STREAMS)
+/* The constants that shape a loop of dot products. */
+typedef struct NAME(dotting) {
+  int rows, streams; /* of a, and columns of b, that are read together */
+  bool prefetches;
+  wk_dtype half;
+} NAME(dotting);
 
-INLINE void NAME(dot_step)(const wk_gemm *part, wk_dtype half, const int64_t *starts, int64_t row, const int rows,
-                           int64_t p, int64_t count, vector sums[][STREAMS]) {
-  const int64_t size = half ? 2 : (int64_t)sizeof(T);
-  vector columns[STREAMS];
-  UNROLLED(j, STREAMS) {
-    columns[j] = NAME(load_stored)(part->b.data, half, starts[j] + p, count);
-    __builtin_prefetch((const char *)part->b.data + (starts[j] + p + LANES * part->b.column_stride) * size, 0, 2);
-  }
-  UNROLLED(i, rows) {
-    vector a = NAME(load_part)((const T *)part->a.data + (row + i) * part->a.row_stride + p, count);
-    UNROLLED(j, STREAMS) sums[i][j] += a * columns[j];
+INLINE void NAME(dot_step)(const wk_gemm *part, NAME(dotting) how, const char *const *columns, const T *a, int64_t p,
+                           int64_t count, vector sums[][MOST_STREAMS]) {
+  const int64_t size = how.half ? 2 : (int64_t)sizeof(T);
+  UNROLLED(j, how.streams) {
+    vector b = NAME(load_stored)(columns[j], how.half, p, count);
+    if (how.prefetches) __builtin_prefetch(columns[j] + (p + LANES * part->b.column_stride) * size, 0, 2);
+    UNROLLED(i, how.rows) sums[i][j] += b * NAME(load_part)(a + i * part->a.row_stride + p, count);
   }
 }
 
-/* One vector of results for each of `rows` rows. Lanes past the last column repeat it. */
-INLINE void NAME(dot_rows)(const wk_gemm *part, wk_dtype half, int64_t column, int64_t row, const int rows) {
-  const int64_t count = part->n - column, k = part->k;
-  vector folded[2][GROUPS];
-  UNROLLED(i, rows) UNROLLED(group, GROUPS) folded[i][group] = (vector){0};
-  for (int group = 0; group < GROUPS && group < count; group++) {
-    int64_t starts[STREAMS], p = 0;
-    vector sums[2][STREAMS];
-    UNROLLED(j, STREAMS) {
-      starts[j] = (column + wk_least(group + j * GROUPS, count - 1)) * part->b.column_stride;
-      UNROLLED(i, rows) sums[i][j] = (vector){0};
+/* One vector of results for each row. The columns of a group are spaced so that its folds can be made before the next
+   group starts, and any past the last column repeat that. */
+INLINE void NAME(dot_rows)(const wk_gemm *part, NAME(dotting) how, int64_t row, int64_t column, int64_t count) {
+  const int streams = how.streams < LANES ? how.streams : LANES, groups = LANES / streams;
+  const int64_t k = part->k, column_bytes = part->b.column_stride * (how.half ? 2 : (int64_t)sizeof(T));
+  const T *a = (const T *)part->a.data + row * part->a.row_stride;
+  vector folded[2][4];
+  how.streams = streams;
+  UNROLLED(i, how.rows) UNROLLED(group, groups) folded[i][group] = (vector){0};
+  for (int64_t group = 0; group < groups && group < count; group++) {
+    const char *columns[MOST_STREAMS];
+    vector sums[2][MOST_STREAMS];
+    UNROLLED(j, streams) {
+      columns[j] = (const char *)part->b.data + (column + wk_least(group + j * groups, count - 1)) * column_bytes;
+      UNROLLED(i, how.rows) sums[i][j] = (vector){0};
     }
-    for (; k - p >= LANES; p += LANES) NAME(dot_step)(part, half, starts, row, rows, p, LANES, sums);
-    if (p < k) NAME(dot_step)(part, half, starts, row, rows, p, k - p, sums);
-    UNROLLED(i, rows) {
-      HALVING(n, STREAMS) UNROLLED(j, n) sums[i][j] = NAME(fold)(sums[i][j], sums[i][j + n]);
+    int64_t p = 0;
+    for (; k - p >= LANES; p += LANES) NAME(dot_step)(part, how, columns, a, p, LANES, sums);
+    if (p < k) NAME(dot_step)(part, how, columns, a, p, k - p, sums);
+    UNROLLED(i, how.rows) {
+      HALVING(n, streams) UNROLLED(j, n) sums[i][j] = NAME(fold)(sums[i][j], sums[i][j + n]);
       folded[i][group] = sums[i][0];
     }
   }
-  UNROLLED(i, rows) {
-    HALVING(n, GROUPS) UNROLLED(j, n) folded[i][j] = NAME(fold)(folded[i][j], folded[i][j + n]);
+  UNROLLED(i, how.rows) {
+    HALVING(n, groups) UNROLLED(j, n) folded[i][j] = NAME(fold)(folded[i][j], folded[i][j + n]);
     NAME(finish)(part, row + i, column, count, folded[i][0]);
   }
 }
 
 INLINE void NAME(dots_of)(const wk_gemm *part, wk_dtype half) {
   for (int64_t column = 0; column < part->n; column += LANES) {
-    for (int64_t row = 0; row + 1 < part->m; row += 2) NAME(dot_rows)(part, half, column, row, 2);
-    if (part->m & 1) NAME(dot_rows)(part, half, column, part->m - 1, 1);
+    int64_t row = 0, count = part->n - column;
+    for (; row + 1 < part->m; row += 2) NAME(dot_rows)(part, (NAME(dotting)){2, 4, true, half}, row, column, count);
+    if (row < part->m) NAME(dot_rows)(part, (NAME(dotting)){1, 4, true, half}, row, column, count);
   }
+}
+
+/* For one row against columns that are in the cache, where only the latency of the arithmetic is left to hide. */
+APART void NAME(near_dots)(const wk_gemm *part) {
+  const wk_gemm own = *part;
+  const NAME(dotting) how = {1, MOST_STREAMS, false, 0};
+  int64_t column = 0;
+  for (; own.n - column >= LANES; column += LANES) NAME(dot_rows)(&own, how, 0, column, LANES);
+  if (column < own.n) NAME(dot_rows)(&own, how, 0, column, own.n - column);
 }
 
 TARGET static void NAME(dots)(const wk_gemm *part) {
@@ -183,7 +197,10 @@ TARGET static void NAME(dots)(const wk_gemm *part) {
     return;
   }
 #endif
-  NAME(dots_of)(part, 0);
+  if (part->m == 1 && part->n >= MOST_STREAMS && part->n * part->k * (int64_t)sizeof(T) <= CACHED_BYTES)
+    NAME(near_dots)(part);
+  else
+    NAME(dots_of)(part, 0);
 }
 
 /* Adds `depth` rows of b, each times its element of a, to a vector of each row of out. */
@@ -273,8 +290,6 @@ static const wk_gemm_kernels NAME(kernels) = {LANES,      (LANES * VECTORS), NAM
 #undef INLINE
 #undef APART
 #undef vector
-#undef STREAMS
-#undef GROUPS
 #undef NAME
 #undef TARGET
 #undef T
