@@ -27,6 +27,8 @@ for _ = 1, 250 do
     for use = 1, 2 do -- The second finds b packed.
       assert(c:addmm(a, b, { alpha = 2, beta = 3 }):equal(expected), table.concat({ dtype, m, n, k, use }, " "))
     end
+    local batch = wick.stack({ a, -a }):unsqueeze(2):matmul(wick.stack({ b, b, 2 * b }))
+    assert(batch[2][3]:equal(a:mm(-2 * b)), table.concat({ dtype, m, n, k, "in a batch" }, " "))
   end
 end
 ]]

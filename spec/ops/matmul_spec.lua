@@ -34,6 +34,13 @@ describe("matmul", function()
     close({ { 5, 7, 9 }, { 10, 14, 18 } }, wick.ones(2):matmul(wick.stack({ a, 2 * a })))
   end)
 
+  it("sums every element of long vectors", function()
+    for _, n in ipairs({ 2 ^ 17, 2 ^ 17 + 5 }) do
+      local x = wick.arange(1, 2 * n + 1):double()[{ { 1, -1, 2 } }]
+      assert.equal(n * n, x:dot(wick.ones_like(x)):item())
+    end
+  end)
+
   it("broadcasts batches", function()
     local a, b = wick.tensor(A), wick.tensor(B)
     local product = wick.stack({ a, 2 * a }):unsqueeze(2):matmul(wick.stack({ b, -b, 3 * b }))

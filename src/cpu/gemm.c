@@ -16,6 +16,7 @@ enum {
   THIN_ROWS = 6,            /* with no more rows than this, packing b costs more than it saves */
   FAR_THIN_ROWS = 10,       /* or than this, if b is too large to stay in the caches */
   FAR_BYTES = 4 << 20,
+  TINY_STEPS = 64, /* of a vector each: so few that setting up tiles would take longer */
   THIN_DEPTH = 8192,
 };
 
@@ -42,7 +43,7 @@ static void make_plan(plan *p, const wk_gemm *gemm) {
   bool in_memory = !gemm->fill && !gemm->packed, near = k * gemm->n * size <= NEAR_BYTES;
   bool by_rows = gemm->b.column_stride == 1, by_columns = gemm->b.row_stride == 1;
   p->gemm = gemm;
-  p->kernels = wk_gemm_kernels_for(gemm->dtype);
+  p->kernels = wk_gemm_kernels_for(gemm->pairs ? WK_BFLOAT16 : gemm->dtype);
   p->size = size;
   p->b_size = gemm->b_half ? 2 : size;
   p->direct = in_memory && by_rows && !gemm->b_half && (near || m <= THIN_ROWS);
@@ -50,10 +51,11 @@ static void make_plan(plan *p, const wk_gemm *gemm) {
                gemm->n > p->kernels->panel;
   p->thin = NULL;
   int64_t thin_rows = k * gemm->n * size > FAR_BYTES ? FAR_THIN_ROWS : THIN_ROWS;
-  if (in_memory && m <= thin_rows && gemm->a.column_stride == 1 && k > 0) {
-    if (by_columns)
+  bool tiny = by_rows && m * k * wk_pieces(gemm->n, 16) <= TINY_STEPS;
+  if (in_memory && !gemm->pairs && (m <= thin_rows || tiny) && gemm->a.column_stride == 1 && k > 0) {
+    if (by_columns && m <= thin_rows)
       p->thin = p->kernels->dots;
-    else if (by_rows && (gemm->b_half || (!near && gemm->n > p->kernels->panel)))
+    else if (by_rows && (tiny || gemm->b_half || (!near && gemm->n > p->kernels->panel)))
       p->thin = p->kernels->sweep;
   }
   /* Blocks are longer in the direction that b's memory runs. */
@@ -190,8 +192,11 @@ static void multiply_block(const plan *p, wk_block block, int64_t first, wk_look
 
 static void run_thin(const plan *p, wk_block block) {
   const wk_gemm *gemm = p->gemm;
-  wk_gemm part = *gemm;
-  for (int64_t first = 0; first < gemm->k; first += p->depth) {
+  bool whole = block.rows == gemm->m && block.columns == gemm->n && p->depth == gemm->k &&
+               (!gemm->addend.data || gemm->addend.column_stride == 1);
+  if (whole) p->thin(gemm);
+  for (int64_t first = 0; !whole && first < gemm->k; first += p->depth) {
+    wk_gemm part = *gemm;
     aim(p, &part, block, first);
     part.a = moved(gemm->a, p->size, block.row, first);
     part.b = moved(gemm->b, p->b_size, first, block.column);

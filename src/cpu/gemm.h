@@ -29,6 +29,7 @@ typedef struct wk_gemm {
   void *out;        /* its columns are adjacent */
   int64_t out_stride;
   wk_activation activation;
+  bool pairs; /* each float32 of a and b is really two bfloat16 that follow each other along k */
 
   /* At most one of these: */
   wk_dtype b_half;    /* float16 or bfloat16, if b is stored so in a float32 product */
@@ -42,6 +43,9 @@ enum {
   WK_GEMM_ROWS = 6,           /* and of this many rows */
   WK_GEMM_SPACE = 640 * 1024, /* bytes of working space that are enough for any product */
 };
+
+/* Whether the processor multiplies such pairs, at twice the rate of float32. */
+bool wk_gemm_takes_pairs(void);
 
 /* `space` is the caller's own, uninitialised, with any alignment. */
 void wk_gemm_run(const wk_gemm *gemm, void *space);

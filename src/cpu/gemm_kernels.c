@@ -110,6 +110,18 @@ WK_INLINE stretch next_stretch(wk_lookahead *ahead, int64_t most, const void *id
 #define FROM_FLOAT16(from) _mm512_cvtph_ps(_mm256_loadu_si256((const void *)(from)))
 #include "cpu/gemm_kernels.inc"
 
+#define NAME(x) x##_pairs_avx512
+#define TARGET __attribute__((target("avx512bf16,avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,f16c,bmi2")))
+#define T float
+#define LANES 16
+#define VECTORS 4
+#define LOAD_PART(from, count) _mm512_maskz_loadu_ps(FIRST_BITS(count), from)
+#define STORE_PART(to, count, v) _mm512_mask_storeu_ps(to, FIRST_BITS(count), v)
+#define MULTIPLY_ADD(sum, x, v) _mm512_dpbf16_ps(sum, (__m512bh)_mm512_set1_ps(x), (__m512bh)(v))
+#include "cpu/gemm_kernels.inc"
+
+static const wk_gemm_kernels kernels_pairs_avx512 = {16, 64, multiply_pairs_avx512, NULL, NULL, pack_float_avx512};
+
 #define NAME(x) x##_double_avx512
 #define TARGET WK_TARGET_AVX512
 #define T double
@@ -129,6 +141,14 @@ WK_INLINE stretch next_stretch(wk_lookahead *ahead, int64_t most, const void *id
 #include "cpu/gemm_kernels.inc"
 #endif
 
+bool wk_gemm_takes_pairs(void) {
+#ifdef __x86_64__
+  return wk_cpu_isa == WK_AVX512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 const wk_gemm_kernels *wk_gemm_kernels_for(wk_dtype dtype) {
   static const wk_gemm_kernels *const kernels[WK_ISA_COUNT][WK_DTYPE_COUNT] = {
       {[WK_FLOAT32] = &kernels_float_baseline,
@@ -136,7 +156,10 @@ const wk_gemm_kernels *wk_gemm_kernels_for(wk_dtype dtype) {
        [WK_INT64] = &kernels_int64_baseline},
 #ifdef __x86_64__
       {[WK_FLOAT32] = &kernels_float_avx2, [WK_FLOAT64] = &kernels_double_avx2, [WK_INT64] = &kernels_int64_baseline},
-      {[WK_FLOAT32] = &kernels_float_avx512, [WK_FLOAT64] = &kernels_double_avx512, [WK_INT64] = &kernels_int64_avx512},
+      {[WK_BFLOAT16] = &kernels_pairs_avx512,
+       [WK_FLOAT32] = &kernels_float_avx512,
+       [WK_FLOAT64] = &kernels_double_avx512,
+       [WK_INT64] = &kernels_int64_avx512},
 #endif
   };
   return kernels[wk_cpu_isa][dtype];

@@ -25,6 +25,7 @@ typedef struct wk_gemm_kernels {
   void (*pack)(void *to, int64_t stride, wk_matrix from, wk_dtype half, int64_t rows, int64_t columns);
 } wk_gemm_kernels;
 
+/* Those for bfloat16 take pairs, and have no `dots` or `sweep`. */
 const wk_gemm_kernels *wk_gemm_kernels_for(wk_dtype dtype);
 
 /* Applies an activation in place to n float32 or float64 values. */

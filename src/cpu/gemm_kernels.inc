@@ -4,7 +4,8 @@
      NAME(x)   a name that is unique to this copy       TARGET    the attribute that picks the instruction set
      T         the element type                          LANES     elements in a vector
      VECTORS   the width of a register tile              HALVES    defined where T is float
-     LOAD_PART(from, count), STORE_PART(to, count, v), FROM_FLOAT16(from)   optional; single instructions for these */
+     LOAD_PART(from, count), STORE_PART(to, count, v), FROM_FLOAT16(from)   optional; single instructions for these
+     MULTIPLY_ADD(sum, x, v)   optional; another step for the tiles, which are then all that is defined */
 
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define APART TARGET static __attribute__((noinline))
@@ -13,6 +14,12 @@ typedef T vector __attribute__((vector_size(LANES * sizeof(T)), aligned(sizeof(T
 typedef __typeof__(_Generic((T)0, float
                             : (int32_t)0, default
                             : (int64_t)0)) NAME(lane_numbers) __attribute__((vector_size(LANES * sizeof(T)), unused));
+
+#ifdef MULTIPLY_ADD
+#define TILES_ONLY
+#else
+#define MULTIPLY_ADD(sum, x, v) ((sum) + (x) * (v))
+#endif
 
 #ifndef LOAD_PART
 #define LOAD_PART NAME(load_ragged)
@@ -92,7 +99,7 @@ INLINE void NAME(tile)(const wk_gemm *part, wk_lookahead *ahead, int64_t row, co
     do {
       vector column[VECTORS];
       UNROLLED(j, vectors) column[j] = ((const vector *)b)[j];
-      UNROLLED(i, rows) UNROLLED(j, vectors) sums[i][j] += a[i * a_row] * column[j];
+      UNROLLED(i, rows) UNROLLED(j, vectors) sums[i][j] = MULTIPLY_ADD(sums[i][j], a[i * a_row], column[j]);
       __builtin_prefetch(next.address, 0, 2);
       next.address += next.pace;
       a += a_step;
@@ -126,6 +133,7 @@ TARGET static void NAME(multiply)(const wk_gemm *part, wk_lookahead *ahead) {
   }
 }
 
+#ifndef TILES_ONLY
 /* The constants that shape a loop of dot products. */
 typedef struct NAME(dotting) {
   int rows, streams; /* of a, and columns of b, that are read together */
@@ -286,6 +294,7 @@ TARGET static void NAME(pack)(void *to, int64_t stride, wk_matrix from, wk_dtype
 
 static const wk_gemm_kernels NAME(kernels) = {LANES,      (LANES * VECTORS), NAME(multiply),
                                               NAME(dots), NAME(sweep),       NAME(pack)};
+#endif
 
 #undef INLINE
 #undef APART
@@ -296,6 +305,8 @@ static const wk_gemm_kernels NAME(kernels) = {LANES,      (LANES * VECTORS), NAM
 #undef LANES
 #undef VECTORS
 #undef HALVES
+#undef MULTIPLY_ADD
+#undef TILES_ONLY
 #undef LOAD_PART
 #undef STORE_PART
 #undef FROM_FLOAT16

@@ -1,5 +1,6 @@
 /* WK_MATMUL: brings every dtype to one that the kernels have, and shares the work among threads. */
 #include "cpu/cpu.h"
+#include "cpu/isa.h"
 #include "cpu/pool.h"
 #include "cpu/products.h"
 
@@ -25,14 +26,23 @@ static wk_matrix matrix_of(const wk_tensor *tensor, int64_t rows, int64_t column
                      columns == 1 ? 1 : stride_at(tensor, 1)};
 }
 
-static void advance(wk_matrix *matrix, const wk_tensor *tensor, const wk_tensor *out, int64_t batch) {
-  int64_t offset = 0;
-  for (int from_end = 3; from_end <= tensor->ndim; from_end++) {
-    int64_t size = out->sizes[out->ndim - from_end];
-    offset += batch % size * stride_at(tensor, from_end);
-    batch /= size;
-  }
+static void advance(wk_matrix *matrix, const wk_tensor *tensor, int from_end, int64_t steps) {
+  int64_t offset = steps * stride_at(tensor, from_end);
   if (offset) matrix->data = (const char *)matrix->data + offset * wk_element_size(tensor);
+}
+
+static void aim_at_batch(const job *j, wk_gemm *gemm, int64_t batch) {
+  gemm->out = (char *)j->gemm.out + batch * gemm->m * gemm->n * wk_dtypes[gemm->dtype].size;
+  gemm->a = j->gemm.a;
+  gemm->b = j->gemm.b;
+  gemm->addend = j->gemm.addend;
+  for (int from_end = 3; batch > 0; from_end++) {
+    int64_t size = j->out->sizes[j->out->ndim - from_end], steps = batch < size ? batch : batch % size;
+    advance(&gemm->a, j->a, from_end, steps);
+    advance(&gemm->b, j->b, from_end, steps);
+    advance(&gemm->addend, j->addend, from_end, steps);
+    batch = batch < size ? 0 : batch / size;
+  }
 }
 
 /* Where the index'th of `parts` starts, at a multiple of `unit`. */
@@ -40,27 +50,29 @@ static int64_t boundary(int64_t count, int64_t unit, int64_t parts, int64_t inde
   return index == parts ? count : wk_pieces(count, unit) * index / parts * unit;
 }
 
+static wk_block part_of(const job *j, int64_t part) {
+  int64_t down = part / j->column_parts, across = part % j->column_parts, m = j->gemm.m, n = j->gemm.n;
+  int64_t row = boundary(m, WK_GEMM_ROWS, j->row_parts, down);
+  int64_t column = boundary(n, WK_GEMM_PANEL, j->column_parts, across);
+  return (wk_block){row, boundary(m, WK_GEMM_ROWS, j->row_parts, down + 1) - row, column,
+                    boundary(n, WK_GEMM_PANEL, j->column_parts, across + 1) - column};
+}
+
 static void multiply_parts(void *context, int64_t first, int64_t end, int worker) {
   const job *j = context;
   int64_t parts = j->row_parts * j->column_parts;
+  wk_gemm gemm = j->gemm;
+  gemm.context = &gemm.b;
   for (int64_t item = first; item < end; item++) {
-    int64_t batch = item / parts, down = item % parts / j->column_parts, across = item % j->column_parts;
-    wk_gemm gemm = j->gemm;
-    gemm.context = &gemm.b;
-    gemm.out = (char *)gemm.out + batch * gemm.m * gemm.n * wk_dtypes[gemm.dtype].size;
-    advance(&gemm.a, j->a, j->out, batch);
-    advance(&gemm.b, j->b, j->out, batch);
-    advance(&gemm.addend, j->addend, j->out, batch);
-    wk_block block = {.row = boundary(gemm.m, WK_GEMM_ROWS, j->row_parts, down),
-                      .column = boundary(gemm.n, WK_GEMM_PANEL, j->column_parts, across)};
-    block.rows = boundary(gemm.m, WK_GEMM_ROWS, j->row_parts, down + 1) - block.row;
-    block.columns = boundary(gemm.n, WK_GEMM_PANEL, j->column_parts, across + 1) - block.column;
+    aim_at_batch(j, &gemm, parts == 1 ? item : item / parts);
+    wk_block block = parts == 1 ? (wk_block){0, gemm.m, 0, gemm.n} : part_of(j, item % parts);
     wk_gemm_run_block(&gemm, block, j->space + worker * j->space_bytes);
   }
 }
 
 /* Fetching and packing an element of b takes about as long as multiplying it by this many rows. */
 enum { PACKING_ROWS = 12 };
+enum { LONG_PART = 256, FINEST = 4 };
 
 /* Picks the grid whose largest part ends soonest. */
 static void divide(job *j, int64_t parts) {
@@ -75,6 +87,11 @@ static void divide(job *j, int64_t parts) {
     j->row_parts = down;
     j->column_parts = across;
   }
+  /* Smaller parts let the other threads make up for a slow one, once they are too large for the seams to cost. */
+  int64_t rows = gemm->m / j->row_parts, columns = gemm->n / j->column_parts;
+  int64_t finer = wk_most(1, wk_least(FINEST, columns / (rows >= LONG_PART ? LONG_PART : 8 * LONG_PART)));
+  j->column_parts *= finer;
+  j->row_parts *= wk_most(1, wk_least(FINEST / finer, rows / (4 * LONG_PART)));
 }
 
 static bool run_job(job *j) {
@@ -137,6 +154,34 @@ static void make_real(wk_gemm *gemm) {
   gemm->out_stride = gemm->addend.row_stride = gemm->n;
 }
 
+static void fill_pairs(const void *context, wk_block block, void *to, int64_t stride) {
+  const wk_matrix *b = context;
+  for (int64_t i = 0; i < block.rows; i++) {
+    const uint16_t *even =
+        (const uint16_t *)b->data + 2 * (block.row + i) * b->row_stride + block.column * b->column_stride;
+    const uint16_t *odd = even + b->row_stride;
+    uint32_t *row = (uint32_t *)to + i * stride;
+    if (b->column_stride == 1) {
+      WK_SIMD
+      for (int64_t j = 0; j < block.columns; j++) row[j] = even[j] | (uint32_t)odd[j] << 16;
+    } else {
+      for (int64_t j = 0; j < block.columns; j++)
+        row[j] = even[j * b->column_stride] | (uint32_t)odd[j * b->column_stride] << 16;
+    }
+  }
+}
+
+/* a is packed. A linear layer's weights are in pairs already. */
+static void make_pairs(wk_gemm *gemm, const wk_tensor *b) {
+  gemm->pairs = true;
+  gemm->b_half = 0;
+  gemm->a.row_stride = gemm->k /= 2;
+  if (b->ndim == 2 && gemm->b.row_stride == 1 && gemm->b.column_stride % 2 == 0 && (uintptr_t)gemm->b.data % 4 == 0)
+    gemm->b.column_stride /= 2;
+  else
+    gemm->fill = fill_pairs;
+}
+
 /* One column of out is also one row, which the kernels fill a vector at a time. */
 static void turn_column_into_row(job *j) {
   wk_gemm *gemm = &j->gemm;
@@ -151,7 +196,7 @@ static void turn_column_into_row(job *j) {
   j->b = left;
 }
 
-/* All but b, which may be of halves, have the dtype to compute in. */
+/* The tensors have the dtype to compute in, except that b may be of halves, or a and b both of bfloat16. */
 static bool multiply(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_tensor *b, wk_tensor *addend) {
   int64_t m = wk_size(out, -2), n = wk_size(out, -1), k = wk_size(a, -1);
   job j = {.gemm = {.dtype = out->dtype,
@@ -176,6 +221,8 @@ static bool multiply(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_t
            .column_parts = 1};
   if (wk_is_complex(out->dtype))
     make_real(&j.gemm);
+  else if (a->dtype == WK_BFLOAT16)
+    make_pairs(&j.gemm, b);
   else if (n == 1 && m > 1 && !j.gemm.b_half)
     turn_column_into_row(&j);
   wk_storage *weights = j.b->storage;
@@ -191,11 +238,16 @@ static bool multiply_complex(const wk_launch *launch, wk_tensor *out, wk_tensor 
   return multiply(launch, out, a, b, addend == WK_NONE ? addend : out);
 }
 
+/* With fewer rows, reading b is what takes the time. */
+enum { PAIRED_ROWS = 8 };
+
 /* Weights in halves are left for the kernels to widen as they read them. */
 static bool multiply_narrow(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_tensor *b, wk_tensor *addend) {
   wk_dtype dtype = wk_dtypes[out->dtype].compute;
   wk_tensor *wide = wk_tensor_new(wk_shape(out), dtype, out->device);
-  a = packed_as(a, dtype);
+  bool pairs =
+      a->dtype == WK_BFLOAT16 && wk_size(a, -2) >= PAIRED_ROWS && wk_size(a, -1) % 2 == 0 && wk_gemm_takes_pairs();
+  a = packed_as(a, pairs ? a->dtype : dtype);
   if (!wk_is_half(b->dtype)) b = packed_as(b, dtype);
   if (addend != WK_NONE) addend = packed_as(addend, dtype);
   return wide && a && b && addend && multiply(launch, wide, a, b, addend) && copy(out, wide);

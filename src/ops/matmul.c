@@ -125,9 +125,22 @@ static bool check_variant(const wk_tensor *a, const wk_tensor *b, int variant) {
   return check_factors(a, b);
 }
 
+enum { LONG_VECTOR = 1 << 17, STRETCHES = 16 };
+
+/* A device shares out a product by its results, so one long sum is made a batch of shorter ones. */
+static wk_tensor *long_dot(wk_tensor *a, wk_tensor *b) {
+  int64_t length = a->numel / STRETCHES, covered = length * STRETCHES, rest = a->numel - covered;
+  wk_tensor *sums = wk_bmm(wk_view(wk_narrow(a, 0, 0, covered), WK_INTS(STRETCHES, 1, length)),
+                           wk_view(wk_narrow(b, 0, 0, covered), WK_INTS(STRETCHES, length, 1)));
+  return wk_add(wk_sum(sums), wk_matmul(wk_narrow(a, 0, covered, rest), wk_narrow(b, 0, covered, rest)));
+}
+
 static wk_tensor *matmul(wk_call *call) {
   wk_tensor *a = call->arg[0].tensor, *b = call->arg[1].tensor;
-  return check_variant(a, b, call->op->variant) ? multiply(call, (product){a, b, WK_NONE, 1, 0}) : NULL;
+  if (!check_variant(a, b, call->op->variant)) return NULL;
+  if (a->ndim == 1 && b->ndim == 1 && a->numel >= LONG_VECTOR && a->numel == b->numel && a->dtype >= WK_FLOAT32)
+    return long_dot(a, b);
+  return multiply(call, (product){a, b, WK_NONE, 1, 0});
 }
 
 static wk_tensor *flat_rows(wk_tensor *tensor) {
