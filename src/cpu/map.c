@@ -191,7 +191,7 @@ bool wk_cpu_copy(const wk_launch *launch) {
 }
 
 /* Small packed operands and single values, which are most calls, skip the planning. */
-static bool run_small(const map_job *job, const wk_launch *launch, wk_dtype output_dtype) {
+static bool run_small(const map_job *job, const wk_launch *launch, wk_dtype input_dtype, wk_dtype output_dtype) {
   const wk_tensor *out = launch->outputs.at[0];
   if (!out->contiguous || out->dtype != output_dtype || out->numel > BUFFER_BYTES / wk_dtypes[WK_COMPLEX128].size)
     return false;
@@ -201,10 +201,10 @@ static bool run_small(const map_job *job, const wk_launch *launch, wk_dtype outp
     const wk_tensor *in = launch->inputs.at[k];
     if (!in->contiguous || (in->numel != out->numel && in->numel != 1)) {
       return false;
-    } else if (in->numel == out->numel && in->dtype == launch->dtype) {
+    } else if (in->numel == out->numel && in->dtype == input_dtype) {
       inputs[k] = wk_data(in);
     } else {
-      wk_cpu_converter(launch->dtype, in->dtype)(out->numel, buffers[k], 1, wk_data(in), in->numel > 1);
+      wk_cpu_converter(input_dtype, in->dtype)(out->numel, buffers[k], 1, wk_data(in), in->numel > 1);
       inputs[k] = buffers[k];
     }
   }
@@ -212,14 +212,24 @@ static bool run_small(const map_job *job, const wk_launch *launch, wk_dtype outp
   return true;
 }
 
+/* The operands' own dtype if the kernel has a narrow loop for it (cpu/shortcuts.h), or else the compute type. */
+static wk_dtype loop_dtype(const wk_launch *launch, const wk_map_loops *loops) {
+  wk_dtype dtype = launch->outputs.at[0]->dtype;
+  if (dtype >= WK_INT64 || !(*loops)[dtype][WK_BASELINE]) return launch->dtype;
+  for (int k = 0; k < launch->inputs.count; k++)
+    if (launch->inputs.at[k]->dtype != dtype) return launch->dtype;
+  return dtype;
+}
+
 bool wk_cpu_map(const wk_launch *launch) {
   const wk_map_loops *loops = launch->kernel->cpu;
+  wk_dtype dtype = loop_dtype(launch, loops);
   map_job job;
-  job.kernel = (*loops)[launch->dtype][wk_cpu_isa];
+  job.kernel = (*loops)[dtype][wk_cpu_isa];
   job.direct = NULL;
   for (int i = 0; i < WK_MAP_CONSTANTS; i++) job.constants[i] = 0;
   for (int i = 0; i < launch->reals.count && i < WK_MAP_CONSTANTS; i++) job.constants[i] = launch->reals.at[i];
-  wk_dtype output_dtype = launch->kernel->yields_bool ? WK_BOOL : launch->dtype;
-  if (!run_small(&job, launch, output_dtype)) run_job(&job, launch, launch->dtype, output_dtype);
+  wk_dtype output_dtype = launch->kernel->yields_bool ? WK_BOOL : dtype;
+  if (!run_small(&job, launch, dtype, output_dtype)) run_job(&job, launch, dtype, output_dtype);
   return true;
 }

@@ -18,9 +18,9 @@ static wk_tensor *scaled_by(wk_tensor *tensor, wk_value factor) {
   return wk_given(factor) ? wk_mul(tensor, factor) : tensor;
 }
 
-WK_MAP(add, REAL, x + y)
+WK_MAP_NARROW(add, REAL, WORDS, x + y)
 WK_MAP(add_complex, COMPLEX, wk_complex_add(x, y))
-WK_MAP(sub, REAL, x - y)
+WK_MAP_NARROW(sub, REAL, WORDS, x - y)
 WK_MAP(sub_complex, COMPLEX, wk_complex_sub(x, y))
 WK_MAP(add_scaled, REAL, x + y * z)
 WK_MAP(add_scaled_complex, COMPLEX, wk_complex_add(x, wk_complex_mul(y, z)))
@@ -71,9 +71,11 @@ static wk_tensor *rsub(wk_call *call) { return wk_sub(call->arg[1], call->arg[0]
 WK_OPERATOR(rsub, SUM_SIGNATURE, .run = rsub, .doc = "other - alpha * self.")
 
 WK_MAP(mul_complex, COMPLEX, wk_complex_mul(x, y))
-WK_BINARY(mul, REAL, (x * y), wk_mul(grad, other), wk_mul(grad, self), .complex = &mul_complex_kernel,
-          .saves = "self: other; other: self", .flags = WK_HOLOMORPHIC, .names = "mul multiply",
-          .doc = "Product of each pair of elements.")
+WK_MAP_NARROW(mul, REAL, BOTH, (x * y))
+WK_DERIVATIVE(mul, wk_mul(grad, argument == 0 ? other : self))
+WK_OPERATOR(mul, WK_BINARY_SIGNATURE, .run = wk_run_pointwise, .map = &mul_kernel, .complex = &mul_complex_kernel,
+            .derivative = mul_derivative, .saves = "self: other; other: self", .flags = WK_INPLACE | WK_HOLOMORPHIC,
+            .names = "mul multiply", .doc = "Product of each pair of elements.")
 
 WK_MAP(neg_complex, COMPLEX, wk_complex_neg(x))
 WK_UNARY(neg, REAL, -x, wk_neg(grad), .complex = &neg_complex_kernel, .flags = WK_NO_BOOL, .names = "neg negative",

@@ -1,4 +1,3 @@
-#include "cpu/shortcut.h"
 #include "ops/elementwise.h"
 
 WK_FAMILY(division, "Division and remainders")
@@ -78,10 +77,5 @@ WK_OPERATOR(fmod, WK_BINARY_SIGNATURE, WHOLE_DIVISION(fmod), .derivative = remai
 WK_POINTWISE(gcd, WK_BINARY_SIGNATURE, INTEGER, wk_integer_gcd(x, y), .flags = WK_INPLACE | WK_CONSTANT | WK_NO_BOOL,
              .doc = "Greatest common divisor of each pair of integers.")
 
-WK_MAP(lcm, INTEGER, (wk_integer_quotient(x, wk_integer_gcd(x, y)) * y))
-
-/* The product wraps in the result's dtype before its sign is dropped. */
-static wk_tensor *lcm(wk_call *call) { return WK_CALL_INPLACE(abs, wk_apply(call, call->op, 2)); }
-
-WK_OPERATOR(lcm, WK_BINARY_SIGNATURE, .run = lcm, .map = &lcm_kernel, .flags = WK_INPLACE | WK_CONSTANT | WK_NO_BOOL,
-            .doc = "Least common multiple of each pair of integers.")
+WK_POINTWISE(lcm, WK_BINARY_SIGNATURE, INTEGER, wk_integer_lcm(x, y), .flags = WK_INPLACE | WK_CONSTANT | WK_NO_BOOL,
+             .doc = "Least common multiple of each pair of integers.")

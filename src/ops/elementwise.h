@@ -4,9 +4,16 @@
 
 #include "core/scalar/arithmetic.h"
 #include "core/scalar/complex.h"
+#include "cpu/shortcuts.h"
 #include "ops/pointwise.h"
 
 #define WK_BINARY_SIGNATURE "Operand self, Operand other"
+
+/* A WK_UNARY whose kernel is already defined. */
+#define WK_UNARY_OF_MAP(name, gradient, ...)                                                                           \
+  WK_DERIVATIVE(name, gradient)                                                                                        \
+  WK_OPERATOR(name, "Tensor self", .run = wk_run_pointwise, .map = &name##_kernel, .derivative = name##_derivative,    \
+              .implied_flags = WK_INPLACE, __VA_ARGS__)
 
 /* A WK_UNARY with a complex form, whose one derivative serves both. */
 #define WK_ANALYTIC(name, expression, complex_expression, gradient, ...)                                               \

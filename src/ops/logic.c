@@ -2,26 +2,26 @@
 
 WK_FAMILY(logic, "Logical and bitwise operators")
 
-#define BITWISE(name, expression, extra_flags, ...)                                                                    \
-  WK_POINTWISE_FROM(name, WK_BINARY_SIGNATURE, INTEGER, #expression, expression,                                       \
-                    .flags = WK_INPLACE | WK_CONSTANT | (extra_flags), __VA_ARGS__)
+#define BITWISE(name, ...)                                                                                             \
+  WK_OPERATOR(name, WK_BINARY_SIGNATURE, .run = wk_run_pointwise, .map = &name##_kernel,                               \
+              .implied_flags = WK_INPLACE | WK_CONSTANT, __VA_ARGS__)
 
-BITWISE(bitwise_and, (x & y), 0, .doc = "Bitwise and of integers or bools.")
-BITWISE(bitwise_or, x | y, 0, .doc = "Bitwise or of integers or bools.")
-BITWISE(bitwise_xor, x ^ y, 0, .doc = "Bitwise exclusive or of integers or bools.")
+WK_MAP_NARROW(bitwise_and, INTEGER, BOTH, (x & y))
+BITWISE(bitwise_and, .doc = "Bitwise and of integers or bools.")
 
-BITWISE(bitwise_left_shift, ((uint64_t)y < 64 ? (T)((uint64_t)x << y) : 0), WK_NO_BOOL,
+WK_MAP_NARROW(bitwise_or, INTEGER, BOTH, x | y)
+BITWISE(bitwise_or, .doc = "Bitwise or of integers or bools.")
+
+WK_MAP_NARROW(bitwise_xor, INTEGER, BOTH, x ^ y)
+BITWISE(bitwise_xor, .doc = "Bitwise exclusive or of integers or bools.")
+
+WK_MAP(bitwise_left_shift, INTEGER, ((uint64_t)y < 64 ? (T)((uint64_t)x << y) : 0))
+BITWISE(bitwise_left_shift, .flags = WK_NO_BOOL,
         .doc = "self shifted left by other bits. A negative count shifts every bit out.")
-BITWISE(bitwise_right_shift, (x >> ((uint64_t)y < 64 ? y : 63)), WK_NO_BOOL,
+
+WK_MAP(bitwise_right_shift, INTEGER, (x >> ((uint64_t)y < 64 ? y : 63)))
+BITWISE(bitwise_right_shift, .flags = WK_NO_BOOL,
         .doc = "self shifted right by other bits, keeping its sign. A negative count shifts every bit out.")
-
-static wk_tensor *bitwise_not(wk_call *call) {
-  wk_tensor *self = call->arg[0].tensor, *ones = self->dtype == WK_BOOL ? wk_boolean(true) : wk_integer(-1);
-  return wk_pointwise(&wk_op_bitwise_xor, WK_TENSORS(self, ones), WK_NO_CONSTANTS, call->destination);
-}
-
-WK_OPERATOR(bitwise_not, "Tensor self", .run = bitwise_not, .flags = WK_INPLACE | WK_CONSTANT,
-            .doc = "Each integer or bool with its bits inverted.")
 
 /* The variant is the number of operands. A float32 can tell zero from any other integer, and is half an int64's size.
  */
@@ -37,12 +37,26 @@ static wk_tensor *logical(wk_call *call) {
                 call->destination);
 }
 
-#define LOGICAL(name, signature, operands, expression, text)                                                           \
-  WK_MAP_FROM(name, TEST, #expression, expression)                                                                     \
+#define LOGICAL(name, signature, operands, text)                                                                       \
   WK_OPERATOR(name, signature, .run = logical, .map = &name##_kernel, .variant = (operands),                           \
               .flags = WK_INPLACE | WK_CONSTANT, .doc = (text))
 
-LOGICAL(logical_and, WK_BINARY_SIGNATURE, 2, (x != 0) & (y != 0), "Where neither is zero.")
-LOGICAL(logical_or, WK_BINARY_SIGNATURE, 2, (x != 0) | (y != 0), "Where at least one is not zero.")
-LOGICAL(logical_xor, WK_BINARY_SIGNATURE, 2, (x != 0) != (y != 0), "Where exactly one is not zero.")
-LOGICAL(logical_not, "Tensor self", 1, x == 0, "Which elements are zero.")
+WK_MAP_NARROW(logical_and, TEST, MASKS, (x != 0) & (y != 0))
+LOGICAL(logical_and, WK_BINARY_SIGNATURE, 2, "Where neither is zero.")
+
+WK_MAP_NARROW(logical_or, TEST, MASKS, (x != 0) | (y != 0))
+LOGICAL(logical_or, WK_BINARY_SIGNATURE, 2, "Where at least one is not zero.")
+
+WK_MAP_NARROW(logical_xor, TEST, MASKS, (x != 0) != (y != 0))
+LOGICAL(logical_xor, WK_BINARY_SIGNATURE, 2, "Where exactly one is not zero.")
+
+WK_MAP_NARROW(logical_not, TEST, MASKS, x == 0)
+LOGICAL(logical_not, "Tensor self", 1, "Which elements are zero.")
+
+static wk_tensor *bitwise_not(wk_call *call) {
+  return wk_apply(call, call->arg[0].tensor->dtype == WK_BOOL ? &wk_op_logical_not : call->op, 1);
+}
+
+WK_MAP_NARROW(bitwise_not, INTEGER, WORDS, ~x)
+WK_OPERATOR(bitwise_not, "Tensor self", .run = bitwise_not, .map = &bitwise_not_kernel,
+            .flags = WK_INPLACE | WK_CONSTANT, .doc = "Each integer or bool with its bits inverted.")

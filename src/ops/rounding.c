@@ -31,19 +31,19 @@ static wk_tensor *round_to(wk_call *call) {
 WK_OPERATOR(round, "Tensor self, int decimals=0", ROUNDING, .run = round_to, .map = &round_kernel,
             .names = "round special.round", .doc = "Each element rounded to the nearest, with ties to even.")
 
-WK_MAP(binary_exponent, DOUBLE, wk_binary_exponent(x))
+WK_MAP(binary_exponent, FLOAT, (T)wk_binary_exponent(x))
 
 static wk_tensor *split_exponent(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   if (!wk_check_floating(self)) return NULL;
-  wk_tensor *exponent = wk_map(&binary_exponent_kernel, WK_FLOAT64, WK_INT32, WK_TENSORS(self), WK_NO_CONSTANTS, NULL);
+  wk_tensor *exponent = wk_map(&binary_exponent_kernel, self->dtype, WK_INT32, WK_TENSORS(self), WK_NO_CONSTANTS, NULL);
   return wk_return(call, WK_CALL(ldexp, self, wk_neg(exponent)), exponent);
 }
 
 WK_OPERATOR(frexp, "Tensor self -> Tensor mantissa, Tensor exponent", .run = split_exponent,
             .doc = "Splits each element into mantissa * 2^exponent, with the mantissa's size from 0.5 up to 1.")
 
-WK_MAP(nextafter, DOUBLE, wk_next_after(x, y, a, b, c))
+WK_MAP(nextafter, FLOAT, (T)wk_next_after(x, y, a, b, c))
 
 static wk_tensor *next_after(wk_call *call) {
   wk_dtype dtype = wk_result_type(WK_TENSORS(call->arg[0].tensor, call->arg[1].tensor));

@@ -1,5 +1,4 @@
 #include "core/scalar/trigonometry.h"
-#include "cpu/shortcut.h"
 #include "ops/elementwise.h"
 
 WK_FAMILY(trigonometry, "Trigonometry")
@@ -8,9 +7,7 @@ static wk_tensor *one_minus_square(wk_tensor *x) { return wk_sub(1, wk_square(x)
 static wk_tensor *one_plus_square(wk_tensor *x) { return wk_add(wk_square(x), 1); }
 
 #define CIRCULAR(name, gradient, ...)                                                                                  \
-  WK_DERIVATIVE(name, gradient)                                                                                        \
-  WK_OPERATOR(name, "Tensor self", .run = wk_run_pointwise, .map = &name##_kernel, .complex = &name##_complex_kernel,  \
-              .derivative = name##_derivative, .flags = WK_INPLACE | WK_HOLOMORPHIC, __VA_ARGS__)
+  WK_UNARY_OF_MAP(name, gradient, .complex = &name##_complex_kernel, .flags = WK_HOLOMORPHIC, __VA_ARGS__)
 
 WK_MAP_WITH_SHORTCUT(sin, sin(x), wk_is_modest_angle(x), wk_modest_sin(x))
 WK_MAP(sin_complex, COMPLEX, wk_complex_over_i(wk_complex_sinh(wk_complex_times_i(x))))

@@ -6,6 +6,10 @@
 #include "core/scalar/math.h"
 #endif
 
+/* Of any real type, and NaN if either is. */
+#define WK_LARGER(x, y) (((x) > (y)) | ((x) != (x)) ? (x) : (y))
+#define WK_SMALLER(x, y) (((x) < (y)) | ((x) != (x)) ? (x) : (y))
+
 WK_INLINE int64_t wk_integer_negated(int64_t x) { return (int64_t)(0 - (uint64_t)x); }
 
 /* Operators refuse a zero divisor, but a GPU has gone on by the time that is reported. */
@@ -59,6 +63,10 @@ WK_FUNCTION int64_t wk_integer_gcd(int64_t x, int64_t y) {
   return (int64_t)divisor;
 }
 
+WK_FUNCTION int64_t wk_integer_lcm(int64_t x, int64_t y) {
+  return wk_integer_abs((int64_t)((uint64_t)wk_integer_quotient(x, wk_integer_gcd(x, y)) * (uint64_t)y));
+}
+
 #ifdef __CUDACC_RTC__
 #define wk_math_exp2(x) exp2(x)
 #define wk_math_log2(x) log2(x)
@@ -67,7 +75,7 @@ WK_FUNCTION int64_t wk_integer_gcd(int64_t x, int64_t y) {
 #else
 #define wk_math_exp2(x) WK_BY_TYPE(wk_exp2, x)(x)
 #define wk_math_log2(x) WK_BY_TYPE(wk_log_in_base, x)(x, 1, 1 / WK_LN2)
-#define wk_math_log10(x) _Generic((x), float : wk_log10_float, default : log10)(x)
+#define wk_math_log10(x) WK_BY_TYPE(wk_log10, x)(x)
 #define wk_math_pow(x, y) _Generic((x), float : wk_pow_float, default : pow)(x, y)
 
 /* Exact for whole numbers, which give the scales alone. */
@@ -89,13 +97,14 @@ WK_GENERIC(wk_modest_fmod, (x, y), {
   return copysign(rest < 0 ? rest + fabs(y) : rest, x);
 })
 
-/* Through double, so that a power of ten gives a whole number. */
-WK_INLINE float wk_log10_float(float x) {
-  bool tiny = x < 0x1p-126F;
-  wk_log_parts_float parts = wk_split_log_float(x * (tiny ? 0x1p54F : 1));
-  double value = (parts.octaves - (tiny ? 54.0F : 0)) * (WK_LN2 / WK_LN10) + parts.rest * (1 / WK_LN10);
-  return wk_log_limits_float(x, (float)value);
-}
+/* log10(2) comes in two pieces, the first with an exact product, so that a power of ten gives a whole number. */
+WK_GENERIC(wk_log10, (x), {
+  bool tiny = x < (T)0x1p-126;
+  __auto_type parts = WK_BY_TYPE(wk_split_log, x)(x * (tiny ? (T)0x1p54 : 1));
+  T octaves = parts.octaves - (tiny ? (T)54 : 0);
+  T small = octaves * (T)4.6050389811952137389e-6 + parts.rest * (T)(1 / WK_LN10);
+  return WK_BY_TYPE(wk_log_limits, x)(x, octaves * (T)0x1.344p-2 + small);
+})
 
 /* The logarithm's error is multiplied by y, so the work is done in double. */
 WK_INLINE float wk_pow_float(float x, float y) {
@@ -131,21 +140,25 @@ WK_GENERIC(wk_logaddexp2, (x, y), {
 #define wk_math_xlogy(x, y, logarithm) WK_BY_TYPE(wk_xlogy, x)(x, y, logarithm)
 WK_GENERIC(wk_xlogy, (x, y, logarithm), { return (x == 0) & (y == y) ? 0 : x * logarithm; })
 
-WK_FUNCTION double wk_binary_exponent(double x) {
-  int exponent = 0;
-  if (fabs(x) < WK_INFINITY) frexp(x, &exponent);
-  return exponent;
+/* The greatest power of two that is at most a positive, normal x. */
+WK_INLINE double wk_power_below(double x) { return wk_double_of_bits(wk_bits_of_double(x) >> 52 << 52); }
+
+/* The exponent that frexp gives. */
+WK_INLINE int32_t wk_binary_exponent(double x) {
+  bool tiny = fabs(x) < 1e-300;
+  int32_t biased = (int32_t)(wk_bits_of_double(fabs(x) * (tiny ? 18446744073709551616.0 : 1)) >> 52);
+  return (x != 0) & (fabs(x) < WK_INFINITY) ? biased - 1022 - (tiny ? 64 : 0) : 0;
 }
 
-/* The neighbour of x toward y in a format with these traits (core/dtype.h). The nearest double in that direction
-   shows which side's spacing applies at a power of two. */
-WK_FUNCTION double wk_next_after(double x, double y, double epsilon, double tiny, double highest) {
-  double nearest = nextafter(x, y);
-  if (x == y || nearest != nearest) return nearest;
-  if (fabs(x) > highest) return copysign(highest, x);
-  if (fabs(nearest) > highest) return copysign((double)WK_INFINITY, x);
-  double spacing = ldexp(epsilon, (int)wk_binary_exponent(fmax(fabs(nearest), tiny)) - 1);
-  return copysign(x < y ? x + spacing : x - spacing, nearest);
+/* The neighbour of x toward y, in a format with these traits (core/dtype.h). Below a power of two the spacing is half
+   what it is above, so a step toward zero takes the spacing from just inside. */
+WK_INLINE double wk_next_after(double x, double y, double epsilon, double tiny, double highest) {
+  double direction = x == 0 ? y : x, size = fabs(x);
+  bool outward = (x < y) == (direction > 0);
+  double inside = outward ? size : size * (1 - epsilon / 2),
+         spacing = wk_power_below(inside > tiny ? inside : tiny) * epsilon;
+  double next = outward ? size + spacing : size > highest ? highest : size - spacing;
+  return x == y ? y : (x != x) | (y != y) ? x + y : copysign(next, direction);
 }
 
 #endif

@@ -39,37 +39,6 @@
   }
 #define WK_GENERIC(...) WK_GENERIC_FOR(float, __VA_ARGS__) WK_GENERIC_FOR(double, __VA_ARGS__)
 
-#ifdef __CUDACC_RTC__
-#define wk_math_exp(x) exp(x)
-#define wk_math_expm1(x) expm1(x)
-#define wk_math_log(x) log(x)
-#define wk_math_log1p(x) log1p(x)
-#define wk_math_tanh(x) tanh(x)
-#define wk_math_erf(x) erf(x)
-#define wk_math_erfc(x) erfc(x)
-#define wk_math_sin(x) sin(x)
-#define wk_math_cos(x) cos(x)
-#else
-#define wk_math_exp(x) WK_BY_TYPE(wk_exp, x)(x)
-#define wk_math_expm1(x) WK_BY_TYPE(wk_expm1, x)(x)
-#define wk_math_log(x) WK_BY_TYPE(wk_log, x)(x)
-#define wk_math_log1p(x) WK_BY_TYPE(wk_log1p, x)(x)
-#define wk_math_tanh(x) WK_BY_TYPE(wk_tanh, x)(x)
-#define wk_math_erf(x) _Generic((x), float : wk_erf_float, default : erf)(x)
-#define wk_math_erfc(x) _Generic((x), float : wk_erfc_float, default : erfc)(x)
-#define wk_math_sin(x) _Generic((x), float : wk_sin_float, default : sin)(x)
-#define wk_math_cos(x) _Generic((x), float : wk_cos_float, default : cos)(x)
-
-/* Coefficients run from the constant term up. Those for float are minimax fits, and those for double Taylor's. */
-#define WK_POLYNOMIAL(x, ...)                                                                                          \
-  __extension__({                                                                                                      \
-    const __typeof__(x) terms_[] = {__VA_ARGS__};                                                                      \
-    const int last_ = (int)(sizeof terms_ / sizeof *terms_) - 1;                                                       \
-    __typeof__((x) + 0) sum_ = terms_[last_];                                                                          \
-    _Pragma("GCC unroll 16") for (int k_ = last_ - 1; k_ >= 0; k_--) sum_ = sum_ * (x) + terms_[k_];                   \
-    sum_;                                                                                                              \
-  })
-
 WK_INLINE uint64_t wk_bits_of_double(double value) {
   uint64_t bits;
   memcpy(&bits, &value, sizeof bits);
@@ -81,6 +50,39 @@ WK_INLINE double wk_double_of_bits(uint64_t bits) {
   memcpy(&value, &bits, sizeof value);
   return value;
 }
+
+#ifdef __CUDACC_RTC__
+#define wk_math_exp(x) exp(x)
+#define wk_math_expm1(x) expm1(x)
+#define wk_math_log(x) log(x)
+#define wk_math_log1p(x) log1p(x)
+#define wk_math_tanh(x) tanh(x)
+#define wk_math_erf(x) erf(x)
+#define wk_math_erfc(x) erfc(x)
+#define wk_math_sin(x) sin(x)
+#define wk_math_cos(x) cos(x)
+#define wk_math_gelu(x) ((x)*wk_math_ndtr(x))
+#else
+#define wk_math_exp(x) WK_BY_TYPE(wk_exp, x)(x)
+#define wk_math_expm1(x) WK_BY_TYPE(wk_expm1, x)(x)
+#define wk_math_log(x) WK_BY_TYPE(wk_log, x)(x)
+#define wk_math_log1p(x) WK_BY_TYPE(wk_log1p, x)(x)
+#define wk_math_tanh(x) WK_BY_TYPE(wk_tanh, x)(x)
+#define wk_math_erf(x) _Generic((x), float : wk_erf_float, default : erf)(x)
+#define wk_math_erfc(x) _Generic((x), float : wk_erfc_float, default : erfc)(x)
+#define wk_math_sin(x) _Generic((x), float : wk_sin_float, default : sin)(x)
+#define wk_math_cos(x) _Generic((x), float : wk_cos_float, default : cos)(x)
+#define wk_math_gelu(x) WK_BY_TYPE(wk_gelu, x)(x)
+
+/* Coefficients run from the constant term up. Those for float are minimax fits, and those for double Taylor's. */
+#define WK_POLYNOMIAL(x, ...)                                                                                          \
+  __extension__({                                                                                                      \
+    const __typeof__(x) terms_[] = {__VA_ARGS__};                                                                      \
+    const int last_ = (int)(sizeof terms_ / sizeof *terms_) - 1;                                                       \
+    __typeof__((x) + 0) sum_ = terms_[last_];                                                                          \
+    _Pragma("GCC unroll 20") for (int k_ = last_ - 1; k_ >= 0; k_--) sum_ = sum_ * (x) + terms_[k_];                   \
+    sum_;                                                                                                              \
+  })
 
 /* Adding one of these rounds a small number to a whole one, and leaves that in the sum's low bits. */
 #define WK_ROUNDER_FLOAT 0x1.8p23F
@@ -218,6 +220,19 @@ WK_INLINE float wk_erfc_float(float x) {
   return x < 0 ? 2 - tail : tail;
 }
 
+/* The normal distribution's tail is 2 to the power of a polynomial, to within 1e-7, which needs no division. */
+WK_INLINE float wk_gelu_float(float x) {
+  float size = fabsf(x),
+        exponent = WK_POLYNOMIAL(size, -1, -1.15110576F, -0.459202558F, -0.05251237F, 0.00707840361F, -0.000133434951F,
+                                 -0.000200367285F, 4.83398435e-05F, -5.16166483e-06F, 2.19675798e-07F);
+  float rounded = exponent + WK_ROUNDER_FLOAT, r = exponent - (rounded - WK_ROUNDER_FLOAT);
+  float power = WK_POLYNOMIAL(r, 1, 0.693147004F, 0.240222469F, 0.0555071123F, 0.00967129413F, 0.0013269406F);
+  float tail = size < 6 ? wk_float_from_bits(wk_float_bits(power) + (wk_float_bits(rounded) << 23)) : 0;
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
+WK_INLINE double wk_gelu_double(double x) { return x * (erfc(x * -WK_SQRT_HALF) / 2); }
+
 /* An angle as a whole number of quarter turns, in the low bits, and what is left, within pi / 4 of zero. */
 typedef struct wk_angle {
   uint64_t quarters;
@@ -264,9 +279,6 @@ WK_GENERIC(wk_softplus, (x), { return (x > 0 ? x : 0) + wk_math_log1p(wk_math_ex
 /* The standard normal distribution function. */
 #define wk_math_ndtr(x) WK_BY_TYPE(wk_ndtr, x)(x)
 WK_GENERIC(wk_ndtr, (x), { return wk_math_erfc(x * (T)-WK_SQRT_HALF) / 2; })
-
-#define wk_math_gelu(x) WK_BY_TYPE(wk_gelu, x)(x)
-WK_GENERIC(wk_gelu, (x), { return x * wk_math_ndtr(x); })
 
 /* As (1 + tanh(u)) / 2 is sigmoid(2u), the approximation is x sigmoid(LINEAR x + CUBIC x^3). */
 #define WK_GELU_LINEAR (4 / WK_SQRT_2PI)

@@ -47,6 +47,11 @@ WK_INLINE float wk_erfinv_float(float x) {
   return x * (fabsf(x) == 1 ? WK_INFINITY : ratio);
 }
 
+#define wk_is_modest_probability(p) (((p) > 2e-8F) & ((p) < 1))
+WK_INLINE float wk_modest_ndtri(float p) {
+  return (2 * p - 1) * (float)(1 / WK_SQRT_HALF) * wk_erfinv_ratio(-wk_log_float(4 * p * (1 - p)));
+}
+
 /* Halley's step toward a root of erf, given Newton's. It triples the correct digits. */
 WK_INLINE double wk_erf_halley(double z, double newton) { return z + newton / (1 - z * newton); }
 
@@ -67,27 +72,43 @@ WK_FUNCTION double wk_erfinv_double(double x) { return copysign(wk_erf_root(fabs
 WK_FUNCTION double wk_erfcinv(double x) { return x > 1 ? -wk_erf_root(x - 1, 2 - x) : wk_erf_root(1 - x, x); }
 #endif
 
-/* The Bernoulli numbers B(2), B(4) and so on. */
-enum { WK_BERNOULLI_COUNT = 10 };
-WK_TABLE double wk_bernoulli[WK_BERNOULLI_COUNT] = {1. / 6,       -1. / 30, 1. / 42,      -1. / 30,     5. / 66,
-                                                    -691. / 2730, 7. / 6,   -3617. / 510, 43867. / 798, -174611. / 330};
+/* Each of these climbs by 8 (DLMF 5.5.1) to where Stirling's series (5.11.1, 5.11.2) is enough. The steps pair up, as
+   (x + k)(x + 7 - k) is x (x + 7) and a constant. */
+#define wk_is_modest_gamma(x) (((x) > 1e-30F) & ((x) < 1e30F))
 
-/* Reflects (DLMF 5.5.4) and climbs (5.5.2) to where the asymptotic series (5.11.2) is enough. */
+WK_INLINE double wk_modest_digamma(double x) {
+  double u = x * (x + 7), outer = u * (u + 12), inner = (u + 6) * (u + 10);
+  double steps = (2 * x + 7) * ((2 * u + 12) * inner + (2 * u + 16) * outer) / (outer * inner);
+  double inverse = 1 / (x + 8), z = inverse * inverse;
+  double far = 691. / 32760 - z * (1. / 12 - z * (3617. / 8160));
+  double series = z * (1. / 12 - z * (1. / 120 - z * (1. / 252 - z * (1. / 240 - z * (1. / 132 - z * far)))));
+  return wk_math_log(x + 8) - inverse / 2 - series - steps;
+}
+
+/* Good enough for a float. */
+WK_INLINE double wk_modest_lgamma(double x) {
+  double u = x * (x + 7), inverse = 1 / (x + 8), z = inverse * inverse;
+  double series =
+      inverse * (1. / 12 - z * (1. / 360 - z * (1. / 1260 - z * (1. / 1680 - z * (1. / 1188 - z * (691. / 360360))))));
+  double steps = u * (u + 6) * (u + 10) * (u + 12);
+  double value = (x + 7.5) * wk_math_log(x + 8) - (x + 8) + series - wk_math_log(steps * (1 / WK_SQRT_2PI));
+  return (x == 1) | (x == 2) ? 0 : value;
+}
+
+/* Negative arguments reflect (DLMF 5.5.4). */
 WK_FUNCTION double wk_digamma(double x) {
-  if (x == 0) return copysign((double)WK_INFINITY, -x);
-  double sum = 0;
-  if (x < 0) {
-    if (x == floor(x)) return WK_NAN;
-    sum = -WK_PI / tan(WK_PI * (x - rint(x)));
-    x = 1 - x;
-  }
-  while (x < 8) sum -= 1 / x++;
-  double series = 0, inverse_square = 1 / (x * x);
-  for (int k = WK_BERNOULLI_COUNT; k > 0; k--) series = (series + wk_bernoulli[k - 1] / (2 * k)) * inverse_square;
-  return sum + log(x) - 0.5 / x - series;
+  if (fabs(x) <= 1e-30F) return -1 / x;
+  if (x < 0 && x == floor(x)) return WK_NAN;
+  if (x < 0) return wk_modest_digamma(1 - x) - WK_PI / tan(WK_PI * (x - rint(x)));
+  return wk_is_modest_gamma(x) ? wk_modest_digamma(x) : log(x);
 }
 
 WK_INLINE double wk_inverse_power(double x, double s) { return s == 2 ? 1 / (x * x) : pow(x, -s); }
+
+/* B(2), B(4) and so on. */
+enum { WK_BERNOULLI_COUNT = 10 };
+WK_TABLE double wk_bernoulli[WK_BERNOULLI_COUNT] = {1. / 6,       -1. / 30, 1. / 42,      -1. / 30,     5. / 66,
+                                                    -691. / 2730, 7. / 6,   -3617. / 510, 43867. / 798, -174611. / 330};
 
 /* Hurwitz's zeta for s > 1 and q > 0: the first terms one by one, and the rest by Euler-Maclaurin summation. */
 WK_FUNCTION double wk_zeta_positive(double s, double q) {

@@ -15,9 +15,9 @@
 #else
 #include "core/scalar/math.h"
 
-#define wk_math_asin(x) _Generic((x), float : wk_asin_float, default : asin)(x)
-#define wk_math_acos(x) _Generic((x), float : wk_acos_float, default : acos)(x)
-#define wk_math_atan2(y, x) _Generic((y), float : wk_atan2_float, default : atan2)(y, x)
+#define wk_math_asin(x) WK_BY_TYPE(wk_asin, x)(x)
+#define wk_math_acos(x) WK_BY_TYPE(wk_acos, x)(x)
+#define wk_math_atan2(y, x) WK_BY_TYPE(wk_atan2, y)(y, x)
 #define wk_math_hypot(x, y) _Generic((x), float : wk_hypot_float, default : hypot)(x, y)
 #define wk_math_sinh(x) WK_BY_TYPE(wk_sinh, x)(x)
 #define wk_math_cosh(x) WK_BY_TYPE(wk_cosh, x)(x)
@@ -52,33 +52,54 @@ WK_GENERIC(wk_modest_sin, (x), {
   return x == 0 ? x : sine;
 })
 
-/* asin(|x|) up to 1/2, and beyond that half of acos(|x|). */
-WK_INLINE float wk_asin_reduced(float x) {
-  bool far = fabsf(x) > 0.5F;
-  float z = far ? (1 - fabsf(x)) / 2 : x * x, root = sqrtf(z), s = far ? root : fabsf(x);
-  return s + s * z * WK_POLYNOMIAL(z, 0.166667536F, 0.0749525204F, 0.0454760417F, 0.0241520926F, 0.0422117971F);
+/* Fits of (asin(s) / s - 1) / s^2 up to s = 1/2, and of the same for atan up to 1, in z = s^2. */
+WK_INLINE float wk_asin_series_float(float z) {
+  return WK_POLYNOMIAL(z, 0.166667536F, 0.0749525204F, 0.0454760417F, 0.0241520926F, 0.0422117971F);
 }
 
-WK_INLINE float wk_asin_float(float x) {
-  float angle = wk_asin_reduced(x);
-  return copysignf(fabsf(x) > 0.5F ? (float)(WK_PI / 2) - 2 * angle : angle, x);
+WK_INLINE double wk_asin_series_double(double z) {
+  return WK_POLYNOMIAL(z, 0.1666666666666665, 0.07500000000020764, 0.044642857103423646, 0.03038194736709848,
+                       0.02237204763174451, 0.017355259955786323, 0.013929652902326633, 0.011875494382636922,
+                       0.0078029494773533175, 0.01603551434914882, -0.010749050339697808, 0.028169218060881414);
 }
 
-WK_INLINE float wk_acos_float(float x) {
-  float angle = copysignf(wk_asin_reduced(x), x), far = 2 * angle + (x < 0 ? (float)WK_PI : 0);
-  return fabsf(x) > 0.5F ? far : (float)(WK_PI / 2) - angle;
+WK_INLINE float wk_atan_series_float(float z) {
+  return WK_POLYNOMIAL(z, -0.333331674F, 0.199941471F, -0.142142847F, 0.106792226F, -0.0758115426F, 0.0435600914F,
+                       -0.0165850837F, 0.00297553698F);
 }
+
+WK_INLINE double wk_atan_series_double(double z) {
+  return WK_POLYNOMIAL(z, -0.3333333333333333, 0.1999999999999753, -0.14285714285384132, 0.11111111093490827,
+                       -0.09090908590891934, 0.07692298971033217, -0.06666564699289104, 0.05881506877793656,
+                       -0.052579733342841106, 0.04737749579527779, -0.04260356632601652, 0.03749486812535247,
+                       -0.031277189066996385, 0.023696731580048622, -0.015535152475414177, 0.008368931178450162,
+                       -0.0034958859739163094, 0.0010496035084968515, -0.00019996189377901382, 1.806195461861215e-05);
+}
+
+/* asin(x) up to 1/2 in size, and beyond that half of acos(|x|), with x's sign. */
+WK_GENERIC(wk_asin_reduced, (x), {
+  bool far = fabs(x) > (T)0.5;
+  T z = far ? (1 - fabs(x)) / 2 : x * x, root = sqrt(z), s = far ? root : fabs(x);
+  return copysign(s + s * z * WK_BY_TYPE(wk_asin_series, x)(z), x);
+})
+
+WK_GENERIC(wk_asin, (x), {
+  T angle = WK_BY_TYPE(wk_asin_reduced, x)(x), far = copysign((T)(WK_PI / 2), x) - 2 * angle;
+  return fabs(x) > (T)0.5 ? far : angle;
+})
+
+WK_GENERIC(wk_acos, (x), {
+  T angle = WK_BY_TYPE(wk_asin_reduced, x)(x), far = 2 * angle + (x < 0 ? (T)WK_PI : 0);
+  return fabs(x) > (T)0.5 ? far : (T)(WK_PI / 2) - angle;
+})
 
 /* Folds the point into the first octant, and the angle back out. */
-WK_INLINE float wk_atan2_float(float y, float x) {
-  float rise = fabsf(y), run = fabsf(x), ratio = (rise > run ? run : rise) / (rise > run ? rise : run);
-  float t = rise == run ? (float)(rise != 0) : ratio, z = t * t;
-  float series = WK_POLYNOMIAL(z, -0.333331674F, 0.199941471F, -0.142142847F, 0.106792226F, -0.0758115426F,
-                               0.0435600914F, -0.0165850837F, 0.00297553698F);
-  float angle = t + t * z * series;
-  angle = rise > run ? (float)(WK_PI / 2) - angle : angle;
-  return copysignf((int32_t)wk_float_bits(x) < 0 ? (float)WK_PI - angle : angle, y);
-}
+WK_GENERIC(wk_atan2, (y, x), {
+  T rise = fabs(y), run = fabs(x), ratio = (rise > run ? run : rise) / (rise > run ? rise : run);
+  T t = rise != run ? ratio : rise == 0 ? 0 : 1, angle = t + t * (t * t) * WK_BY_TYPE(wk_atan_series, x)(t * t);
+  angle = rise > run ? (T)(WK_PI / 2) - angle : angle;
+  return copysign(copysign((T)1, x) < 0 ? (T)WK_PI - angle : angle, y);
+})
 
 WK_INLINE float wk_hypot_float(float x, float y) {
   float length = (float)sqrt((double)x * x + (double)y * y);

@@ -1,9 +1,12 @@
-/* Maps with a shortcut, for functions whose general case would not vectorise.
+/* Maps that have quicker loops on the cpu for some inputs. To operators and other devices they are plain maps.
 
-   WK_MAP_WITH_SHORTCUT(name, expression, condition, shortcut) is WK_MAP(name, FLOAT, expression), except that the cpu
-   computes `shortcut` instead for each block of elements that all meet `condition`. */
-#ifndef WK_CPU_SHORTCUT_H
-#define WK_CPU_SHORTCUT_H
+   WK_MAP_WITH_SHORTCUT(name, expression, condition, shortcut) is WK_MAP(name, FLOAT, expression), for an expression
+   that would not vectorise. Each block of elements that all meet `condition` gets `shortcut` instead.
+
+   WK_MAP_NARROW(name, types, narrow, expression) is WK_MAP with more loops, which spare small integers the trip through
+   int64 where the operands and the result have one dtype. `narrow` is MASKS (bool), WORDS (uint8, int32) or BOTH. */
+#ifndef WK_CPU_SHORTCUTS_H
+#define WK_CPU_SHORTCUTS_H
 
 #include "cpu/kernel.h"
 
@@ -28,6 +31,12 @@ static inline void wk_take_shortcut(const wk_shortcut *loops, wk_dtype dtype, in
   }
 }
 
+#define WK_DESCRIBE_MAP(name, types, text, ...)                                                                        \
+  static wk_map_loops name##_loops = {__VA_ARGS__};                                                                    \
+  const wk_kernel name##_kernel = {#name, text, 0 WK_MAP_##types(WK_DTYPE_BIT, name, 0), WK_YIELDS_##types,            \
+                                   name##_loops};                                                                      \
+  WK_REGISTER_KERNEL(name, WK_MAP_ELEMENTS)
+
 #define WK_MAP_CONDITION(X, name, ...)                                                                                 \
   WK_AS_FLOAT(X, name, uint8_t, __VA_ARGS__) WK_AS_DOUBLE(X, name, uint8_t, __VA_ARGS__)
 
@@ -43,8 +52,17 @@ static inline void wk_take_shortcut(const wk_shortcut *loops, wk_dtype dtype, in
                                              {WK_MAP_CONDITION(WK_LIST_LOOP, name##_condition, 0)},                    \
                                              {WK_MAP_FLOAT(WK_LIST_LOOP, name##_shortcut, 0)}};                        \
   WK_ITEMS_FLOAT(WK_DEFINE_CHOOSING_LOOP, name, 0)                                                                     \
-  static wk_map_loops name##_loops = {WK_ITEMS_FLOAT(WK_LIST_LOOP, name, 0)};                                          \
-  const wk_kernel name##_kernel = {#name, #expression, 0 WK_MAP_FLOAT(WK_DTYPE_BIT, name, 0), false, name##_loops};    \
-  WK_REGISTER_KERNEL(name, WK_MAP_ELEMENTS)
+  WK_DESCRIBE_MAP(name, FLOAT, #expression, WK_ITEMS_FLOAT(WK_LIST_LOOP, name, 0))
+
+#define WK_AS_NARROW(X, name, dtype, T, ...) X(name, dtype, T, T, T, WK_CLONED, WK_CLONES, __VA_ARGS__)
+#define WK_NARROW_MASKS(X, name, ...) WK_AS_NARROW(X, name, WK_BOOL, uint8_t, __VA_ARGS__)
+#define WK_NARROW_WORDS(X, name, ...)                                                                                  \
+  WK_AS_NARROW(X, name, WK_UINT8, uint8_t, __VA_ARGS__) WK_AS_NARROW(X, name, WK_INT32, int32_t, __VA_ARGS__)
+#define WK_NARROW_BOTH(...) WK_NARROW_MASKS(__VA_ARGS__) WK_NARROW_WORDS(__VA_ARGS__)
+
+#define WK_MAP_NARROW(name, types, narrow, expression)                                                                 \
+  WK_MAP_##types(WK_DEFINE_MAP_LOOP, name, expression) WK_NARROW_##narrow(WK_DEFINE_MAP_LOOP, name, expression)        \
+      WK_DESCRIBE_MAP(name, types, #expression,                                                                        \
+                      WK_MAP_##types(WK_LIST_LOOP, name, 0) WK_NARROW_##narrow(WK_LIST_LOOP, name, 0))
 
 #endif
