@@ -215,7 +215,7 @@ static bool run_small(const map_job *job, const wk_launch *launch, wk_dtype inpu
 /* The operands' own dtype if the kernel has a narrow loop for it (cpu/shortcuts.h), or else the compute type. */
 static wk_dtype loop_dtype(const wk_launch *launch, const wk_map_loops *loops) {
   wk_dtype dtype = launch->outputs.at[0]->dtype;
-  if (dtype >= WK_INT64 || !(*loops)[dtype][WK_BASELINE]) return launch->dtype;
+  if (dtype == wk_dtypes[dtype].compute || !(*loops)[dtype][WK_BASELINE]) return launch->dtype;
   for (int k = 0; k < launch->inputs.count; k++)
     if (launch->inputs.at[k]->dtype != dtype) return launch->dtype;
   return dtype;

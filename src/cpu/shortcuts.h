@@ -4,7 +4,8 @@
    that would not vectorise. Each block of elements that all meet `condition` gets `shortcut` instead.
 
    WK_MAP_NARROW(name, types, narrow, expression) is WK_MAP with more loops, which spare small integers the trip through
-   int64 where the operands and the result have one dtype. `narrow` is MASKS (bool), WORDS (uint8, int32) or BOTH. */
+   int64 where the operands and the result have one dtype. `narrow` is MASKS (bool), WORDS (uint8, int32) or BOTH.
+   WK_MAP_COMPLEX_PAIRS(name, expression) does the same for complex64 and an expression in x and y. */
 #ifndef WK_CPU_SHORTCUTS_H
 #define WK_CPU_SHORTCUTS_H
 
@@ -64,5 +65,21 @@ static inline void wk_take_shortcut(const wk_shortcut *loops, wk_dtype dtype, in
   WK_MAP_##types(WK_DEFINE_MAP_LOOP, name, expression) WK_NARROW_##narrow(WK_DEFINE_MAP_LOOP, name, expression)        \
       WK_DESCRIBE_MAP(name, types, #expression,                                                                        \
                       WK_MAP_##types(WK_LIST_LOOP, name, 0) WK_NARROW_##narrow(WK_LIST_LOOP, name, 0))
+
+/* The elements of complex64 are widened inside the loop, which reads and writes parts so that it is vectorised. */
+#define WK_MAP_COMPLEX_PAIRS(name, expression)                                                                         \
+  WK_MAP_COMPLEX(WK_DEFINE_MAP_LOOP, name, expression)                                                                 \
+  WK_INLINE void name##_pair(float *out, const float *x_, const float *y_) {                                           \
+    const wk_complex x = {x_[0], x_[1]}, y = {y_[0], y_[1]}, result = (expression);                                    \
+    out[0] = (float)result.re;                                                                                         \
+    out[1] = (float)result.im;                                                                                         \
+  }                                                                                                                    \
+  WK_CLONED(name##_pairs, (int64_t n, void *out, const void *const *in, WK_UNUSED const double *constants), {          \
+    const float *x = in[0], *y = in[1];                                                                                \
+    WK_SIMD                                                                                                            \
+    for (int64_t i = 0; i < n; i++) name##_pair((float *)out + 2 * i, x + 2 * i, y + 2 * i);                           \
+  })                                                                                                                   \
+  WK_DESCRIBE_MAP(name, COMPLEX, #expression, [WK_COMPLEX64] = WK_CLONES(name##_pairs),                                \
+                  WK_MAP_COMPLEX(WK_LIST_LOOP, name, 0))
 
 #endif

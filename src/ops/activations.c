@@ -49,7 +49,7 @@ static wk_tensor *hardtanh(wk_call *call) {
   return check_order("min_val", low, "max_val", high) ? map_with_bounds(call, low, high) : NULL;
 }
 
-WK_MAP(hardtanh, REAL, (x < a ? a : x > b ? b : x))
+WK_MAP(hardtanh, REAL, WK_CLAMPED(x, a, b))
 WK_GATE(hardtanh, "Tensor self, float min_val, float max_val", "self", (y <= a) | (y >= b) ? 0 : x)
 WK_DERIVATIVE(hardtanh, WK_CALL(hardtanh_backward, grad, self, b->arg[1], b->arg[2]))
 WK_OPERATOR(hardtanh, "Tensor self, float min_val=-1, float max_val=1" INPLACE, .run = hardtanh,
@@ -169,7 +169,7 @@ ACTIVATION(softplus, ", float beta=1, float threshold=20", (a * x > b ? x : wk_m
            .doc = "log(1 + exp(beta * self)) / beta, or self where beta * self is above the threshold.")
 
 WK_GATE(hardsigmoid, "Tensor self", "self", (fabs(y) < 3 ? x / 6 : 0))
-ACTIVATION(hardsigmoid, INPLACE, wk_math_clamp(x + 3, 0, 6) / 6, WK_CALL(hardsigmoid_backward, grad, self),
+ACTIVATION(hardsigmoid, INPLACE, WK_CLAMPED(x + 3, 0, 6) / 6, WK_CALL(hardsigmoid_backward, grad, self),
            .names = "nn.functional.hardsigmoid", .doc = "relu6(self + 3) / 6.")
 
 static wk_tensor *softsign(wk_call *call) { return wk_div(call->arg[0], wk_add(wk_abs(call->arg[0]), 1)); }
@@ -230,7 +230,7 @@ WK_SLOPE(hardswish, "",
           : y < 3 ? x * (y / 3 + (T)0.5)
                   : x),
          wk_div(wk_cast(wk_lt(wk_abs(at), 3), at->dtype), 3))
-ACTIVATION(hardswish, INPLACE, (x * wk_math_clamp(x + 3, 0, 6) / 6), WK_CALL(hardswish_backward, grad, self),
+ACTIVATION(hardswish, INPLACE, (x * WK_CLAMPED(x + 3, 0, 6) / 6), WK_CALL(hardswish_backward, grad, self),
            .names = "nn.functional.hardswish", .doc = "self * hardsigmoid(self).")
 
 WK_BINARY(sigmoid_gate, FLOAT, x / (1 + wk_math_exp(-y)), WK_CALL(sigmoid_gate, grad, other),
@@ -264,7 +264,7 @@ static wk_tensor *softshrink(wk_call *call) {
   return wk_fail_parameter("lambd", WK_VALUE_ERROR, "Expected at least 0 but got %s", wk_number_text(lambd));
 }
 
-WK_MAP(softshrink, FLOAT, x - wk_math_clamp(x, -a, a))
+WK_MAP(softshrink, FLOAT, x - WK_CLAMPED(x, -a, a))
 WK_OPERATOR(softshrink, "Tensor self, float lambd=0.5", .run = softshrink, .map = &softshrink_kernel,
             .derivative = hardshrink_derivative, .saves = "self", .flags = WK_FLOATING_ONLY,
             .names = "nn.functional.softshrink", .doc = "Each element moved lambd toward zero, and no further.")

@@ -19,9 +19,9 @@ static wk_tensor *scaled_by(wk_tensor *tensor, wk_value factor) {
 }
 
 WK_MAP_NARROW(add, REAL, WORDS, x + y)
-WK_MAP(add_complex, COMPLEX, wk_complex_add(x, y))
+WK_MAP_COMPLEX_PAIRS(add_complex, wk_complex_add(x, y))
 WK_MAP_NARROW(sub, REAL, WORDS, x - y)
-WK_MAP(sub_complex, COMPLEX, wk_complex_sub(x, y))
+WK_MAP_COMPLEX_PAIRS(sub_complex, wk_complex_sub(x, y))
 WK_MAP(add_scaled, REAL, x + y * z)
 WK_MAP(add_scaled_complex, COMPLEX, wk_complex_add(x, wk_complex_mul(y, z)))
 
@@ -70,7 +70,7 @@ WK_OPERATOR(sub, SUM_SIGNATURE, SUM_FIELDS, .run = sub, .variant = SUBTRACTS, .m
 static wk_tensor *rsub(wk_call *call) { return wk_sub(call->arg[1], call->arg[0], call->arg[2]); }
 WK_OPERATOR(rsub, SUM_SIGNATURE, .run = rsub, .doc = "other - alpha * self.")
 
-WK_MAP(mul_complex, COMPLEX, wk_complex_mul(x, y))
+WK_MAP_COMPLEX_PAIRS(mul_complex, wk_complex_mul(x, y))
 WK_MAP_NARROW(mul, REAL, BOTH, (x * y))
 WK_DERIVATIVE(mul, wk_mul(grad, argument == 0 ? other : self))
 WK_OPERATOR(mul, WK_BINARY_SIGNATURE, .run = wk_run_pointwise, .map = &mul_kernel, .complex = &mul_complex_kernel,

@@ -53,11 +53,11 @@ WK_OPERATOR(masked_fill, "Tensor self, Tensor mask, Operand value", .run = maske
 /* The share of the gradient for `larger`. A tie splits it. */
 WK_GATE(maximum, "Operand larger, Operand smaller", "larger smaller", (y < z ? 0 : x * (y == z ? (T)0.5 : 1)))
 
-WK_BINARY(maximum, REAL, WK_LARGER(x, y), WK_CALL(maximum_backward, grad, self, other),
+WK_BINARY(maximum, REAL, ((x > y) | (x != x) ? x : y), WK_CALL(maximum_backward, grad, self, other),
           WK_CALL(maximum_backward, grad, other, self), .saves = "self other",
           .doc = "The larger of each pair of elements, or NaN if either is.")
 
-WK_BINARY(minimum, REAL, WK_SMALLER(x, y), WK_CALL(maximum_backward, grad, other, self),
+WK_BINARY(minimum, REAL, ((x < y) | (x != x) ? x : y), WK_CALL(maximum_backward, grad, other, self),
           WK_CALL(maximum_backward, grad, self, other), .saves = "self other",
           .doc = "The smaller of each pair of elements, or NaN if either is.")
 
@@ -94,7 +94,7 @@ static wk_tensor *clamp(wk_call *call) {
                       call->destination);
 }
 
-WK_MAP(clamp, REAL, WK_SMALLER(WK_LARGER(x, y), z))
+WK_MAP(clamp, REAL, (y != y) | (z != z) ? y + z : WK_CLAMPED(x, y, z))
 WK_DERIVATIVE(clamp, clamp_gradient(b, argument, b->arg[MIN], b->arg[MAX]))
 WK_OPERATOR(clamp, "Tensor self, Operand min=None, Operand max=None", .run = clamp, .map = &clamp_kernel,
             .derivative = clamp_derivative, .saves = "self min max", .flags = WK_INPLACE | WK_NO_BOOL,

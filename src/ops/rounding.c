@@ -53,6 +53,7 @@ static wk_tensor *next_after(wk_call *call) {
                       call->destination);
 }
 
-WK_OPERATOR(nextafter, WK_BINARY_SIGNATURE, .run = next_after, .map = &nextafter_kernel,
-            .flags = WK_INPLACE | WK_CONSTANT | WK_FLOATING_ONLY,
+WK_DERIVATIVE(nextafter, argument == 0 ? wk_mul(grad, wk_ne(wk_promoted(b, 0), result)) : wk_zeros_like(grad))
+WK_OPERATOR(nextafter, WK_BINARY_SIGNATURE, .derivative = nextafter_derivative, .saves = "self: self result",
+            .run = next_after, .map = &nextafter_kernel, .flags = WK_INPLACE | WK_FLOATING_ONLY,
             .doc = "The next number after self, in its dtype, in the direction of other.")

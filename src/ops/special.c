@@ -1,5 +1,4 @@
 #include "core/scalar/special.h"
-#include "core/scalar/activations.h"
 #include "ops/elementwise.h"
 
 WK_FAMILY(special, "Error, gamma and probability functions")
@@ -43,7 +42,7 @@ WK_UNARY(entr, FLOAT,
          wk_mul(grad, wk_sub(-1, wk_log(self))), .saves = "self", .names = "special.entr",
          .doc = "-self * log(self), which is 0 at zero and -inf below it.")
 
-WK_MAP(logit, FLOAT, wk_math_log(wk_math_clamp(x, a, b) / (1 - wk_math_clamp(x, a, b))))
+WK_MAP(logit, FLOAT, wk_math_log(WK_CLAMPED(x, a, b) / (1 - WK_CLAMPED(x, a, b))))
 
 static bool clamps(wk_value eps) { return wk_given(eps) && eps.real >= 0; }
 

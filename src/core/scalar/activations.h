@@ -6,13 +6,6 @@
 #include "core/scalar/math.h"
 #endif
 
-/* NaN stays NaN. */
-#define wk_math_clamp(x, low, high) WK_BY_TYPE(wk_clamped, x)(x, low, high)
-WK_GENERIC(wk_clamped, (x, low, high), {
-  x = x < low ? low : x;
-  return x > high ? high : x;
-})
-
 /* Written as the square that wk_math_ndtr takes, so that the two share one exponential. */
 #define wk_gelu_slope(x) WK_BY_TYPE(wk_gelu_slope, x)(x)
 WK_GENERIC(wk_gelu_slope, (x), {

@@ -6,9 +6,9 @@
 #include "core/scalar/math.h"
 #endif
 
-/* Of any real type, and NaN if either is. */
-#define WK_LARGER(x, y) (((x) > (y)) | ((x) != (x)) ? (x) : (y))
-#define WK_SMALLER(x, y) (((x) < (y)) | ((x) != (x)) ? (x) : (y))
+/* For any real type. NaN stays NaN, and `high` wins if the bounds cross. */
+#define WK_RAISED(x, low) ((x) < (low) ? (low) : (x))
+#define WK_CLAMPED(x, low, high) (WK_RAISED(x, low) > (high) ? (high) : WK_RAISED(x, low))
 
 WK_INLINE int64_t wk_integer_negated(int64_t x) { return (int64_t)(0 - (uint64_t)x); }
 

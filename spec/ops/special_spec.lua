@@ -1,0 +1,84 @@
+local support = require "spec.support"
+local wick = require "wick"
+
+local special, close = wick.special, support.close
+local INF, NAN = math.huge, 0 / 0
+
+local function double(values) return wick.tensor(values, { dtype = "float64" }) end
+
+-- Arguments and then the value, from mpmath, in each of the ranges that has its own method.
+local REFERENCE = {
+  ndtri = { { 1e-300, -37.0470962993612 }, { 1e-09, -5.99780701500769 }, { 0.3, -0.524400512708041 }, { 0.999, 3.09023230616781 } },
+  erfinv = { { 1e-09, 8.86226925452758e-10 }, { -0.6, -0.595116081449995 }, { 0.999999999999, 5.0420318985727 } },
+  erfcx = { { -5, 144009798674.661 }, { 0.5, 0.615690344192926 }, { 24, 0.0234875460636826 }, { 300, 0.00188062149737806 } },
+  log_ndtr = { { -60, -1805.01356068057 }, { -0.5, -1.17591176159362 }, { 6, -9.86587645524376e-10 } },
+  ndtr = { { -20, 2.75362411860623e-89 }, { 0.5, 0.691462461274013 } },
+  entr = { { 0.3, 0.361191841297781 } },
+  logit = { { 0.3, -0.847297860387204 } },
+  gammaln = { { -2.5, -0.0562437164976741 }, { 30, 71.257038967168 } },
+  digamma = { { -7.3, 4.33730730551005 }, { 0.01, -100.560885457869 }, { 50, 3.90198967342789 } },
+  zeta = { { 2, 1, 1.64493406684823 }, { 1.01, 30, 96.6721928290015 }, { 60, 2, 8.67361738011993e-19 }, { 3, -40.25, -62.0122523031262 } },
+  gammainc = { { 0.5, 0.001, 0.0356705917296799 }, { 3, 9, 0.993767804893623 }, { 900, 880, 0.254454374008727 } },
+  gammaincc = { { 0.5, 80, 1.1314837902433e-36 }, { 3, 1, 0.919698602928606 }, { 20000, 20001, 0.496238841629646 }, { 20000, 20500, 0.000225028035642341 } },
+  i0 = { { -0.5, 1.06348337074132 }, { 19, 16446190.4406117 }, { -40, 1.48947747934199e+16 } },
+  i0e = { { 3, 0.243000354161825 }, { 5000, 0.00564203689874459 } },
+  modified_bessel_k0 = { { 0.001, 7.02368880056238 }, { 1.9, 0.128845979276047 }, { 2.1, 0.100783740889967 } },
+  scaled_modified_bessel_k0 = { { 0.5, 1.52410938577391 }, { 5000, 0.0177240954454323 } },
+  bessel_j0 = { { -3, -0.260051954901933 }, { 40, 0.00736689058423729 } },
+  bessel_y0 = { { 0.1, -1.53423865135037 }, { 40, 0.125936417058261 } },
+  i1 = { { -0.5, -0.257894305390896 }, { 19, 16007373.785837 }, { -40, -1.47073961632594e+16 } },
+  i1e = { { 3, 0.196826713297301 }, { 5000, 0.00564147266683889 } },
+  modified_bessel_k1 = { { 0.001, 999.996238156086 }, { 1.9, 0.159660153032668 }, { 2.1, 0.122746411533508 } },
+  scaled_modified_bessel_k1 = { { 0.5, 2.73100970821179 }, { 5000, 0.0177258677663741 } },
+  bessel_j1 = { { -3, -0.339058958525936 }, { 40, 0.126038318037585 } },
+  bessel_y1 = { { 0.1, -6.45895109470203 }, { 40, -0.00579350582154963 } },
+  spherical_bessel_j0 = { { 2, 0.454648713412841 } },
+  airy_ai = { { -50, -0.161881423612321 }, { -7.1, 0.254036328561978 }, { -6.8, 0.0121045242773649 }, { 0, 0.355028053887817 }, { 2.2, 0.0256104044217732 }, { 30, 3.2082175915505e-49 } },
+  chebyshev_polynomial_t = { { 0.3, 5, 0.99888 }, { -0.3, 101, 0.598773193034757 }, { -1.01, 101, -789009.418872293 } },
+  chebyshev_polynomial_u = { { 0.3, 5, 1.01376 }, { -1, 101, -102 } },
+  chebyshev_polynomial_v = { { 0.3, 5, 0.96416 } },
+  shifted_chebyshev_polynomial_w = { { 0.3, 80, 0.718583821476839 } },
+  hermite_polynomial_h = { { 0.3, 9, 7010.287658496 } },
+  hermite_polynomial_he = { { 0.3, 9, 250.390686483 } },
+  laguerre_polynomial_l = { { 2.5, 9, -0.757432914074556 } },
+  legendre_polynomial_p = { { 0.3, 9, 0.0637003817578125 } },
+}
+
+describe("special functions", function()
+  for name, rows in pairs(REFERENCE) do
+    it("give " .. name .. " to ten digits", function()
+      for _, row in ipairs(rows) do
+        local value = row[3] and special[name](double(row[1]), double(row[2])) or special[name](double(row[1]))
+        close(1, value:item() / row[#row], 1e-10)
+      end
+    end)
+  end
+
+  it("invert erf in float32", function()
+    local x = wick.linspace(-0.9999, 0.9999, 501)
+    close(x, x:erfinv():erf(), 2e-7)
+    close({ -INF, INF, NAN }, wick.tensor({ -1, 1, 1.5 }):erfinv())
+  end)
+
+  it("give the polygamma and multivariate gamma functions", function()
+    close({ math.pi ^ 2 / 6, math.pi ^ 4 / 15 }, { special.polygamma(1, double(1)), double(1):polygamma(3) }, 1e-13)
+    close(math.log(math.pi / 2), special.multigammaln(double(2), 2), 1e-13)
+    support.raises("ValueError", "'p'", special.multigammaln, double(2), 0)
+    support.raises("ValueError", "'n'", special.polygamma, -1, double(2))
+  end)
+
+  it("give the limits at poles and edges", function()
+    close({ -INF, NAN }, double({ 0, -2 }):digamma())
+    close({ INF, NAN, INF }, special.zeta(double({ 1, 0.5, 2 }), double({ 1, 1, -3 })))
+    close({ 1, 0, 1, NAN }, special.gammainc(double({ 0, 2, 2, -1 }), double({ 1, 0, INF, 1 })))
+    close({ -INF, INF, NAN }, special.ndtri(double({ 0, 1, 2 })))
+  end)
+
+  it("finish, whatever the arguments", function()
+    local extreme = double({ -INF, -1e300, -1e15 - 0.5, -1e-300, 0, 1e-300, 1, 1e15, 1e300, INF, NAN })
+    for name, rows in pairs(REFERENCE) do
+      local result = rows[1][3] and special[name](extreme:unsqueeze(2), extreme) or special[name](extreme)
+      assert.equal(#extreme, result:size(-1))
+    end
+  end)
+end)
