@@ -17,7 +17,9 @@ local function expm1(x)
 end
 
 local function odd(fn)
-  return function(x) return x < 0 and -fn(-x) or fn(x) end
+  return function(x)
+    return x < 0 and -fn(-x) or fn(x)
+  end
 end
 
 local erf = odd(function(x)
@@ -29,7 +31,9 @@ local erf = odd(function(x)
   return x < 6 and sum * exp(-x * x) * 2 / sqrt(math.pi) or 1
 end)
 
-local tanh = odd(function(x) return x > 20 and 1 or expm1(2 * x) / (expm1(2 * x) + 2) end)
+local tanh = odd(function(x)
+  return x > 20 and 1 or expm1(2 * x) / (expm1(2 * x) + 2)
+end)
 
 local FORMATS = {
   float32 = { digits = 24, least = -149, most = 127 },
@@ -64,11 +68,38 @@ describe("the elementary functions", function()
   -- Name, reference, range, then the bound in ULPs for float32 and, where the reference is that good, float64.
   local functions = {
     { "exp", exp, -INF, 88, 1.1, 2 },
-    { "exp2", function(x) return 2 ^ x end, -INF, 127, 1.5, 2 },
+    {
+      "exp2",
+      function(x)
+        return 2 ^ x
+      end,
+      -INF,
+      127,
+      1.5,
+      2,
+    },
     { "expm1", expm1, -INF, 88, 2, 4 },
     { "log", log, 0, INF, 1.5, 2 },
-    { "log2", function(x) return log(x) / log(2) end, 0, INF, 2, 3 },
-    { "log10", function(x) return log(x) / log(10) end, 0, INF, 2, 4 },
+    {
+      "log2",
+      function(x)
+        return log(x) / log(2)
+      end,
+      0,
+      INF,
+      2,
+      3,
+    },
+    {
+      "log10",
+      function(x)
+        return log(x) / log(10)
+      end,
+      0,
+      INF,
+      2,
+      4,
+    },
     { "log1p", log1p, -1, INF, 1.5, 4 },
     { "sin", math.sin, -INF, INF, 2, 3 },
     { "cos", math.cos, -INF, INF, 2, 3 },
@@ -76,13 +107,50 @@ describe("the elementary functions", function()
     { "asin", math.asin, -1, 1, 3, 3 },
     { "acos", math.acos, -1, 1, 2, 2 },
     { "atan", math.atan, -INF, INF, 2, 3 },
-    { "sinh", function(x) return (expm1(x) - expm1(-x)) / 2 end, -89, 89, 3, 5 },
-    { "cosh", function(x) return (exp(x) + exp(-x)) / 2 end, -89, 89, 2, 3 },
+    {
+      "sinh",
+      function(x)
+        return (expm1(x) - expm1(-x)) / 2
+      end,
+      -89,
+      89,
+      3,
+      5,
+    },
+    {
+      "cosh",
+      function(x)
+        return (exp(x) + exp(-x)) / 2
+      end,
+      -89,
+      89,
+      2,
+      3,
+    },
     { "tanh", tanh, -INF, INF, 2.5, 5 },
-    { "asinh", odd(function(x) return log1p(x + x * x / (1 + sqrt(1 + x * x))) end), -INF, INF, 2.5 },
-    { "atanh", function(x) return (log1p(x) - log1p(-x)) / 2 end, -1, 1, 2.5 },
+    { "asinh", odd(function(x)
+      return log1p(x + x * x / (1 + sqrt(1 + x * x)))
+    end), -INF, INF, 2.5 },
+    {
+      "atanh",
+      function(x)
+        return (log1p(x) - log1p(-x)) / 2
+      end,
+      -1,
+      1,
+      2.5,
+    },
     { "erf", erf, -INF, INF, 1.5 },
-    { "sigmoid", function(x) return 1 / (1 + exp(-x)) end, -87, INF, 3, 4 },
+    {
+      "sigmoid",
+      function(x)
+        return 1 / (1 + exp(-x))
+      end,
+      -87,
+      INF,
+      3,
+      4,
+    },
   }
   for _, row in ipairs(functions) do
     local name, reference, low, high = row[1], row[2], row[3], row[4]
@@ -97,7 +165,9 @@ describe("the elementary functions", function()
 
   it("keep pow within 1 ULP in float32", function()
     local x = samples("float32", 0, 1e7)
-    assert.is_true(worst_error("float32", x:tolist(), x:pow(4.25):tolist(), function(v) return v ^ 4.25 end) <= 1)
+    assert.is_true(worst_error("float32", x:tolist(), x:pow(4.25):tolist(), function(v)
+      return v ^ 4.25
+    end) <= 1)
   end)
 
   it("reduce huge angles inside a fused expression", function()

@@ -5,35 +5,148 @@ local F = wick.nn.functional
 local close, raises = support.close, support.raises
 local exp, log, max, min = math.exp, math.log, math.max, math.min
 
-local function sigmoid(x) return 1 / (1 + exp(-x)) end
-local function tanh(x) return 2 * sigmoid(2 * x) - 1 end
-local function elu(x, alpha) return x > 0 and x or alpha * (exp(x) - 1) end
+local function sigmoid(x)
+  return 1 / (1 + exp(-x))
+end
+local function tanh(x)
+  return 2 * sigmoid(2 * x) - 1
+end
+local function elu(x, alpha)
+  return x > 0 and x or alpha * (exp(x) - 1)
+end
 
 describe("activations", function()
   local points = { -200, -3.5, -0.75, -0.25, 0, 0.25, 2, 7, 200 }
   -- Name, definition, options.
   local definitions = {
-    { "relu", function(x) return max(x, 0) end },
-    { "relu6", function(x) return min(max(x, 0), 6) end },
-    { "hardtanh", function(x) return min(max(x, -1), 3) end, { max_val = 3 } },
-    { "threshold", function(x) return x > 0.25 and x or 9 end, { threshold = 0.25, value = 9 } },
-    { "leaky_relu", function(x) return max(x, 0.01 * x) end },
-    { "rrelu", function(x) return max(x, 0.2 * x) end, { lower = 0.1, upper = 0.3 } },
-    { "elu", function(x) return elu(x, 2) end, { alpha = 2 } },
-    { "celu", function(x) return 2 * elu(x / 2, 1) end, { alpha = 2 } },
-    { "selu", function(x) return 1.050700987 * elu(x, 1.673263242) end },
+    {
+      "relu",
+      function(x)
+        return max(x, 0)
+      end,
+    },
+    {
+      "relu6",
+      function(x)
+        return min(max(x, 0), 6)
+      end,
+    },
+    {
+      "hardtanh",
+      function(x)
+        return min(max(x, -1), 3)
+      end,
+      { max_val = 3 },
+    },
+    {
+      "threshold",
+      function(x)
+        return x > 0.25 and x or 9
+      end,
+      { threshold = 0.25, value = 9 },
+    },
+    {
+      "leaky_relu",
+      function(x)
+        return max(x, 0.01 * x)
+      end,
+    },
+    {
+      "rrelu",
+      function(x)
+        return max(x, 0.2 * x)
+      end,
+      { lower = 0.1, upper = 0.3 },
+    },
+    {
+      "elu",
+      function(x)
+        return elu(x, 2)
+      end,
+      { alpha = 2 },
+    },
+    {
+      "celu",
+      function(x)
+        return 2 * elu(x / 2, 1)
+      end,
+      { alpha = 2 },
+    },
+    {
+      "selu",
+      function(x)
+        return 1.050700987 * elu(x, 1.673263242)
+      end,
+    },
     { "sigmoid", sigmoid },
-    { "logsigmoid", function(x) return log(sigmoid(x)) end },
-    { "hardsigmoid", function(x) return min(max(x / 6 + 0.5, 0), 1) end },
-    { "softplus", function(x) return log(1 + exp(2 * x)) / 2 end, { beta = 2 } },
-    { "softsign", function(x) return x / (1 + math.abs(x)) end },
-    { "silu", function(x) return x * sigmoid(x) end },
-    { "mish", function(x) return x * tanh(log(1 + exp(x))) end },
-    { "hardswish", function(x) return x * min(max(x / 6 + 0.5, 0), 1) end },
-    { "gelu", function(x) return x / 2 * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x ^ 3))) end, { approximate = "tanh" } },
-    { "hardshrink", function(x) return math.abs(x) > 0.5 and x or 0 end },
-    { "softshrink", function(x) return x - min(max(x, -0.5), 0.5) end },
-    { "tanhshrink", function(x) return x - tanh(x) end },
+    {
+      "logsigmoid",
+      function(x)
+        return log(sigmoid(x))
+      end,
+    },
+    {
+      "hardsigmoid",
+      function(x)
+        return min(max(x / 6 + 0.5, 0), 1)
+      end,
+    },
+    {
+      "softplus",
+      function(x)
+        return log(1 + exp(2 * x)) / 2
+      end,
+      { beta = 2 },
+    },
+    {
+      "softsign",
+      function(x)
+        return x / (1 + math.abs(x))
+      end,
+    },
+    {
+      "silu",
+      function(x)
+        return x * sigmoid(x)
+      end,
+    },
+    {
+      "mish",
+      function(x)
+        return x * tanh(log(1 + exp(x)))
+      end,
+    },
+    {
+      "hardswish",
+      function(x)
+        return x * min(max(x / 6 + 0.5, 0), 1)
+      end,
+    },
+    {
+      "gelu",
+      function(x)
+        return x / 2 * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x ^ 3)))
+      end,
+      { approximate = "tanh" },
+    },
+    {
+      "hardshrink",
+      function(x)
+        return math.abs(x) > 0.5 and x or 0
+      end,
+    },
+    {
+      "softshrink",
+      function(x)
+        return x - min(max(x, -0.5), 0.5)
+      end,
+    },
+    {
+      "tanhshrink",
+      function(x)
+        return x - tanh(x)
+      end,
+    },
   }
   for _, row in ipairs(definitions) do
     local name, definition, options = row[1], row[2], row[3] or {}

@@ -4,7 +4,9 @@ local wick = require "wick"
 local close, raises = support.close, support.raises
 local INF, NAN = math.huge, 0 / 0
 
-local function long(values) return wick.tensor(values, { dtype = "int64" }) end
+local function long(values)
+  return wick.tensor(values, { dtype = "int64" })
+end
 
 describe("arithmetic", function()
   local x = wick.tensor({ 1, -2, 4 })

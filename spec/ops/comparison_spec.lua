@@ -4,18 +4,32 @@ local wick = require "wick"
 local close, raises = support.close, support.raises
 local INF, NAN = math.huge, 0 / 0
 
-local function marks(mask) return table.concat(mask:long():tolist(), " "):gsub("%.0", "") end
+local function marks(mask)
+  return table.concat(mask:long():tolist(), " "):gsub("%.0", "")
+end
 
 describe("comparisons", function()
   local x = wick.tensor({ -INF, 1, 2, INF, NAN })
-  local expected = { eq = "0 1 0 0 0", ne = "1 0 1 1 1", lt = "1 0 0 0 0", le = "1 1 0 0 0", gt = "0 0 1 1 0", ge = "0 1 1 1 0" }
+  local expected =
+    { eq = "0 1 0 0 0", ne = "1 0 1 1 1", lt = "1 0 0 0 0", le = "1 1 0 0 0", gt = "0 0 1 1 0", ge = "0 1 1 1 0" }
   for name, pattern in pairs(expected) do
-    it("answer " .. name .. " for each element", function() assert.equal(pattern, (marks(x[name](x, 1)))) end)
+    it("answer " .. name .. " for each element", function()
+      assert.equal(pattern, (marks(x[name](x, 1))))
+    end)
   end
 
-  local classes = { isnan = "0 0 0 0 1", isinf = "1 0 0 1 0", isfinite = "0 1 1 0 0", isposinf = "0 0 0 1 0", isneginf = "1 0 0 0 0", isreal = "1 1 1 1 1" }
+  local classes = {
+    isnan = "0 0 0 0 1",
+    isinf = "1 0 0 1 0",
+    isfinite = "0 1 1 0 0",
+    isposinf = "0 0 0 1 0",
+    isneginf = "1 0 0 0 0",
+    isreal = "1 1 1 1 1",
+  }
   for name, pattern in pairs(classes) do
-    it("answer " .. name .. " for each element", function() assert.equal(pattern, (marks(x[name](x)))) end)
+    it("answer " .. name .. " for each element", function()
+      assert.equal(pattern, (marks(x[name](x))))
+    end)
   end
 
   it("allow a tolerance relative to the second operand", function()
@@ -46,10 +60,22 @@ describe("logic", function()
     it("combines the bits of " .. dtype, function()
       local x = wick.tensor({ 12, -7 }, { dtype = dtype })
       close({ { 8, 8 }, { 14, -5 }, { 6, -13 } }, { x:bitwise_and(10), x:bitwise_or(10), x:bitwise_xor(10) })
-      close({ { -13, 6 }, { 48, -28 }, { 3, -2 } }, { x:bitwise_not(), x:bitwise_left_shift(2), x:bitwise_right_shift(2) })
+      close(
+        { { -13, 6 }, { 48, -28 }, { 3, -2 } },
+        { x:bitwise_not(), x:bitwise_left_shift(2), x:bitwise_right_shift(2) }
+      )
       close({ { 0, 0 }, { 0, -1 } }, { x:bitwise_left_shift(64), x:bitwise_right_shift(-1) })
     end)
   end
+
+  it("combines masks that are broadcast or strided", function()
+    local mask = wick.arange(3000):view(3, 1000):remainder(3):eq(0)
+    for _, name in ipairs({ "logical_and", "logical_or", "logical_xor", "bitwise_and", "bitwise_or", "mul" }) do
+      local expected = wick[name](mask:long(), mask[1]:long()):bool()
+      assert.is_true(wick[name](mask, mask[1]):equal(expected))
+      assert.is_true(wick[name](mask.T, mask[1]:unsqueeze(2)):equal(expected.T))
+    end
+  end)
 
   it("inverts bools, and refuses floats", function()
     assert.same({ false, true }, wick.tensor({ true, false }):bitwise_not():tolist())
@@ -85,7 +111,9 @@ describe("choosing", function()
     raises("ValueError", "min and max", wick.clamp, x)
   end)
 
-  it("steps at zero", function() close({ 0, 0.5, 1 }, wick.tensor({ -2, 0, 2 }):heaviside(wick.tensor(0.5))) end)
+  it("steps at zero", function()
+    close({ 0, 0.5, 1 }, wick.tensor({ -2, 0, 2 }):heaviside(wick.tensor(0.5)))
+  end)
 
   it("replaces what is not finite", function()
     local odd = wick.tensor({ NAN, INF, -INF, 1 }, { dtype = "float16" })

@@ -3,7 +3,9 @@ local wick = require "wick"
 
 local close = support.close
 
-local function complex(pairs_of_parts) return wick.view_as_complex(wick.tensor(pairs_of_parts, { dtype = "float64" })) end
+local function complex(pairs_of_parts)
+  return wick.view_as_complex(wick.tensor(pairs_of_parts, { dtype = "float64" }))
+end
 
 -- From mpmath, at 0.25 + 0.125i and -2 - 3i.
 local REFERENCE = {
@@ -31,7 +33,9 @@ local REFERENCE = {
 
 describe("complex numbers", function()
   for name, expected in pairs(REFERENCE) do
-    it("have " .. name, function() close(expected, wick[name](complex({ { 0.25, 0.125 }, { -2, -3 } })), 1e-12) end)
+    it("have " .. name, function()
+      close(expected, wick[name](complex({ { 0.25, 0.125 }, { -2, -3 } })), 1e-12)
+    end)
   end
 
   local z, w = complex({ 3, 4 }), complex({ 1, -2 })
@@ -41,7 +45,9 @@ describe("complex numbers", function()
     close({ { -7, 24 }, { -527, -336 }, { 1, 0 } }, { z ^ 2, z ^ 4, (z * 0) ^ 0 })
   end)
 
-  it("divide without overflow", function() close({ -1, 2 }, (z * 1e200) / (w * 1e200)) end)
+  it("divide without overflow", function()
+    close({ -1, 2 }, (z * 1e200) / (w * 1e200))
+  end)
 
   it("have a size, an angle, a sign and a conjugate", function()
     close({ 5, math.atan(4 / 3), { 0.6, 0.8 }, { 3, -4 } }, { z:abs(), z:angle(), z:sgn(), z:conj() })

@@ -6,7 +6,9 @@ local unpack = table.unpack or unpack -- luacheck: ignore 113 143
 
 local STEP = 1e-6
 
-local function double(values) return wick.tensor(values, { dtype = "float64" }) end
+local function double(values)
+  return wick.tensor(values, { dtype = "float64" })
+end
 
 -- The gradient of the sum with respect to one argument, which can itself be differentiated.
 local function gradient_of(fn, position)
@@ -31,7 +33,9 @@ end
 
 -- Squaring a sum with the arguments makes each gradient depend on all of them, and varies what the derivative is given.
 local function check_twice(fn, arguments)
-  local function squared(...) return (fn(...) + wick.stack({ ... }):sum(1)):square() end
+  local function squared(...)
+    return (fn(...) + wick.stack({ ... }):sum(1)):square()
+  end
   for first = 1, #arguments do
     check_gradient(fn, arguments, first)
     for second = 1, #arguments do
@@ -72,18 +76,38 @@ describe("the first two derivatives match finite differences for", function()
   end
 
   local with_constants = {
-    ["gelu's approximation"] = function(x) return F.gelu(x - 2, { approximate = "tanh" }) end,
-    ["a number as the exponent"] = function(x) return x ^ 2 + x ^ 3 + x ^ -0.5 + x ^ 0 end,
-    ["a number as the base"] = function(x) return 3 ^ x end,
-    ["mvlgamma"] = function(x) return x:mvlgamma(3) end,
-    ["polygamma"] = function(x) return wick.polygamma(2, x) end,
-    ["the incomplete gamma functions"] = function(x) return wick.igamma(double(unit), x) - wick.igammac(double(2), x) end,
-    ["zeta"] = function(x) return special.zeta(2.5, x) end,
-    ["glu"] = function(x) return F.glu(wick.stack({ x, 2 - x }), 1)[1] end,
-    ["prelu"] = function(x) return F.prelu((x - 2):unsqueeze(1), x)[1] end,
+    ["gelu's approximation"] = function(x)
+      return F.gelu(x - 2, { approximate = "tanh" })
+    end,
+    ["a number as the exponent"] = function(x)
+      return x ^ 2 + x ^ 3 + x ^ -0.5 + x ^ 0
+    end,
+    ["a number as the base"] = function(x)
+      return 3 ^ x
+    end,
+    ["mvlgamma"] = function(x)
+      return x:mvlgamma(3)
+    end,
+    ["polygamma"] = function(x)
+      return wick.polygamma(2, x)
+    end,
+    ["the incomplete gamma functions"] = function(x)
+      return wick.igamma(double(unit), x) - wick.igammac(double(2), x)
+    end,
+    ["zeta"] = function(x)
+      return special.zeta(2.5, x)
+    end,
+    ["glu"] = function(x)
+      return F.glu(wick.stack({ x, 2 - x }), 1)[1]
+    end,
+    ["prelu"] = function(x)
+      return F.prelu((x - 2):unsqueeze(1), x)[1]
+    end,
   }
   for name, fn in pairs(with_constants) do
-    it(name, function() check_twice(fn, { double(above_one) }) end)
+    it(name, function()
+      check_twice(fn, { double(above_one) })
+    end)
   end
 
   for name in ("exp log sqrt sin tan asin acosh atanh tanh sigmoid square reciprocal sgn conj"):gmatch("%S+") do
@@ -107,12 +131,22 @@ describe("at a kink", function()
     assert.same({ { 0 }, { 0 } }, { gradient_at({ 0 }, wick.abs), gradient_at({ 0 }, wick.relu) })
   end)
 
-  it("maximum splits the gradient", function() assert.same({ 0.5 }, gradient_at({ 1 }, wick.maximum, wick.ones(1))) end)
+  it("maximum splits the gradient", function()
+    assert.same({ 0.5 }, gradient_at({ 1 }, wick.maximum, wick.ones(1)))
+  end)
 
-  it("clamp passes it", function() assert.same({ 0, 1, 1 }, gradient_at({ -1, 0, 1 }, wick.clamp, 0, 1)) end)
+  it("clamp is flat at a number, and shares with a tensor", function()
+    assert.same({ 0, 0, 1, 0 }, gradient_at({ -1, 0, 0.5, 1 }, wick.clamp, 0, 1))
+    assert.same({ 0, 0.5, 1, 0.5 }, gradient_at({ -1, 0, 0.5, 1 }, wick.clamp, wick.zeros(1), wick.ones(1)))
+  end)
 
   it("zero to a power is flat in both", function()
     assert.same({ 0 }, gradient_at({ 0 }, wick.pow, wick.zeros(1)))
-    assert.same({ 0, 0 }, gradient_at({ 0, 2 }, function(x) return 0 ^ x end))
+    assert.same(
+      { 0, 0 },
+      gradient_at({ 0, 2 }, function(x)
+        return 0 ^ x
+      end)
+    )
   end)
 end)

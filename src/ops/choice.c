@@ -61,53 +61,89 @@ WK_BINARY(minimum, REAL, ((x < y) | (x != x) ? x : y), WK_CALL(maximum_backward,
           WK_CALL(maximum_backward, grad, self, other), .saves = "self other",
           .doc = "The smaller of each pair of elements, or NaN if either is.")
 
-/* All of the gradient goes to self wherever it could have been the one chosen. */
+/* The share of the gradient for `operand`, by whether it and its rival became the result. */
+WK_GATE(chosen, "Operand operand, Operand rival, Tensor chosen", "operand rival chosen",
+        (y != w ? 0 : x * (z == w ? (T)0.5 : 1)))
+
 static wk_tensor *chosen_derivative(wk_backward *b, int argument) {
-  wk_tensor *chose_self = wk_logical_or(wk_eq(wk_promoted(b, 0), b->result[0]), wk_isnan(b->result[0]));
-  return argument == 0 ? wk_where(chose_self, b->grad[0], 0) : wk_where(chose_self, 0, b->grad[0]);
+  return WK_CALL(chosen_backward, b->grad[0], wk_promoted(b, argument), wk_promoted(b, 1 - argument), b->result[0]);
 }
 
 WK_POINTWISE(fmax, WK_BINARY_SIGNATURE, REAL, ((x > y) | (y != y) ? x : y), .derivative = chosen_derivative,
-             .saves = "self result", .doc = "The larger of each pair of elements, passing over NaN.")
+             .saves = "self other result", .doc = "The larger of each pair of elements, passing over NaN.")
 
 WK_POINTWISE(fmin, WK_BINARY_SIGNATURE, REAL, ((x < y) | (y != y) ? x : y), .derivative = chosen_derivative,
-             .saves = "self result", .doc = "The smaller of each pair of elements, passing over NaN.")
+             .saves = "self other result", .doc = "The smaller of each pair of elements, passing over NaN.")
 
-WK_GATE(clamp, "Operand self, Operand min, Operand max", "self min max", ((y >= z) & (y <= w) ? x : 0))
-WK_GATE(clamp_min, "Operand self, Operand min, Operand max", "self min max", ((y < z) & (z < w) ? x : 0))
-WK_GATE(clamp_max, "Operand self, Operand min, Operand max", "self min max", ((y > w) | (w < z) ? x : 0))
+/* A tensor's place among the arguments, and a variant for which bounds an operator takes. */
+enum { SELF, MIN, MAX, EITHER };
 
-enum { SELF, MIN, MAX };
+typedef struct bounds {
+  wk_tensor *min, *max; /* WK_NONE where there is none */
+} bounds;
 
-static wk_tensor *clamp_gradient(wk_backward *b, int of, wk_value min, wk_value max) {
-  const wk_operator *gates[] = {&wk_op_clamp_backward, &wk_op_clamp_min_backward, &wk_op_clamp_max_backward};
-  return wk_invoke(gates[of], WK_VALUES(b->grad[0], b->arg[0], wk_given(min) ? min : wk_box_real(-WK_INFINITY),
-                                        wk_given(max) ? max : wk_box_real(WK_INFINITY)));
+static bounds bounds_of(const wk_operator *op, const wk_value *arg) {
+  if (op->variant == EITHER) return (bounds){arg[MIN].tensor, arg[MAX].tensor};
+  return op->variant == MIN ? (bounds){arg[1].tensor, WK_NONE} : (bounds){WK_NONE, arg[1].tensor};
 }
 
-static wk_tensor *clamp(wk_call *call) {
-  wk_value min = call->arg[MIN], max = call->arg[MAX];
-  if (wk_given(min) && wk_given(max)) return wk_apply(call, call->op, 3);
-  if (wk_given(min)) return wk_apply(call, &wk_op_maximum, 2);
-  if (!wk_given(max)) return wk_fail(WK_VALUE_ERROR, "Expected at least one of min and max");
-  return wk_pointwise(&wk_op_minimum, WK_TENSORS(call->arg[SELF].tensor, max.tensor), WK_NO_CONSTANTS,
-                      call->destination);
+/* Whether a bound can be a kernel's constant. */
+static bool is_fixed(const wk_tensor *bound) {
+  return bound == WK_NONE || (bound->is_number && !isnan(wk_number_value(bound)));
+}
+
+static double value_or(const wk_tensor *bound, double absent) {
+  return bound == WK_NONE ? absent : wk_number_value(bound);
 }
 
 WK_MAP(clamp, REAL, (y != y) | (z != z) ? y + z : WK_CLAMPED(x, y, z))
-WK_DERIVATIVE(clamp, clamp_gradient(b, argument, b->arg[MIN], b->arg[MAX]))
-WK_OPERATOR(clamp, "Tensor self, Operand min=None, Operand max=None", .run = clamp, .map = &clamp_kernel,
-            .derivative = clamp_derivative, .saves = "self min max", .flags = WK_INPLACE | WK_NO_BOOL,
-            .names = "clamp clip", .doc = "Each element raised to min and then lowered to max.")
 
-WK_DERIVATIVE(clamp_min, clamp_gradient(b, argument == 0 ? SELF : MIN, b->arg[1], WK_DEFAULT))
-WK_OPERATOR(clamp_min, "Tensor self, Operand min", .run = wk_run_pointwise, .map = &maximum_kernel,
-            .derivative = clamp_min_derivative, .saves = "self min", .flags = WK_INPLACE,
+static wk_tensor *clamp(wk_call *call) {
+  wk_tensor *self = call->arg[SELF].tensor;
+  bounds limit = bounds_of(call->op, call->arg);
+  if (limit.min == WK_NONE && limit.max == WK_NONE)
+    return wk_fail(WK_VALUE_ERROR, "Expected at least one of min and max");
+  if (wk_is_floating(self->dtype) && is_fixed(limit.min) && is_fixed(limit.max)) {
+    return wk_pointwise(WK_OP(hardtanh), WK_TENSORS(self),
+                        WK_REALS(value_or(limit.min, -WK_INFINITY), value_or(limit.max, WK_INFINITY)),
+                        call->destination);
+  }
+  if (limit.max == WK_NONE) return wk_apply(call, &wk_op_maximum, 2);
+  if (limit.min != WK_NONE) return wk_apply(call, call->op, 3);
+  return wk_pointwise(&wk_op_minimum, WK_TENSORS(self, limit.max), WK_NO_CONSTANTS, call->destination);
+}
+
+#define BOUNDED "Operand self, Operand min, Operand max"
+WK_GATE(clamp, BOUNDED, "self min max", ((y < z) | (y > w) | (z > w) ? 0 : x * ((y == z) != (y == w) ? (T)0.5 : 1)))
+WK_GATE(clamp_min, BOUNDED, "self min max", ((y < z) & (z <= w) ? x : (y == z) & (z < w) ? x / 2 : 0))
+WK_GATE(clamp_max, BOUNDED, "self min max", ((y > w) | (z > w) ? x : (y == w) & (z < w) ? x / 2 : 0))
+
+/* An element at a bound shares the gradient with it, unless the bounds are numbers: then it has none. */
+static wk_tensor *clamp_derivative(wk_backward *b, int argument) {
+  wk_tensor *grad = b->grad[0], *self = b->arg[SELF].tensor;
+  bounds limit = bounds_of(b->op, b->arg);
+  if (is_fixed(limit.min) && is_fixed(limit.max)) {
+    return WK_CALL(hardtanh_backward, grad, self, value_or(limit.min, WK_NAN), value_or(limit.max, WK_NAN));
+  }
+  if (limit.min == WK_NONE || limit.max == WK_NONE) {
+    wk_tensor *bound = limit.min == WK_NONE ? limit.max : limit.min;
+    bool self_is_larger = (argument == SELF) == (limit.max == WK_NONE);
+    return self_is_larger ? WK_CALL(maximum_backward, grad, self, bound) : WK_CALL(maximum_backward, grad, bound, self);
+  }
+  const wk_operator *gates[] = {&wk_op_clamp_backward, &wk_op_clamp_min_backward, &wk_op_clamp_max_backward};
+  return wk_invoke(gates[argument], WK_VALUES(grad, self, limit.min, limit.max));
+}
+
+#define CLAMPING .run = clamp, .derivative = clamp_derivative, .implied_flags = WK_INPLACE
+
+WK_OPERATOR(clamp, "Tensor self, Operand min=None, Operand max=None", CLAMPING, .variant = EITHER, .map = &clamp_kernel,
+            .saves = "self min max", .flags = WK_NO_BOOL, .names = "clamp clip",
+            .doc = "Each element raised to min and then lowered to max.")
+
+WK_OPERATOR(clamp_min, "Tensor self, Operand min", CLAMPING, .variant = MIN, .saves = "self min",
             .doc = "Each element raised to min if it is below it.")
 
-WK_DERIVATIVE(clamp_max, clamp_gradient(b, argument == 0 ? SELF : MAX, WK_DEFAULT, b->arg[1]))
-WK_OPERATOR(clamp_max, "Tensor self, Operand max", .run = wk_run_pointwise, .map = &minimum_kernel,
-            .derivative = clamp_max_derivative, .saves = "self max", .flags = WK_INPLACE,
+WK_OPERATOR(clamp_max, "Tensor self, Operand max", CLAMPING, .variant = MAX, .saves = "self max",
             .doc = "Each element lowered to max if it is above it.")
 
 WK_POINTWISE(heaviside, "Tensor self, Operand values", REAL,
