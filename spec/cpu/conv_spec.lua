@@ -67,7 +67,7 @@ describe("the cpu's convolution", function()
   it("gives the same on any number of threads", function()
     local x, w, threads = wick.randn(3, 32, 20, 20), wick.randn(128, 32, 3, 3), wick.get_num_threads()
     local results = {}
-    for i, count in ipairs({ 1, 2, 5 }) do
+    for i, count in ipairs({ 1, 2, 64 }) do
       wick.set_num_threads(count)
       results[i] = F.conv2d(x, w)
     end

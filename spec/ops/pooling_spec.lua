@@ -38,6 +38,7 @@ describe("max pooling", function()
 
   it("adapts its windows to a size", function()
     close({ { { 3, 4, 5 } }, { { 1, 3, 5 } } }, { F.adaptive_max_pool1d(row, 3, true) })
+    close({ { { 9, 9, 7 } } }, F.adaptive_max_pool2d(image, { 1, false }))
   end)
 
   it("places fractional windows by a sample", function()

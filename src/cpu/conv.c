@@ -71,58 +71,60 @@ static wk_conv_task task_at(const chunk *c, int64_t index, int slot) {
                         .space = c->job->spaces + slot * conv->space_floats};
 }
 
-static void run_tasks(const chunk *c, int64_t first, int64_t end, int slot) {
+static void run_task(const void *context, int64_t index, int slot) {
+  const chunk *c = context;
   const job *j = c->job;
-  for (int64_t index = first; index < end; index++) {
-    wk_conv_task task = task_at(c, index, slot);
-    if (task.count <= 0) continue;
-    if (j->sums.data)
-      wk_conv_add_weight_grad(&j->conv, &task,
-                              (wk_floats){c->staged + j->staged_floats + task.first * j->grad.pitch, j->grad.pitch, 1},
-                              (wk_floats){j->sums.data + slot * j->sum_floats, j->sums.row_stride, 1});
-    else
-      j->method->run(&j->conv, &task);
+  wk_conv_task task = task_at(c, index, slot);
+  if (task.count <= 0) return;
+  if (j->sums.data)
+    wk_conv_add_weight_grad(&j->conv, &task,
+                            (wk_floats){c->staged + j->staged_floats + task.first * j->grad.pitch, j->grad.pitch, 1},
+                            (wk_floats){j->sums.data + slot * j->sum_floats, j->sums.row_stride, 1});
+  else
+    j->method->run(&j->conv, &task);
+}
+
+/* Pieces of work, of which each slot has an equal share. */
+typedef struct deal {
+  const job *job;
+  void (*run)(const void *context, int64_t index, int slot);
+  const void *context;
+  int64_t count;
+  _Atomic int64_t taken[WK_MAX_THREADS]; /* of each share */
+} deal;
+
+/* A slot that has finished its share helps with the others', unless each has its own sums. */
+static void take_shares(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
+  deal *d = context;
+  int threads = d->job->threads;
+  for (int slot = (int)first; slot < end; slot++) {
+    for (int i = 0; i < (d->job->sums.data ? 1 : threads); i++) {
+      int owner = (slot + i) % threads;
+      int64_t start = d->count * owner / threads, stop = d->count * (owner + 1) / threads;
+      for (int64_t index = start + d->taken[owner]++; index < stop; index = start + d->taken[owner]++)
+        d->run(d->context, index, slot);
+    }
   }
 }
 
-static void run_any_tasks(void *context, int64_t first, int64_t end, int worker) {
-  run_tasks(context, first, end, worker);
+static void deal_out(const job *j, int64_t count, void (*run)(const void *, int64_t, int), const void *context) {
+  wk_parallel(j->threads, 1, take_shares, &(deal){.job = j, run, context, count});
 }
 
-static void run_own_tasks(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
-  const chunk *c = context;
-  int64_t tasks = c->blocks * c->slices, threads = c->job->threads;
-  for (int64_t slot = first; slot < end; slot++)
-    run_tasks(c, tasks * slot / threads, tasks * (slot + 1) / threads, (int)slot);
-}
-
-static void run_chunk(const job *j, int64_t index, int slot) {
+static void run_chunk(const void *context, int64_t index, int slot) {
+  const job *j = context;
   const wk_conv *conv = &j->conv;
   int64_t first_image = index * j->chunk, images = wk_least(j->chunk, conv->batch - first_image);
   chunk c = {
       j, first_image, images, wk_pieces(images * conv->units, conv->block), 1, j->staged + slot * j->slot_floats};
   share(!j->by_images, j->threads, stage, &c);
   if (j->by_images) {
-    run_tasks(&c, 0, c.blocks, slot);
+    for (int64_t block = 0; block < c.blocks; block++) run_task(&c, block, slot);
     return;
   }
   if (c.blocks % j->threads && c.blocks < (int64_t)4 * j->threads) c.slices = common_divisor(conv->panels, j->threads);
   c.blocks = wk_round_up(c.blocks, j->threads / c.slices);
-  if (j->sums.data)
-    wk_parallel(j->threads, 1, run_own_tasks, &c);
-  else
-    wk_parallel(c.blocks * c.slices, 1, run_any_tasks, &c);
-}
-
-static void run_any_chunks(void *context, int64_t first, int64_t end, int worker) {
-  for (int64_t index = first; index < end; index++) run_chunk(context, index, worker);
-}
-
-static void run_own_chunks(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
-  const job *j = context;
-  int64_t chunks = wk_pieces(j->conv.batch, j->chunk);
-  for (int64_t slot = first; slot < end; slot++)
-    run_any_chunks(context, chunks * slot / j->threads, chunks * (slot + 1) / j->threads, (int)slot);
+  deal_out(j, c.blocks * c.slices, run_task, &c);
 }
 
 static void measure(wk_conv *conv) {
@@ -170,12 +172,10 @@ static bool run_job(job *j) {
   j->staged = new_floats((j->by_images ? j->threads : 1) * j->slot_floats);
   if (!j->spaces || !j->staged) return false;
   int64_t chunks = wk_pieces(j->conv.batch, j->chunk);
-  if (j->by_images && j->sums.data)
-    share(j->threads > 1, j->threads, run_own_chunks, j);
-  else if (j->by_images)
-    share(j->threads > 1, chunks, run_any_chunks, j);
+  if (j->by_images && j->threads > 1)
+    deal_out(j, chunks, run_chunk, j);
   else
-    run_any_chunks(j, 0, chunks, 0);
+    for (int64_t index = 0; index < chunks; index++) run_chunk(j, index, 0);
   return true;
 }
 

@@ -128,12 +128,27 @@ static bool slide(wk_window *window, const wk_call *call, const wk_value *given,
   return wk_check_image(input, dims) && wk_window_fit(window, wk_last_sizes(input, dims), ceil_mode, input);
 }
 
+/* In a list, false keeps a dimension's size. */
+static bool read_output_size(wk_value given, wk_ints sizes, int64_t *counts) {
+  if (given.type != WK_LIST_VALUE) return wk_read_spatial("output_size", given.ints, sizes.count, 0, counts);
+  if (given.list.count != sizes.count)
+    return wk_fail_parameter("output_size", WK_VALUE_ERROR, "Expected %d sizes but got %d", sizes.count,
+                             given.list.count);
+  for (int d = 0; d < sizes.count; d++) {
+    wk_value item = given.list.at[d];
+    if (item.type != WK_INT_VALUE && (item.type != WK_BOOL_VALUE || item.integer))
+      return wk_fail_parameter("output_size", WK_TYPE_ERROR, "Expected whole numbers, or false to keep a size");
+    counts[d] = item.type == WK_INT_VALUE ? item.integer : sizes.at[d];
+  }
+  return wk_read_spatial("output_size", (wk_ints){counts, sizes.count}, sizes.count, 0, counts);
+}
+
 static bool adapt(wk_window *window, const wk_call *call) {
   wk_tensor *input = call->arg[0].tensor;
   int dims = call->op->variant;
   int64_t counts[WK_AXES];
   if (!wk_check_image(input, dims) || !wk_check_floating(input) ||
-      !wk_read_spatial("output_size", call->arg[1].ints, dims, 0, counts))
+      !read_output_size(call->arg[1], wk_last_sizes(input, dims), counts))
     return false;
   for (int a = 0, d = dims - WK_AXES; a < WK_AXES; a++, d++)
     window->axis[a] =
@@ -315,6 +330,15 @@ static wk_tensor *fractional_max_pool(wk_call *call) {
 POOLS(1, "the last dimension")
 POOLS(2, "the last two dimensions")
 POOLS(3, "the last three dimensions")
+
+#define KEEPING(name, n, rest)                                                                                         \
+  WK_OPERATOR(name##n##d_keeping, "Tensor input, List output_size" rest, .names = "nn.functional." #name #n "d",       \
+              .run = (name), .variant = (n), .doc = "The same, where a size that is false stays as it is.")
+
+KEEPING(adaptive_max_pool, 2, ", " MAXIMA)
+KEEPING(adaptive_max_pool, 3, ", " MAXIMA)
+KEEPING(adaptive_avg_pool, 2, "")
+KEEPING(adaptive_avg_pool, 3, "")
 
 #define FRACTIONAL                                                                                                     \
   "ints kernel_size, ints output_size=None, floats output_ratio=None, bool return_indices=false, "                     \
