@@ -1,4 +1,5 @@
 /* Looking up rows of a table. Gradients are dense whatever `sparse` says. */
+#include "core/scalar/places.h"
 #include "cpu/kernel.h"
 #include "ops/selection.h"
 
@@ -59,6 +60,9 @@ WK_KERNEL(sum_bags, VECTOR, {
   T *out = (T *)k->out[0].data + item * width;
   WK_EACH_VECTOR_LANE (i, width) out[i] = 0;
   for (int64_t j = first; first >= 0 && j < end; j++) {
+    const uint64_t ahead = j + 4 < count ? (uint64_t)ids[j + 4] - 1 : 0;
+    for (int64_t i = 0; ahead < (uint64_t)k->in[0].sizes[0] && i < width; i += 64 / (int64_t)sizeof(T))
+      WK_PREFETCH((const T *)k->in[0].data + (int64_t)ahead * width + i);
     const int64_t at = wk_position(k, ids[j], k->in[0].sizes[0], false);
     if (at < 0 || at + 1 == k->ints[0]) continue;
     const T *row = (const T *)k->in[0].data + at * width, scale = scales ? scales[j] : (T)1;

@@ -1,4 +1,6 @@
 /* Joining tensors into one. */
+#include "core/scalar/places.h"
+#include "cpu/kernel.h"
 #include "ops/shape.h"
 
 WK_FAMILY(joining, "Joining")
@@ -54,6 +56,43 @@ static wk_tensor *new_joined(const wk_call *call, wk_ints shape, wk_dtype dtype)
   return wk_tensor_new_strided(shape, wk_list(&strides), dtype, tensors.at[0]->device);
 }
 
+/* Row by row, lays the rows of its packed inputs end to end.
+   ints {rows, rows in an item, length of the result's, where to start in that, inputs, the length of each one's...} */
+WK_KERNEL(join_rows, BITS, {
+  const int64_t first = item * k->ints[1], end = first + k->ints[1] < k->ints[0] ? first + k->ints[1] : k->ints[0];
+  const int64_t *lengths = k->ints + 5;
+  for (int64_t row = first; row < end; row++) {
+    T *to = (T *)k->out[0].data + row * k->ints[2] + k->ints[3];
+    for (int64_t i = 0; i < k->ints[4]; to += lengths[i++])
+      WK_COPY_LANES(to, (const T *)k->in[i].data + row * lengths[i], lengths[i]);
+  }
+})
+
+/* Whether join_rows beats a copy of each part: it does not for rows too long to share out, or many tiny ones. */
+static bool joins_by_rows(const wk_tensor *result, wk_tensors parts, int64_t rows) {
+  bool suits = result->contiguous && result->numel > 0;
+  for (int i = 0; suits && i < parts.count; i++) {
+    const wk_tensor *part = parts.at[i];
+    suits = part->contiguous && part->dtype == result->dtype && part->numel > 0 && part->numel / rows <= WK_STRETCH &&
+            (part->numel / rows >= 8 || rows <= 32);
+  }
+  return suits;
+}
+
+static wk_tensor *join_by_rows(wk_tensor *result, wk_tensors parts, int64_t rows) {
+  for (int64_t done = 0, start = 0; result && done < parts.count; done += WK_FRAME_INPUTS) {
+    wk_tensors some = {parts.at + done, (int)wk_clamped(parts.count - done, 1, WK_FRAME_INPUTS)};
+    int64_t ints[5 + WK_FRAME_INPUTS] = {rows, 1, result->numel / rows, start, some.count}, length = 0;
+    for (int i = 0; i < some.count; i++) length += ints[5 + i] = some.at[i]->numel / rows;
+    ints[1] = wk_rows_per_item(rows, length, result->device);
+    result = WK_RUN_ITEMS(join_rows, .dtype = result->dtype, .outputs = WK_TENSORS(result), .inputs = some,
+                          .ints = {ints, 5 + some.count}, .items = wk_pieces(rows, ints[1]),
+                          .lanes = length / some.count, .cost = ints[1] * length);
+    start += length;
+  }
+  return result;
+}
+
 static wk_tensor *cat(wk_call *call) {
   wk_tensors tensors = call->arg[0].tensors;
   wk_dtype dtype;
@@ -77,8 +116,10 @@ static wk_tensor *cat(wk_call *call) {
   }
 
   wk_tensor *result = new_joined(call, wk_list(&shape), dtype);
-  int64_t start = 0;
-  for (int i = first; result && i < tensors.count; i++) {
+  if (!result) return NULL;
+  int64_t rows = wk_product(wk_shape(result), 0, dim), start = 0;
+  if (joins_by_rows(result, tensors, rows)) return join_by_rows(result, tensors, rows);
+  for (int i = first; i < tensors.count; i++) {
     wk_tensor *part = tensors.at[i];
     if (part->numel == 0) continue;
     if (!wk_assign(wk_window(result, dim, start, part->sizes[dim]), part)) return NULL;
@@ -119,6 +160,8 @@ static wk_tensor *stack(wk_call *call) {
 
   wk_tensor *result = wk_new_result(call, wk_list(&shape), dtype, tensors.at[0]->device);
   if (!result) return NULL;
+  int64_t rows = wk_product(each, 0, dim);
+  if (joins_by_rows(result, tensors, rows)) return join_by_rows(result, tensors, rows);
   wk_dims strides = wk_dims_of(wk_strides(result));
   wk_splice(&strides, dim, 1, WK_NO_INTS);
   for (int i = 0; i < tensors.count; i++)

@@ -1,5 +1,6 @@
 /* Padding. Amounts come in pairs, before and after, from the last dimension backwards. A negative one crops. */
-#include "ops/pointwise.h"
+#include "core/scalar/places.h"
+#include "cpu/kernel.h"
 #include "ops/selection.h"
 
 WK_FAMILY(padding, "Padding")
@@ -54,58 +55,79 @@ WK_OPERATOR(constant_pad_nd, "Tensor input, ints pad, Operand value=0", .run = c
 
 enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };
 
-/* The position that stands in for x, which may lie outside the positions from a to b. c is 1 to reflect, 2 to
-   replicate and 3 to go round. */
-WK_MAP(fold_position, INTEGER,
-       x<a ? (c == 1   ? 2 * a - x
-              : c == 2 ? a
-                       : x + (b - a + 1))
-           : x>
-               b
-           ? (c == 1   ? 2 * b - x
-              : c == 2 ? b
-                       : x - (b - a + 1))
-           : x)
-
-/* The positions of dimension d that its padded form reads. */
-static wk_tensor *sources(const wk_tensor *self, int d, const int64_t pair[2], int64_t mode) {
-  int64_t size = self->sizes[d], first = 1, last = size;
-  if (mode == CIRCULAR) {
-    first += removed(pair[0]);
-    last -= removed(pair[1]);
+/* An item is a row of the result. ints {mode, the amount before each dimension...} */
+WK_KERNEL(extend_edges, BITS, {
+  const wk_array *in = &k->in[0], *out = &k->out[0];
+  const int64_t last = in->ndim - 1, mode = k->ints[0], *before = k->ints + 1;
+  const int64_t size = in->sizes[last], length = out->sizes[last], left = before[last], step = in->strides[last];
+  const T *from = (const T *)in->data;
+  for (int64_t d = last - 1, rest = item; d >= 0; rest /= out->sizes[d--]) {
+    const int64_t after = out->sizes[d] - in->sizes[d] - before[d];
+    from += wk_padding_source(mode, rest % out->sizes[d] - before[d], in->sizes[d], before[d], after) * in->strides[d];
   }
-  int64_t most = mode == REPLICATE ? INT64_MAX : last - first + (mode == CIRCULAR);
+  T *to = (T *)out->data + item * length;
+  const int64_t first = left > 0 ? left : 0, end = left + size < length ? left + size : length;
+  const int64_t packed = step == 1 && end > first ? end - first : 0;
+  if (packed > 0) WK_COPY_LANES(to + first, from + first - left, packed);
+  WK_EACH_LANE (i, length - packed) {
+    const int64_t at = i < first ? i : i + packed;
+    to[at] = from[wk_padding_source(mode, at - left, size, left, length - size - left) * step];
+  }
+})
+
+static bool check_edge(const wk_tensor *self, int d, const int64_t pair[2], int64_t mode) {
+  int64_t size = self->sizes[d];
+  int64_t most = mode == REPLICATE ? INT64_MAX
+                 : mode == REFLECT ? size - 1
+                                   : size - removed(pair[0]) - removed(pair[1]);
   if (size == 0)
     return wk_fail_tensor(self, WK_SHAPE_ERROR, "Dimension %d of shape %s has nothing to pad with", d + 1,
                           wk_shape_text(self));
   if (pair[0] > most || pair[1] > most)
     return wk_fail_parameter("pad", WK_SHAPE_ERROR, "This mode can pad dimension %d of shape %s by at most %" PRId64,
                              d + 1, wk_shape_text(self), added(most));
-  wk_tensor *wanted = wk_counting(1 - pair[0], 1, size + pair[0] + pair[1], self->device);
-  return wk_map(&fold_position_kernel, WK_INT64, WK_INT64, WK_TENSORS(wanted),
-                WK_REALS((double)first, (double)last, (double)mode), wanted);
+  return true;
 }
 
-static wk_tensor *pad(wk_call *call) {
+static wk_tensor *edge_pad(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
-  wk_ints amounts = call->arg[1].ints;
-  int64_t mode = call->arg[2].integer;
-  if (mode == CONSTANT) return WK_CALL(constant_pad_nd, self, amounts, call->arg[3]);
+  wk_ints pad = call->arg[1].ints;
+  int64_t ints[1 + WK_MAX_DIMS] = {call->arg[2].integer};
   wk_dims shape;
-  if (!padded_shape(self, amounts, &shape)) return NULL;
-  wk_tensor *value = wk_given(call->arg[3]) ? wk_to_host(call->arg[3].tensor, WK_BOOL) : WK_NONE;
-  if (!value) return NULL;
-  if (value != WK_NONE && (value->numel != 1 || *(uint8_t *)wk_data(value)))
-    return wk_fail_parameter("value", WK_VALUE_ERROR, "Only the constant mode takes a value");
-  int count = amounts.count / 2, first = self->ndim - count;
-  if (count == 0) return wk_clone(self);
-  wk_tensor *positions[WK_MAX_DIMS];
-  for (int i = 0; i < count; i++) {
-    positions[i] = sources(self, first + i, amounts.at + 2 * (int64_t)(count - 1 - i), mode);
-    for (int later = i + 1; later < count; later++) positions[i] = wk_unsqueeze(positions[i], -1);
-    if (!positions[i]) return NULL;
+  if (!padded_shape(self, pad, &shape)) return NULL;
+  for (int i = 0, d = self->ndim - 1; i < pad.count; i += 2, d--) {
+    if (!check_edge(self, d, pad.at + i, ints[0])) return NULL;
+    ints[1 + d] = pad.at[i];
   }
-  return wk_take_at(self, first, ((wk_tensors){positions, count}), false);
+  wk_tensor *result = wk_tensor_new(wk_list(&shape), self->dtype, self->device);
+  if (!result) return NULL;
+  return WK_RUN_ITEMS(extend_edges, .dtype = self->dtype, .outputs = WK_TENSORS(result), .inputs = WK_TENSORS(self),
+                      .ints = {ints, 1 + self->ndim}, .items = wk_product(wk_shape(result), 0, self->ndim - 1),
+                      .lanes = wk_size(result, -1));
+}
+
+/* Padding the positions of one plane shows where each element came from. */
+static wk_tensor *edge_pad_back(wk_backward *b, int argument) {
+  wk_tensor *self = b->arg[argument].tensor, *sums = wk_zeros_shaped(self);
+  int first = self->ndim - b->arg[1].ints.count / 2;
+  wk_ints plane = {self->sizes + first, self->ndim - first};
+  wk_tensor *sources =
+      wk_invoke_again(b, wk_view(wk_counting(1, 1, wk_product(plane, 0, plane.count), self->device), plane));
+  if (!sources) return NULL;
+  wk_tensor *planes = wk_put_at_(wk_flatten(sums, first), first, WK_TENSORS(sources), false, b->grad[0], true);
+  return planes ? sums : NULL;
+}
+WK_OPERATOR(edge_pad, "Tensor input, ints pad, int mode", .names = "", .run = edge_pad, .derivative = edge_pad_back,
+            .doc = "The modes of nn.functional.pad that repeat the input's own elements, for at least one dimension.")
+
+static wk_tensor *pad(wk_call *call) {
+  wk_tensor *self = call->arg[0].tensor, *value = call->arg[3].tensor;
+  if (call->arg[2].integer == CONSTANT || call->arg[1].ints.count == 0)
+    return WK_CALL(constant_pad_nd, self, call->arg[1], call->arg[3]);
+  wk_value is_set = wk_box_bool(false);
+  if (value != WK_NONE && !wk_read_item(wk_any(value), &is_set)) return NULL;
+  if (is_set.integer) return wk_fail_parameter("value", WK_VALUE_ERROR, "Only the constant mode takes a value");
+  return WK_CALL(edge_pad, self, call->arg[1], call->arg[2]);
 }
 WK_OPERATOR(pad, "Tensor input, ints pad, {constant|reflect|replicate|circular} mode=constant, Operand value=None",
             .names = "nn.functional.pad", .run = pad,

@@ -1,6 +1,7 @@
 /* Copies that repeat, reverse or shuffle a tensor's elements. */
+#include "core/scalar/places.h"
 #include "cpu/kernel.h"
-#include "ops/selection.h"
+#include "ops/shape.h"
 
 WK_FAMILY(rearranging, "Repeating and rearranging")
 
@@ -103,14 +104,68 @@ WK_OPERATOR(repeat_positions, "Tensor repeats, *, int output_size=None -> Positi
             .names = "repeat_interleave", .run = repeat_positions, .flags = WK_CONSTANT,
             .doc = "Each position of `repeats`, as many times as it says there.")
 
-static wk_tensor *flip(wk_call *call) {
-  wk_tensor *self = call->arg[0].tensor, *result = self;
-  wk_ints dims = call->arg[1].ints;
-  for (int i = 0; self->numel > 0 && i < dims.count; i++) {
-    int64_t size = self->sizes[dims.at[i]];
-    if (size > 1) result = wk_index_select(result, dims.at[i], wk_counting(size, -1, size, self->device));
+/* An item is some rows of one matrix, or a stretch of one long row.
+   ints {a bit for each reversed dimension, rows, columns, items down a matrix, items across it} */
+WK_KERNEL(mirror, BITS, {
+  const wk_array *in = &k->in[0];
+  const int64_t last = in->ndim - 1, height = in->sizes[last - 1], width = in->sizes[last];
+  const int64_t band = item / k->ints[4], matrix = band / k->ints[3];
+  const int64_t top = band % k->ints[3] * k->ints[1], left = item % k->ints[4] * k->ints[2];
+  const int64_t bottom = top + k->ints[1] < height ? top + k->ints[1] : height;
+  const int64_t count = width - left < k->ints[2] ? width - left : k->ints[2];
+  const bool upwards = k->ints[0] >> (last - 1) & 1, backwards = k->ints[0] >> last & 1;
+  const int64_t step = backwards ? -in->strides[last] : in->strides[last];
+  const T *column = (const T *)in->data + (backwards ? width - 1 - left : left) * in->strides[last];
+  for (int64_t d = last - 2, rest = matrix; d >= 0; rest /= in->sizes[d--])
+    column += (k->ints[0] >> d & 1 ? in->sizes[d] - 1 - rest % in->sizes[d] : rest % in->sizes[d]) * in->strides[d];
+  for (int64_t row = top; row < bottom; row++) {
+    const T *from = column + (upwards ? height - 1 - row : row) * in->strides[last - 1];
+    T *to = (T *)k->out[0].data + (matrix * height + row) * width + left;
+    if (step == 1) {
+      WK_COPY_LANES(to, from, count);
+    } else if (step == -1) {
+      WK_EACH_VECTOR_LANE (i, count) to[i] = from[-i];
+    } else {
+      WK_EACH_LANE (i, count) to[i] = from[i * step];
+    }
   }
-  return copied_if_same(result, self);
+})
+
+/* Neighbouring dimensions that are packed, and both reversed or both not, act as one. */
+static wk_tensor *merged_for_mirror(const wk_tensor *self, wk_ints dims, int64_t *reversed) {
+  bool chosen[WK_MAX_DIMS] = {false};
+  for (int i = 0; i < dims.count; i++) chosen[dims.at[i]] = true;
+  wk_dims shape = {.count = 0}, strides = {.count = 0};
+  *reversed = 0;
+  for (int d = 0; d < self->ndim; d++) {
+    int last = shape.count - 1;
+    if (last < 0 || (*reversed >> last & 1) != chosen[d] || strides.at[last] != self->sizes[d] * self->strides[d]) {
+      last = shape.count++;
+      shape.at[last] = 1;
+      *reversed |= (int64_t)chosen[d] << last;
+    }
+    shape.at[last] *= self->sizes[d];
+    strides.at[last] = self->strides[d];
+  }
+  for (strides.count = shape.count; shape.count < 2; *reversed <<= 1) {
+    wk_splice(&shape, 0, 0, WK_INTS(1));
+    wk_splice(&strides, 0, 0, WK_INTS(0));
+  }
+  return wk_restrided(self, wk_list(&shape), wk_list(&strides), 0);
+}
+
+static wk_tensor *flip(wk_call *call) {
+  wk_tensor *self = call->arg[0].tensor, *result = wk_new_result(call, wk_shape(self), self->dtype, self->device);
+  if (self->numel == 0) return result;
+  int64_t reversed;
+  wk_tensor *source = merged_for_mirror(self, call->arg[1].ints, &reversed);
+  if (!source) return NULL;
+  int64_t height = wk_size(source, -2), width = wk_size(source, -1), columns = wk_clamped(width, 1, WK_STRETCH);
+  int64_t rows = wk_rows_per_item(height, width, self->device);
+  int64_t down = wk_pieces(height, rows), across = wk_pieces(width, columns);
+  return WK_RUN_ITEMS(mirror, .dtype = self->dtype, .outputs = WK_TENSORS(result), .inputs = WK_TENSORS(source),
+                      .ints = WK_INTS(reversed, rows, columns, down, across),
+                      .items = self->numel / height / width * down * across, .lanes = columns, .cost = rows * columns);
 }
 static wk_tensor *flip_back(wk_backward *b, int argument) { return wk_invoke_again(b, b->grad[argument]); }
 WK_OPERATOR(flip, "Tensor self, dims... dims", .run = flip, .derivative = flip_back,

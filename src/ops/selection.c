@@ -1,39 +1,57 @@
 #include "ops/selection.h"
 
 #include "core/scalar/places.h"
+#include "cpu/pool.h"
 #include "ops/pointwise.h"
 
 WK_KERNEL(move_selected, BITS, {
-  const wk_stretch s = wk_stretch_of(k, item);
-  T *to = (T *)k->out[0].data + s.to;
-  const T *from = (const T *)k->in[0].data + s.from;
-  if (s.position_step == 0 && s.to_step == 1 && s.from_step == 1) {
-    const int64_t at = wk_stretch_position(k, &s, 0), count = at < 0 ? 0 : s.count;
-    WK_EACH_VECTOR_LANE (i, count) to[at * s.to_jump + i] = from[at * s.from_jump + i];
-  } else if (s.to_jump == 0 && s.to_step == 1) {
-    WK_EACH_LANE (i, s.count) {
-      const int64_t at = wk_stretch_position(k, &s, i);
-      if (at >= 0) to[i] = from[at * s.from_jump + i * s.from_step];
+  const wk_selected_tile t = wk_selected_tile_of(k, item);
+  const int64_t size = k->ints[WK_POSITION_COUNT], to_jump = k->ints[WK_TO_JUMP], from_jump = k->ints[WK_FROM_JUMP];
+  T *to = (T *)k->out[0].data + t.to.start;
+  const T *from = (const T *)k->in[0].data + t.from.start;
+  const int64_t *positions = (const int64_t *)k->in[1].data + t.positions.start;
+  const bool whole_rows = t.positions.across == 0 && t.to.across == 1 && t.from.across == 1;
+  const bool plain_gather = t.positions.across == 1 && t.to.across == 1 && t.from.across == 0 && to_jump == 0;
+  for (int64_t row = 0; row < t.rows; row++, to += t.to.down, from += t.from.down, positions += t.positions.down) {
+    if (whole_rows) {
+      const uint64_t ahead = row + 4 < t.rows ? (uint64_t)positions[4 * t.positions.down] - 1 : 0;
+      if (ahead < (uint64_t)size) WK_PREFETCH(from + (int64_t)ahead * from_jump);
+      const int64_t at = wk_selected_position(k, positions[0], size);
+      if (at >= 0) WK_COPY_LANES(to + at * to_jump, from + at * from_jump, t.columns);
+      continue;
     }
-  } else {
-    WK_EACH_LANE (i, s.count) {
-      const int64_t at = wk_stretch_position(k, &s, i);
-      if (at >= 0) to[at * s.to_jump + i * s.to_step] = from[at * s.from_jump + i * s.from_step];
+    /* A first pass leaves positions that are negative or wrong to the general loop. */
+    bool done = plain_gather;
+    WK_EACH_LANE (i, plain_gather ? t.columns : 0) {
+      const uint64_t at = (uint64_t)positions[i] - 1;
+      if (at >= (uint64_t)size) {
+        done = false;
+        break;
+      }
+      to[i] = from[(int64_t)at * from_jump];
+    }
+    WK_EACH_LANE (i, done ? 0 : t.columns) {
+      const int64_t at = wk_selected_position(k, positions[i * t.positions.across], size);
+      if (at >= 0) to[at * to_jump + i * t.to.across] = from[at * from_jump + i * t.from.across];
     }
   }
 })
 
 WK_KERNEL(add_to_selected, REAL, {
-  const wk_stretch s = wk_stretch_of(k, item);
-  T *to = (T *)k->out[0].data + s.to;
-  const T *from = (const T *)k->in[0].data + s.from;
-  if (s.position_step == 0 && s.to_step == 1 && s.from_step == 1) {
-    const int64_t at = wk_stretch_position(k, &s, 0), count = at < 0 ? 0 : s.count;
-    WK_EACH_VECTOR_LANE (i, count) wk_atomic_add(to + at * s.to_jump + i, from[i]);
-  } else {
-    WK_EACH_LANE (i, s.count) {
-      const int64_t at = wk_stretch_position(k, &s, i);
-      if (at >= 0) wk_atomic_add(to + at * s.to_jump + i * s.to_step, from[i * s.from_step]);
+  const wk_selected_tile t = wk_selected_tile_of(k, item);
+  const int64_t size = k->ints[WK_POSITION_COUNT], jump = k->ints[WK_TO_JUMP];
+  T *to = (T *)k->out[0].data + t.to.start;
+  const T *from = (const T *)k->in[0].data + t.from.start;
+  const int64_t *positions = (const int64_t *)k->in[1].data + t.positions.start;
+  for (int64_t row = 0; row < t.rows; row++, to += t.to.down, from += t.from.down, positions += t.positions.down) {
+    if (t.positions.across == 0 && t.to.across == 1 && t.from.across == 1) {
+      const int64_t at = wk_selected_position(k, positions[0], size), count = at < 0 ? 0 : t.columns;
+      WK_EACH_VECTOR_LANE (i, count) wk_atomic_add(to + at * jump + i, from[i]);
+      continue;
+    }
+    WK_EACH_LANE (i, t.columns) {
+      const int64_t at = wk_selected_position(k, positions[i * t.positions.across], size);
+      if (at >= 0) wk_atomic_add(to + at * jump + i * t.to.across, from[i * t.from.across]);
     }
   }
 })
@@ -124,12 +142,41 @@ static bool plan(walk *w, const wk_tensor *table, wk_selection selection, wk_int
            (int64_t[]){is_picked ? 0 : table->strides[own], stride_within(plain, shape.count, d),
                        stride_within(w->positions, end, d)});
   }
-  if (w->shape.count == 0) extend(w, 1, (int64_t[ARRAYS]){0});
+  for (; w->shape.count < 2; w->shape.count++) {
+    for (int a = 0; a < ARRAYS; a++) {
+      w->strides[a][1] = w->shape.count ? w->strides[a][0] : 0;
+      w->strides[a][0] = 0;
+    }
+    w->shape.at[1] = w->shape.count ? w->shape.at[0] : 1;
+    w->shape.at[0] = 1;
+  }
   return true;
 }
 
 static wk_tensor *walked(const walk *w, const wk_tensor *tensor, int array) {
   return wk_restrided(tensor, wk_list(&w->shape), (wk_ints){w->strides[array], w->shape.count}, 0);
+}
+
+typedef struct tiling {
+  int64_t rows, columns;
+  bool tiles_meet; /* two may write to one place */
+} tiling;
+
+/* Where rows may write to the same places, the cpu gives one tile all of them, so that threads can still share the
+ * columns. */
+static tiling tiling_for(const walk *w, bool writes_table, wk_device device) {
+  int last = w->shape.count - 1;
+  int64_t rows = w->shape.at[last - 1], columns = w->shape.at[last];
+  const int64_t *strides = w->strides[TABLE];
+  tiling t = {wk_rows_per_item(rows, columns, device), wk_clamped(columns, 1, WK_STRETCH), false};
+  if (!writes_table) return t;
+  if (device.type == WK_CPU && strides[last - 1] == 0 && strides[last] != 0) {
+    t.rows = rows;
+    t.columns = wk_clamped(wk_pieces(wk_pieces(columns, wk_thread_count()), 64) * 64, 1, t.columns);
+  }
+  t.tiles_meet = (strides[last] == 0 && t.columns < columns) || (strides[last - 1] == 0 && t.rows < rows);
+  for (int d = 0; d < last - 1; d++) t.tiles_meet = t.tiles_meet || strides[d] == 0;
+  return t;
 }
 
 /* Runs the kernel over the selected elements of `table` and those of `plain`. `written` is TABLE or PLAIN. */
@@ -139,20 +186,20 @@ static bool run_walk(const wk_kernel *kernel, int written, wk_tensor *table, wk_
   if (wk_product(shape, 0, shape.count) == 0) return true;
   walk w;
   if (!plan(&w, table, selection, shape, plain)) return false;
-  int last = w.shape.count - 1;
-  int64_t row = w.shape.at[last], stretches = wk_pieces(row, WK_STRETCH);
-  bool items_meet = stretches > 1 && w.strides[TABLE][last] == 0;
-  for (int d = 0; d < last; d++) items_meet = items_meet || w.strides[TABLE][d] == 0;
+  tiling t = tiling_for(&w, written == TABLE, table->device);
+  int planes = w.shape.count - 2;
+  int64_t down = wk_pieces(w.shape.at[planes], t.rows), across = wk_pieces(w.shape.at[planes + 1], t.columns);
   wk_tensor *views[] = {walked(&w, table, TABLE), walked(&w, plain, PLAIN)};
   return wk_run_items((wk_launch){.kernel = kernel,
                                   .dtype = table->dtype,
                                   .outputs = WK_TENSORS(views[written]),
                                   .inputs = WK_TENSORS(views[!written], walked(&w, w.positions, POSITIONS)),
-                                  .ints = WK_INTS(WK_STRETCH, stretches, w.size, selection.from_end,
+                                  .ints = WK_INTS(t.rows, t.columns, down, across, w.size, selection.from_end,
                                                   written == TABLE ? w.stride : 0, written == TABLE ? 0 : w.stride),
-                                  .items = wk_product(wk_list(&w.shape), 0, last) * stretches,
-                                  .lanes = wk_clamped(row, 1, WK_STRETCH),
-                                  .ordered = written == TABLE && items_meet});
+                                  .items = wk_product(wk_list(&w.shape), 0, planes) * down * across,
+                                  .lanes = t.columns,
+                                  .cost = t.rows * t.columns,
+                                  .ordered = t.tiles_meet});
 }
 
 wk_tensor *wk_read_selected(const wk_call *call, wk_tensor *self, wk_selection selection) {

@@ -13,6 +13,11 @@ static inline int64_t wk_clamped(int64_t value, int64_t least, int64_t most) {
   return value < least ? least : value > most ? most : value;
 }
 
+/* How many rows, which are not empty, make one item: on the cpu, enough to spread the cost of finding them. */
+static inline int64_t wk_rows_per_item(int64_t rows, int64_t length, wk_device device) {
+  return device.type == WK_CPU ? wk_clamped(WK_STRETCH / length, 1, rows) : 1;
+}
+
 /* Replaces `removed` of the dimensions, from `at` on, by `inserted`. Fails if that makes too many. */
 bool wk_splice(wk_dims *dims, int64_t at, int64_t removed, wk_ints inserted);
 

@@ -108,15 +108,11 @@ static wk_tensor *fill_diagonal(wk_call *call) {
       return wk_fail_tensor(self, WK_SHAPE_ERROR, "Expected a matrix, or equal sizes, but got %s", wk_shape_text(self));
     view = wk_diagonal(view);
   }
-  if (!wk_fill_(view, value)) return NULL;
-  int64_t period = self->sizes[1] + 1;
-  for (int64_t row = period; call->arg[2].integer && self->numel > 0 && row < self->sizes[0]; row += period) {
-    wk_scope scope = wk_scope_open();
-    bool ok = wk_fill_(wk_diagonal(self, -row), value);
-    wk_scope_close(scope, NULL);
-    if (!ok) return NULL;
-  }
-  return self;
+  if (!call->arg[2].integer || self->ndim > 2) return wk_fill_(view, value) ? self : NULL;
+  int64_t period = self->sizes[1] + 1, rounds = self->sizes[0] / period;
+  wk_tensor *blocks = WK_CALL(unflatten, wk_narrow(self, 0, 0, rounds * period), 0, WK_INTS(rounds, period));
+  return wk_fill_(wk_diagonal(blocks, 0, 1, 2), value) && wk_fill_(wk_diagonal(self, -rounds * period), value) ? self
+                                                                                                               : NULL;
 }
 WK_OPERATOR(fill_diagonal, "Tensor self, Operand fill_value, bool wrap=false", .names = "Tensor.fill_diagonal",
             .run = fill_diagonal, .flags = WK_INPLACE_ONLY,

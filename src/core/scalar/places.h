@@ -1,59 +1,78 @@
-/* The walk that the kernels of ops/selection.c share, over three arrays of one shape: out[0] to write, in[0] to read
-   and in[1] of positions. An item is a stretch of one row.
-
-   ints {stretch, stretches in a row, size, from_end, out's stride per position, in's stride per position} */
+/* For kernels that move rows of elements about. */
 #ifndef WK_CORE_SCALAR_PLACES_H
 #define WK_CORE_SCALAR_PLACES_H
 
 #ifndef __CUDACC_RTC__
+#include <string.h>
+
 #include "core/scalar/frame.h"
+/* Copies packed elements, a lane to each. */
+#define WK_COPY_LANES(to, from, count) memcpy(to, from, (size_t)(count) * sizeof *(to))
+#define WK_PREFETCH(address) __builtin_prefetch(address)
+#else
+#define WK_COPY_LANES(to, from, count)                                                                                 \
+  WK_EACH_LANE (lane_, count) (to)[lane_] = (from)[lane_]
+#define WK_PREFETCH(address) (void)(address)
 #endif
 
-typedef struct wk_stretch {
-  int64_t count;
-  int64_t to, to_step, to_jump;
-  int64_t from, from_step, from_jump;
-  const int64_t *positions;
-  int64_t position_step, size;
-} wk_stretch;
+/* The kernels of ops/selection.c walk three arrays of one shape, with at least two dimensions: out[0] to write, in[0]
+   to read and in[1] of positions. An item is a tile of the last two. These are their `ints`. */
+enum {
+  WK_TILE_ROWS,
+  WK_TILE_COLUMNS,
+  WK_TILES_DOWN,
+  WK_TILES_ACROSS,
+  WK_POSITION_COUNT,
+  WK_POSITIONS_FROM_END,
+  WK_TO_JUMP, /* how far one position moves in the array written */
+  WK_FROM_JUMP
+};
 
-WK_INLINE wk_stretch wk_stretch_of(const wk_frame *k, int64_t item) {
-  const wk_array *to = &k->out[0], *from = &k->in[0], *positions = &k->in[1];
-  const int64_t last = to->ndim - 1;
-  int64_t row = item, start = 0;
-  if (k->ints[1] > 1) {
-    row = item / k->ints[1];
-    start = item % k->ints[1] * k->ints[0];
-  }
-  wk_stretch s;
-  s.count = to->sizes[last] - start < k->ints[0] ? to->sizes[last] - start : k->ints[0];
-  s.size = k->ints[2];
-  s.to_jump = k->ints[4];
-  s.from_jump = k->ints[5];
-  s.to_step = to->strides[last];
-  s.from_step = from->strides[last];
-  s.position_step = positions->strides[last];
-  s.to = start * s.to_step;
-  s.from = start * s.from_step;
-  s.positions = (const int64_t *)positions->data + start * s.position_step;
-  for (int64_t d = last - 1; d >= 0; d--) {
-    int64_t at = row;
-    if (d > 0) {
-      at = row % to->sizes[d];
-      row /= to->sizes[d];
-    }
-    s.to += at * to->strides[d];
-    s.from += at * from->strides[d];
-    s.positions += at * positions->strides[d];
-  }
-  return s;
+/* One array's part in a tile, in elements. */
+typedef struct wk_side {
+  int64_t start, across, down;
+} wk_side;
+
+typedef struct wk_selected_tile {
+  int64_t rows, columns;
+  wk_side to, from, positions;
+} wk_selected_tile;
+
+WK_INLINE wk_side wk_side_of(const wk_array *array, int64_t plane, int64_t row, int64_t column) {
+  wk_side side;
+  side.across = array->strides[array->ndim - 1];
+  side.down = array->strides[array->ndim - 2];
+  side.start = wk_offset(array, array->ndim - 2, plane) + row * side.down + column * side.across;
+  return side;
 }
 
-/* As wk_position, for a lane of the stretch. */
-WK_INLINE int64_t wk_stretch_position(const wk_frame *k, const wk_stretch *s, int64_t lane) {
-  const int64_t position = s->positions[lane * s->position_step];
-  if ((uint64_t)position - 1 < (uint64_t)s->size) return position - 1;
-  return wk_position(k, position, s->size, k->ints[3] != 0);
+WK_INLINE wk_selected_tile wk_selected_tile_of(const wk_frame *k, int64_t item) {
+  const int64_t band = item / k->ints[WK_TILES_ACROSS], plane = band / k->ints[WK_TILES_DOWN];
+  const int64_t column = item % k->ints[WK_TILES_ACROSS] * k->ints[WK_TILE_COLUMNS];
+  const int64_t row = band % k->ints[WK_TILES_DOWN] * k->ints[WK_TILE_ROWS];
+  const int64_t *sizes = k->out[0].sizes + k->out[0].ndim - 2;
+  wk_selected_tile tile;
+  tile.rows = sizes[0] - row < k->ints[WK_TILE_ROWS] ? sizes[0] - row : k->ints[WK_TILE_ROWS];
+  tile.columns = sizes[1] - column < k->ints[WK_TILE_COLUMNS] ? sizes[1] - column : k->ints[WK_TILE_COLUMNS];
+  tile.to = wk_side_of(&k->out[0], plane, row, column);
+  tile.from = wk_side_of(&k->in[0], plane, row, column);
+  tile.positions = wk_side_of(&k->in[1], plane, row, column);
+  return tile;
+}
+
+/* As wk_position, with one comparison for the usual case. */
+WK_INLINE int64_t wk_selected_position(const wk_frame *k, int64_t position, int64_t size) {
+  if ((uint64_t)position - 1 < (uint64_t)size) return position - 1;
+  return wk_position(k, position, size, k->ints[WK_POSITIONS_FROM_END] != 0);
+}
+
+/* The offset that stands in for x in a dimension of `size` that is padded by `before` and `after`. The mode is 1 to
+   reflect, 2 to replicate, and 3 to go round what cropping leaves. */
+WK_INLINE int64_t wk_padding_source(int64_t mode, int64_t x, int64_t size, int64_t before, int64_t after) {
+  const int64_t first = mode == 3 && before < 0 ? -before : 0, last = size - 1 + (mode == 3 && after < 0 ? after : 0);
+  if (x < first) return mode == 1 ? -x : mode == 2 ? 0 : x + (last - first + 1);
+  if (x > last) return mode == 1 ? 2 * last - x : mode == 2 ? last : x - (last - first + 1);
+  return x;
 }
 
 #endif
