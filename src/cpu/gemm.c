@@ -16,17 +16,17 @@ enum {
   THIN_ROWS = 6,            /* with no more rows than this, packing b costs more than it saves */
   FAR_THIN_ROWS = 10,       /* or than this, if b is too large to stay in the caches */
   FAR_BYTES = 4 << 20,
-  TINY_STEPS = 64, /* of a vector each: so few that setting up tiles would take longer */
+  TINY_TERMS = 80, /* so few that setting up vectors would take longer */
   THIN_DEPTH = 8192,
 };
 
 typedef struct plan {
   const wk_gemm *gemm;
   const wk_gemm_kernels *kernels;
-  void (*thin)(const wk_gemm *part); /* the kernel for a few rows, if it applies */
-  int64_t size, b_size;              /* of an element, and of one of b's as stored */
-  int64_t depth, width;              /* of a block of b */
-  bool direct;                       /* the tiles read b's rows as they lie */
+  wk_gemm_kernel *thin; /* or NULL for the tiles */
+  int64_t size, b_size; /* of an element, and of one of b's as stored */
+  int64_t depth, width; /* of a block of b */
+  bool direct;          /* the tiles read b's rows as they lie */
   bool packs_a;
 } plan;
 
@@ -38,26 +38,30 @@ static wk_matrix moved(wk_matrix matrix, int64_t size, int64_t row, int64_t colu
   return matrix;
 }
 
+/* The kernel that reads b as it lies, where one beats the tiles. */
+static wk_gemm_kernel *thin_kernel(const wk_gemm *gemm, const wk_gemm_kernels *kernels, int64_t b_bytes) {
+  int64_t m = gemm->m, n = gemm->n, k = gemm->k;
+  if (gemm->fill || gemm->packed || gemm->pairs || k == 0) return NULL;
+  bool tiny = b_bytes <= NEAR_BYTES && m * n * k <= TINY_TERMS;
+  bool short_columns = m == 1 && k <= 4 && gemm->b.column_stride != 1;
+  if (!gemm->b_half && (tiny || short_columns)) return kernels->scalars;
+  if (m > (b_bytes > FAR_BYTES ? FAR_THIN_ROWS : THIN_ROWS) || gemm->a.column_stride != 1) return NULL;
+  if (gemm->b.row_stride == 1) return kernels->dots;
+  bool streams = gemm->b_half || (b_bytes > NEAR_BYTES && n > kernels->panel);
+  return gemm->b.column_stride == 1 && streams ? kernels->sweep : NULL;
+}
+
 static void make_plan(plan *p, const wk_gemm *gemm) {
-  int64_t m = gemm->m, k = gemm->k, size = gemm->dtype == WK_FLOAT32 ? 4 : 8;
-  bool in_memory = !gemm->fill && !gemm->packed, near = k * gemm->n * size <= NEAR_BYTES;
-  bool by_rows = gemm->b.column_stride == 1, by_columns = gemm->b.row_stride == 1;
+  int64_t m = gemm->m, k = gemm->k, size = gemm->dtype == WK_FLOAT32 ? 4 : 8, b_bytes = k * gemm->n * size;
+  bool as_it_lies = !gemm->fill && !gemm->packed && !gemm->b_half, by_columns = gemm->b.row_stride == 1;
   p->gemm = gemm;
   p->kernels = wk_gemm_kernels_for(gemm->pairs ? WK_BFLOAT16 : gemm->dtype);
   p->size = size;
   p->b_size = gemm->b_half ? 2 : size;
-  p->direct = in_memory && by_rows && !gemm->b_half && (near || m <= THIN_ROWS);
+  p->thin = thin_kernel(gemm, p->kernels, b_bytes);
+  p->direct = as_it_lies && gemm->b.column_stride == 1 && (b_bytes <= NEAR_BYTES || m <= THIN_ROWS);
   p->packs_a = gemm->a.row_stride == 1 && k * gemm->a.column_stride * size > NEAR_BYTES && m > THIN_ROWS &&
                gemm->n > p->kernels->panel;
-  p->thin = NULL;
-  int64_t thin_rows = k * gemm->n * size > FAR_BYTES ? FAR_THIN_ROWS : THIN_ROWS;
-  bool tiny = by_rows && m * k * wk_pieces(gemm->n, 16) <= TINY_STEPS;
-  if (in_memory && !gemm->pairs && (m <= thin_rows || tiny) && gemm->a.column_stride == 1 && k > 0) {
-    if (by_columns && m <= thin_rows)
-      p->thin = p->kernels->dots;
-    else if (by_rows && (tiny || gemm->b_half || (!near && gemm->n > p->kernels->panel)))
-      p->thin = p->kernels->sweep;
-  }
   /* Blocks are longer in the direction that b's memory runs. */
   int64_t most = p->thin ? THIN_DEPTH : by_columns ? 512 : 256;
   p->width = BLOCK_BYTES / 256 / 4 >> (by_columns + (size == 8));

@@ -120,7 +120,8 @@ WK_INLINE stretch next_stretch(wk_lookahead *ahead, int64_t most, const void *id
 #define MULTIPLY_ADD(sum, x, v) _mm512_dpbf16_ps(sum, (__m512bh)_mm512_set1_ps(x), (__m512bh)(v))
 #include "cpu/gemm_kernels.inc"
 
-static const wk_gemm_kernels kernels_pairs_avx512 = {16, 64, multiply_pairs_avx512, NULL, NULL, pack_float_avx512};
+static const wk_gemm_kernels kernels_pairs_avx512 = {
+    .lanes = 16, .panel = 64, .multiply = multiply_pairs_avx512, .pack = pack_float_avx512};
 
 #define NAME(x) x##_double_avx512
 #define TARGET WK_TARGET_AVX512

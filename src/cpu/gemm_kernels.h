@@ -12,6 +12,8 @@ typedef struct wk_lookahead {
   int64_t taken; /* of the first run's steps */
 } wk_lookahead;
 
+typedef void wk_gemm_kernel(const wk_gemm *part);
+
 /* Each takes a product whose addend, if it has one, has adjacent columns, and none applies the activation. */
 typedef struct wk_gemm_kernels {
   int lanes; /* elements in a vector */
@@ -19,13 +21,14 @@ typedef struct wk_gemm_kernels {
   /* b has adjacent columns and is of the product's dtype, and its rows can be read as whole vectors. */
   void (*multiply)(const wk_gemm *part, wk_lookahead *ahead);
   /* These two read b once, as it lies, for a few rows of a whose columns are adjacent. k is not 0. */
-  void (*dots)(const wk_gemm *part);  /* b has adjacent rows */
-  void (*sweep)(const wk_gemm *part); /* b has adjacent columns */
+  wk_gemm_kernel *dots;    /* b has adjacent rows */
+  wk_gemm_kernel *sweep;   /* b has adjacent columns */
+  wk_gemm_kernel *scalars; /* for any strides, but no halves */
   /* Copies a matrix, one of whose strides is 1, as rows of whole vectors. `half` is as wk_gemm's b_half. */
   void (*pack)(void *to, int64_t stride, wk_matrix from, wk_dtype half, int64_t rows, int64_t columns);
 } wk_gemm_kernels;
 
-/* Those for bfloat16 take pairs, and have no `dots` or `sweep`. */
+/* Those for bfloat16 take pairs, and are only `multiply` and `pack`. */
 const wk_gemm_kernels *wk_gemm_kernels_for(wk_dtype dtype);
 
 /* Applies an activation in place to n float32 or float64 values. */

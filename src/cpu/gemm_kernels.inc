@@ -253,6 +253,30 @@ TARGET static void NAME(sweep)(const wk_gemm *part) {
   NAME(sweep_of)(*part, 0);
 }
 
+INLINE void NAME(scalars_of)(const wk_gemm *part, const int64_t k) {
+  const wk_matrix a = part->a, b = part->b, addend = part->addend;
+  const T alpha = (T)part->alpha, beta = (T)part->beta;
+  for (int64_t i = 0, m = part->m, n = part->n; i < m; i++) {
+    const T *row = (const T *)a.data + i * a.row_stride, *column = b.data;
+    T *out = (T *)part->out + i * part->out_stride;
+    for (int64_t j = 0; j < n; j++, column += b.column_stride) {
+      T sum = 0;
+      UNROLLED(p, wk_least(k, 4)) sum += row[p * a.column_stride] * column[p * b.row_stride];
+      for (int64_t p = 4; p < k; p++) sum += row[p * a.column_stride] * column[p * b.row_stride];
+      out[j] = addend.data ? alpha * sum + beta * ((const T *)addend.data)[i * addend.row_stride + j] : alpha * sum;
+    }
+  }
+}
+
+/* Geometry's products, of points and of transforms, have a depth of 3 or 4. */
+TARGET static void NAME(scalars)(const wk_gemm *part) {
+  switch (part->k) {
+    case 3: NAME(scalars_of)(part, 3); break;
+    case 4: NAME(scalars_of)(part, 4); break;
+    default: NAME(scalars_of)(part, part->k); break;
+  }
+}
+
 /* Zipping v[i] with v[i + LANES / 2], log2(LANES) times over, transposes a square. */
 INLINE void NAME(transpose)(vector *v) {
   HALVING(round, LANES) {
@@ -292,8 +316,8 @@ TARGET static void NAME(pack)(void *to, int64_t stride, wk_matrix from, wk_dtype
   }
 }
 
-static const wk_gemm_kernels NAME(kernels) = {LANES,      (LANES * VECTORS), NAME(multiply),
-                                              NAME(dots), NAME(sweep),       NAME(pack)};
+static const wk_gemm_kernels NAME(kernels) = {LANES,       (LANES * VECTORS), NAME(multiply), NAME(dots),
+                                              NAME(sweep), NAME(scalars),     NAME(pack)};
 #endif
 
 #undef INLINE
