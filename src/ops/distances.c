@@ -6,9 +6,9 @@ WK_FAMILY(distances, "Norms and distances")
 static wk_tensor *norm_over(wk_tensor *x, double p, const wk_reduction *r) {
   if (!x) return NULL;
   wk_dtype dtype = wk_real_dtype(x->dtype), wide = wk_dtypes[dtype].compute;
-  if (p == 2) return wk_sqrt(wk_sum_of_squares(x, WK_NONE, r));
+  if (p == 2) return wk_sqrt(wk_sum_terms(WK_SQUARES, x, WK_NONE, r));
   if (p == 0) return wk_total(wk_cast(x, WK_BOOL), r, dtype);
-  if (p == 1) return wk_total(wk_abs(x), r, dtype);
+  if (p == 1) return wk_sum_terms(WK_SIZES, x, WK_NONE, r);
   if (isinf(p)) return wk_fold(p > 0 ? &highest_kernel : &lowest_kernel, wk_abs(x), r, dtype, dtype);
   return wk_pow(wk_total(wk_pow(wk_cast(wk_abs(x), wide), p), r, wide), 1 / p);
 }
@@ -96,14 +96,10 @@ static wk_tensor *renorm(wk_call *call) {
 WK_OPERATOR(renorm, "Tensor self, float p, dim dim, float maxnorm", .run = renorm, .flags = WK_INPLACE,
             .doc = "Scales down each slice along a dimension whose p-norm is over maxnorm.")
 
-static wk_tensor *to_unit_length(wk_tensor *x, double p, wk_ints dims, double eps) {
-  return wk_div(x, wk_clamp(WK_CALL(norm, x, p, dims, true), eps));
-}
-
 static wk_tensor *normalize(wk_call *call) {
-  wk_tensor *input = call->arg[0].tensor;
-  return wk_cast(to_unit_length(wk_widened(input), call->arg[1].real, call->arg[2].ints, call->arg[3].real),
-                 input->dtype);
+  wk_tensor *input = call->arg[0].tensor, *x = wk_widened(input);
+  wk_tensor *length = wk_clamp(WK_CALL(norm, x, call->arg[1], call->arg[2], true), call->arg[3]);
+  return wk_cast(wk_div(x, length), input->dtype);
 }
 
 WK_OPERATOR(normalize, "Tensor input, float p=2, dims dim=2, float eps=1e-12", .names = "nn.functional.normalize",
@@ -123,10 +119,11 @@ static wk_tensor *cosine_similarity(wk_call *call) {
     wk_dims own = wk_dims_of(wk_shape(pair[i]));
     if (-dim > own.count) own = shape;
     if (own.count) own.at[own.count + dim] = shape.at[shape.count + dim];
-    wk_tensor *x = wk_expand(wk_cast(pair[i], wk_dtypes[dtype].compute), wk_list(&own));
-    pair[i] = to_unit_length(x, 2, WK_INTS(dim), call->arg[3].real);
+    pair[i] = wk_expand(wk_cast(pair[i], wk_dtypes[dtype].compute), wk_list(&own));
   }
-  return wk_cast(wk_sum(wk_mul(pair[0], pair[1]), WK_INTS(dim)), dtype);
+  wk_tensor *cosine = wk_sum(wk_mul(pair[0], pair[1]), WK_INTS(dim));
+  for (int i = 0; i < 2; i++) cosine = wk_div(cosine, wk_clamp(WK_CALL(norm, pair[i], 2, WK_INTS(dim)), call->arg[3]));
+  return wk_cast(cosine, dtype);
 }
 
 WK_OPERATOR(cosine_similarity, "Tensor x1, Tensor x2, position dim=2, float eps=1e-8",

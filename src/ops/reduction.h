@@ -3,6 +3,7 @@
 #ifndef WK_OPS_REDUCTION_H
 #define WK_OPS_REDUCTION_H
 
+#include "core/scalar/fold.h"
 #include "ops/pointwise.h"
 #include "ops/shape.h"
 
@@ -30,8 +31,9 @@ wk_tensor *wk_fold(const wk_kernel *kernel, wk_tensor *self, const wk_reduction 
 /* The sum, or the mean, in `dtype`. */
 wk_tensor *wk_total(wk_tensor *self, const wk_reduction *r, wk_dtype dtype);
 wk_tensor *wk_average(wk_tensor *self, const wk_reduction *r, wk_dtype precision, wk_dtype dtype);
-/* The sum of |self - centre|^2, as float32 or float64. The centre has the kept shape, or is WK_NONE. */
-wk_tensor *wk_sum_of_squares(wk_tensor *self, wk_tensor *centre, const wk_reduction *r);
+/* The sum, as float32 or float64, of a function of each element of an inexact tensor less `centre`, which has the kept
+   shape or is WK_NONE. */
+wk_tensor *wk_sum_terms(wk_terms terms, wk_tensor *self, wk_tensor *centre, const wk_reduction *r);
 
 /* Unless keepdim, drops the reduced dimensions from a tensor of the kept shape that the caller has just made. */
 wk_tensor *wk_finish_reduction(wk_tensor *fresh, const wk_reduction *r);

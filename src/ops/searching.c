@@ -84,68 +84,52 @@ static wk_tensor *isin(wk_call *call) {
 WK_OPERATOR(isin, "Operand elements, Operand test_elements, *, bool assume_unique=false, bool invert=false",
             .run = isin, .flags = WK_CONSTANT, .doc = "Whether each element is among the test elements.")
 
-/* The positions that put the rows of a matrix in dictionary order: a stable sort by each column, from the last. */
-static wk_tensor *dictionary_order(wk_tensor *rows) {
-  int64_t n = rows->sizes[0];
-  wk_tensor *order = wk_rank(wk_select(rows, 1, -1), 0, n, 0, false).positions;
-  wk_retain(order);
-  for (int64_t column = rows->sizes[1] - 2; order && column >= 0; column--) {
+/* Puts a vector in order, or the slices along the first dimension in dictionary order: by a stable sort on each of
+   their elements, from the last. */
+static wk_ranked in_order(wk_tensor *slices) {
+  int64_t n = slices->sizes[0];
+  if (slices->ndim == 1) return wk_rank(slices, 0, n, 0, false);
+  wk_tensor *rows = wk_reshape(slices, WK_INTS(n, -1));
+  wk_tensor *order = rows ? wk_counting(1, 1, n, slices->device) : NULL;
+  for (int64_t column = slices->numel / n - 1; order && column >= 0; column--) {
     wk_scope scope = wk_scope_open();
     wk_tensor *keys = wk_index_select(wk_select(rows, 1, column), 0, order);
-    wk_tensor *next = wk_index_select(order, 0, wk_rank(keys, 0, n, 0, false).positions);
-    WK_HOLD(order, next);
+    if (!wk_assign(order, wk_index_select(order, 0, wk_rank(keys, 0, n, 0, false).positions))) order = NULL;
     wk_scope_close(scope, NULL);
   }
-  wk_tensor *owned = wk_tensor_alias(order);
-  wk_release(order);
-  return owned;
+  return (wk_ranked){wk_index_select(slices, 0, order), order};
 }
 
-typedef struct groups {
-  wk_tensor *firsts;  /* the position of each group's first member */
-  wk_tensor *inverse; /* the group of each row */
-  wk_tensor *counts;
-} groups;
-
-static groups group_rows(wk_tensor *rows, bool sorts, bool wants_inverse) {
-  int64_t n = rows->sizes[0];
-  wk_tensor *order = sorts ? dictionary_order(rows) : NULL;
-  if (sorts) rows = wk_index_select(rows, 0, order);
-  if (!rows) return (groups){NULL, NULL, NULL};
-  wk_tensor *edge = wk_ones(WK_INTS(1), WK_BOOL, rows->device);
-  wk_tensor *changes = wk_any(wk_ne(wk_narrow(rows, 0, 1, n - 1), wk_narrow(rows, 0, 0, n - 1)), WK_INTS(1));
-  wk_tensor *marks = wk_cat(WK_TENSORS(edge, changes, edge), 0), *bounds = wk_flatten(WK_CALL(nonzero, marks));
-  if (!bounds) return (groups){NULL, NULL, NULL};
-  groups found = {wk_narrow(bounds, 0, 0, bounds->numel - 1), WK_NONE, WK_CALL(diff, bounds)};
-  if (wants_inverse) found.inverse = wk_cumsum(wk_narrow(marks, 0, 0, n), 0);
-  if (sorts) found.firsts = wk_index_select(order, 0, found.firsts);
-  if (sorts && wants_inverse) found.inverse = wk_scatter(wk_empty_like(order), 0, order, found.inverse);
-  return found;
+/* Whether each of n slices differs from the one before it. */
+static wk_tensor *starts_run(wk_tensor *slices, int64_t n) {
+  wk_tensor *changes = wk_ne(wk_narrow(slices, 0, 1, n - 1), wk_narrow(slices, 0, 0, n - 1));
+  if (!changes) return NULL;
+  if (changes->ndim > 1) changes = wk_any(wk_flatten(changes, 1), WK_INTS(1));
+  return wk_cat(WK_TENSORS(wk_ones(WK_INTS(1), WK_BOOL, slices->device), changes), 0);
 }
 
 /* For the arguments return_inverse, return_counts and dim. */
 static wk_tensor *distinct(wk_call *call, const wk_value *options, bool sorts) {
   wk_tensor *self = call->arg[0].tensor;
-  bool wants_inverse = options[0].integer, wants_counts = options[1].integer, whole = !wk_given(options[2]);
+  bool whole = !wk_given(options[2]);
   if (!whole && !wk_check_ndim(self, 1, WK_MAX_DIMS)) return NULL;
-  wk_tensor *source = whole ? wk_flatten(self) : self;
   int64_t dim = options[2].integer, n = whole ? self->numel : self->sizes[dim];
   if (n && self->numel == 0)
     return wk_fail_tensor(self, WK_SHAPE_ERROR, "Expected slices with elements but got shape %s", wk_shape_text(self));
-  groups found;
-  if (n) {
-    wk_tensor *rows = wk_reshape(wk_movedim(source, WK_INTS(dim), WK_INTS(0)), WK_INTS(n, -1));
-    if (!rows) return NULL;
-    found = group_rows(rows, sorts, wants_inverse);
-  } else {
-    found.firsts = found.inverse = wk_tensor_new(WK_INTS(0), WK_INT64, self->device);
-    found.counts = wk_tensor_alias(found.firsts);
-  }
-  wk_value results[3] = {wk_box_tensor(wk_index_select(source, dim, found.firsts))};
+  wk_ranked slices = {whole ? wk_packed_as(self, WK_INTS(n)) : wk_movedim(self, WK_INTS(dim), WK_INTS(0)), WK_NONE};
+  if (slices.values && sorts && n) slices = in_order(slices.values);
+  wk_tensor *starts = n ? starts_run(slices.values, n) : wk_tensor_new(WK_INTS(0), WK_BOOL, self->device);
+  wk_tensor *firsts = wk_flatten(WK_CALL(nonzero, starts)), *values = wk_index_select(slices.values, 0, firsts);
+  if (!values) return NULL;
+  wk_value results[3] = {wk_box_tensor(dim ? wk_packed(wk_movedim(values, WK_INTS(0), WK_INTS(dim))) : values)};
   int count = 1;
-  if (wants_inverse)
-    results[count++] = wk_box_tensor(whole ? wk_packed_as(found.inverse, wk_shape(self)) : found.inverse);
-  if (wants_counts) results[count++] = wk_box_tensor(found.counts);
+  if (options[0].integer) {
+    wk_tensor *runs = wk_cumsum(starts, 0);
+    if (slices.positions != WK_NONE) runs = wk_scatter(runs, 0, slices.positions, runs);
+    results[count++] = wk_box_tensor(whole ? wk_packed_as(runs, wk_shape(self)) : runs);
+  }
+  if (options[1].integer)
+    results[count++] = wk_box_tensor(WK_CALL(diff, firsts, 1, 0, WK_NONE, wk_counting(n + 1, 1, 1, self->device)));
   return wk_return_values(call, (wk_values){results, count});
 }
 

@@ -1,46 +1,6 @@
-#include "core/scalar/fold.h"
 #include "ops/reduction.h"
 
 WK_FAMILY(statistics, "Statistics")
-
-WK_MAP(squared_gap, FLOAT, (x - y) * (x - y))
-
-enum { PIECE = 8192 };
-
-/* outputs {sums[rows, pieces]}, inputs {in[rows, n], centres}, ints {n, pieces, size of a piece}, all packed. */
-WK_KERNEL(squares_of_piece, VECTOR, {
-  const int64_t row = k->ints[1] > 1 ? item / k->ints[1] : item, first = (item - row * k->ints[1]) * k->ints[2];
-  const int64_t n = k->ints[0] - first < k->ints[2] ? k->ints[0] - first : k->ints[2];
-  const T *x = (const T *)k->in[0].data + row * k->ints[0] + first;
-  T centre = k->in[1].data ? ((const T *)k->in[1].data)[row] : 0, sum = 0;
-  WK_SUM_OVER(sum, i, n, (x[i] - centre) * (x[i] - centre));
-  WK_EACH_LANE (lane, 1) ((T *)k->out[0].data)[item] = sum;
-})
-
-static wk_tensor *squares_of_rows(wk_tensor *self, wk_tensor *centre, const wk_reduction *r) {
-  int64_t rows = self->numel / r->count, pieces = (r->count + PIECE - 1) / PIECE;
-  wk_dims shape = r->kept;
-  if (pieces > 1) shape.at[shape.count - 1] = pieces;
-  wk_tensor *sums =
-      WK_RUN_ITEMS(squares_of_piece, .dtype = self->dtype,
-                   .outputs = WK_TENSORS(wk_tensor_new(wk_list(&shape), self->dtype, self->device)),
-                   .inputs = WK_TENSORS(self, centre), .ints = WK_INTS(r->count, pieces, PIECE), .items = rows * pieces,
-                   .lanes = wk_summing_lanes(r->count), .cost = r->count / pieces / 2);
-  return pieces > 1 ? wk_total(sums, r, self->dtype) : wk_finish_reduction(sums, r);
-}
-
-wk_tensor *wk_sum_of_squares(wk_tensor *self, wk_tensor *centre, const wk_reduction *r) {
-  if (self && wk_is_complex(self->dtype)) {
-    self = wk_abs(centre == WK_NONE ? self : wk_sub(self, centre));
-    centre = WK_NONE;
-  }
-  if (!self) return NULL;
-  wk_dtype wide = wk_dtypes[self->dtype].compute;
-  bool trailing = r->mask + (r->mask & -r->mask) == 1U << self->ndim;
-  if (trailing && self->contiguous && self->dtype == wide && self->numel) return squares_of_rows(self, centre, r);
-  wk_tensors operands = WK_TENSORS(self, centre == WK_NONE ? wk_number(0) : centre);
-  return wk_total(wk_map(&squared_gap_kernel, wide, wide, operands, WK_NO_CONSTANTS, NULL), r, wide);
-}
 
 /* The variant of each operator of spread, as bits. */
 enum { ROOT = 1, WITH_MEAN = 2 };
@@ -68,7 +28,7 @@ static wk_tensor *spread(wk_call *call) {
   wk_dtype dtype = wk_real_dtype(self->dtype);
   wk_tensor *mean =
       wk_average(self, &keeping, wk_promote_types(self->dtype, WK_FLOAT64), wk_promote_types(self->dtype, WK_FLOAT32));
-  return wk_map(&variance_of_kernel, dtype, dtype, WK_TENSORS(wk_sum_of_squares(self, mean, &r)),
+  return wk_map(&variance_of_kernel, dtype, dtype, WK_TENSORS(wk_sum_terms(WK_SQUARES, self, mean, &r)),
                 WK_REALS(degrees_of_freedom(call->arg, &r), call->op->variant & ROOT), NULL);
 }
 

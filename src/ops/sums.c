@@ -33,6 +33,51 @@ wk_tensor *wk_average(wk_tensor *self, const wk_reduction *r, wk_dtype precision
                 wide == dtype ? total : NULL);
 }
 
+WK_MAP(term, FLOAT, WK_TERM(a, x - y))
+
+enum { PIECE = 8192 };
+
+/* outputs {sums[rows, pieces]}, inputs {in[rows, n], centres}, ints {n, pieces, size of a piece, terms}, all packed. */
+WK_KERNEL(terms_of_piece, VECTOR, {
+  const int64_t row = k->ints[1] > 1 ? item / k->ints[1] : item, first = (item - row * k->ints[1]) * k->ints[2];
+  const int64_t n = k->ints[0] - first < k->ints[2] ? k->ints[0] - first : k->ints[2];
+  const T *x = (const T *)k->in[0].data + row * k->ints[0] + first;
+  T centre = k->in[1].data ? ((const T *)k->in[1].data)[row] : 0, sum = 0;
+  if (k->ints[3] == WK_SQUARES)
+    WK_SUM_OVER(sum, i, n, WK_TERM(WK_SQUARES, x[i] - centre));
+  else if (k->ints[3] == WK_SIZES)
+    WK_SUM_OVER(sum, i, n, WK_TERM(WK_SIZES, x[i] - centre));
+  else
+    WK_SUM_OVER(sum, i, n, WK_TERM(WK_NUMBERS, x[i] - centre));
+  WK_EACH_LANE (lane, 1) ((T *)k->out[0].data)[item] = sum;
+})
+
+static wk_tensor *terms_of_rows(wk_terms terms, wk_tensor *self, wk_tensor *centre, const wk_reduction *r) {
+  int64_t rows = self->numel / r->count, pieces = wk_pieces(r->count, PIECE);
+  wk_dims shape = r->kept;
+  if (pieces > 1) shape.at[shape.count - 1] = pieces;
+  wk_tensor *sums =
+      WK_RUN_ITEMS(terms_of_piece, .dtype = self->dtype,
+                   .outputs = WK_TENSORS(wk_tensor_new(wk_list(&shape), self->dtype, self->device)),
+                   .inputs = WK_TENSORS(self, wk_packed(centre)), .ints = WK_INTS(r->count, pieces, PIECE, terms),
+                   .items = rows * pieces, .lanes = wk_summing_lanes(r->count), .cost = r->count / pieces / 2);
+  return pieces > 1 ? wk_total(sums, r, self->dtype) : wk_finish_reduction(sums, r);
+}
+
+/* Packed rows are summed as they are read; other layouts store their terms first. */
+wk_tensor *wk_sum_terms(wk_terms terms, wk_tensor *self, wk_tensor *centre, const wk_reduction *r) {
+  if (self && wk_is_complex(self->dtype)) {
+    self = wk_abs(centre == WK_NONE ? self : wk_sub(self, centre));
+    centre = WK_NONE;
+  }
+  if (!self) return NULL;
+  wk_dtype wide = wk_dtypes[self->dtype].compute;
+  bool trailing = r->mask + (r->mask & -r->mask) == 1U << self->ndim;
+  if (trailing && self->contiguous && self->dtype == wide && self->numel) return terms_of_rows(terms, self, centre, r);
+  wk_tensors operands = WK_TENSORS(self, centre == WK_NONE ? wk_number(0) : centre);
+  return wk_total(wk_map(&term_kernel, wide, wide, operands, WK_REALS(terms), NULL), r, wide);
+}
+
 static wk_dtype total_dtype(const wk_tensor *self, wk_value requested) {
   return wk_given(requested) ? requested.dtype : wk_is_inexact(self->dtype) ? self->dtype : WK_INT64;
 }
@@ -79,14 +124,13 @@ static wk_tensor *mean_derivative(wk_backward *b, WK_UNUSED int argument) {
 WK_OPERATOR(mean, REDUCES, .run = mean, .derivative = mean_derivative,
             .doc = "Mean over the given dimensions, or over all.")
 
-WK_MAP(nan_as_zero, FLOAT, x == x ? x : 0)
-
 static wk_tensor *nansum(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
-  if (wk_is_floating(self->dtype) && !call->records)
-    self = wk_map(&nan_as_zero_kernel, self->dtype, self->dtype, WK_TENSORS(self), WK_NO_CONSTANTS, NULL);
-  else if (wk_is_inexact(self->dtype))
-    self = wk_where(wk_isnan(self), 0, self);
+  if (wk_is_floating(self->dtype) && !call->records && !wk_given(call->arg[3])) {
+    wk_reduction r = wk_reduction_of(call->arg);
+    return wk_cast(wk_sum_terms(WK_NUMBERS, self, WK_NONE, &r), self->dtype);
+  }
+  if (wk_is_inexact(self->dtype)) self = wk_where(wk_isnan(self), 0, self);
   return wk_sum(self, call->arg[1], call->arg[2], call->arg[3]);
 }
 
@@ -96,9 +140,8 @@ static wk_tensor *nanmean(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   wk_dtype dtype = wk_given(call->arg[3]) ? call->arg[3].dtype : self->dtype;
   if (!check_mean_dtype(self, dtype)) return NULL;
-  wk_tensor *present = wk_eq(self, self);
-  wk_tensor *total = wk_sum(wk_where(present, self, 0), call->arg[1], call->arg[2], wk_dtypes[dtype].compute);
-  return wk_cast(wk_div(total, wk_sum(present, call->arg[1], call->arg[2])), dtype);
+  wk_tensor *total = WK_CALL(nansum, wk_widened(wk_cast(self, dtype)), call->arg[1], call->arg[2]);
+  return wk_cast(wk_div(total, wk_sum(wk_eq(self, self), call->arg[1], call->arg[2])), dtype);
 }
 
 WK_OPERATOR(nanmean, REDUCES, .run = nanmean, .doc = "Mean of the elements that are not NaN.")

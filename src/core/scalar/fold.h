@@ -69,6 +69,10 @@ template <class T> WK_INLINE T wk_sum_across_warp(T value) {
 #define WK_SUM_OVER(total, i, count, term) WK_FOLD_OVER(total, WK_PLUS, i, count, term)
 #endif
 
+/* What a sum may take of each element: its square, its size, or itself unless it is NaN. */
+typedef enum wk_terms { WK_SQUARES, WK_SIZES, WK_NUMBERS } wk_terms;
+#define WK_TERM(terms, x) ((terms) == WK_SQUARES ? (x) * (x) : (terms) == WK_SIZES ? fabs(x) : (x) == (x) ? (x) : 0)
+
 /* Sets `mean`, and `rstd` to 1 / sqrt(variance + eps), for the n elements at x; unless `centre`, the mean is taken as
    0. Measuring from the first element makes the mean of a constant row exact. */
 #define WK_ROW_MOMENTS(mean, rstd, x, n, centre, eps)                                                                  \
