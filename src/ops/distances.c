@@ -63,8 +63,13 @@ WK_OPERATOR(norm, NORM("float p=2"), .run = vector_norm, .derivative = vector_no
 static wk_tensor *named_norm(wk_call *call) {
   const wk_value *arg = call->arg;
   if (arg[1].integer == 0) return WK_CALL(norm, arg[0], 2, arg[2], arg[3], arg[4]);
-  if (!wk_given(arg[2]) && !wk_check_ndim(arg[0].tensor, 2, 2)) return NULL;
-  return WK_CALL(matrix_norm_named, arg[0], "nuc", arg[2], arg[3], arg[4]);
+  wk_tensor *self = wk_given(arg[4]) ? wk_cast(arg[0].tensor, arg[4].dtype) : arg[0].tensor;
+  wk_ints dims = wk_given(arg[2]) ? arg[2].ints : WK_INTS(0, 1);
+  if (!wk_check_ndim(self, 2, wk_given(arg[2]) ? WK_MAX_DIMS : 2)) return NULL;
+  if (dims.count != 2) return wk_fail_parameter("dim", WK_VALUE_ERROR, "Expected the two dimensions of the matrices");
+  wk_tensor *norms = wk_sum(WK_CALL(svdvals, wk_movedim(self, dims, WK_INTS(-2, -1))), WK_INTS(-1));
+  wk_reduction r = wk_reduction_over(self, dims, false);
+  return arg[3].integer ? wk_reshape(norms, wk_list(&r.kept)) : norms;
 }
 
 WK_OPERATOR(norm_named, NORM("{fro|nuc} p"), .names = "norm", .run = named_norm,
