@@ -97,6 +97,9 @@ describe("batch_norm", function()
     features = function()
       return waves({ 6, 37 }, 0), { 1 }, { 37 }
     end,
+    slabs = function()
+      return waves({ 2051, 67 }, 0), { 1 }, { 67 }
+    end,
     planes = function()
       return waves({ 3, 4, 5, 5 }, 0), { 1, 3, 4 }, { 4, 1, 1 }
     end,
@@ -124,6 +127,12 @@ describe("batch_norm", function()
     close({ { -1, 0 }, { 1, 0 } }, F.batch_norm(x, mean, variance, { training = true, momentum = 0.5 }))
     close({ { 1, 1.5 }, { 5, 1 } }, statistics)
     close({ { 0, 5 }, { 2 / math.sqrt(1.5), 5 } }, F.batch_norm(x, mean, variance))
+  end)
+
+  it("lets its result be changed in place before the backward pass", function()
+    local bias = wick.zeros(1, { requires_grad = true })
+    F.batch_norm(wick.tensor({ { 1 }, { 3 } }), { bias = bias, training = true }):relu_():sum():backward()
+    close({ 1 }, bias.grad)
   end)
 
   it("refuses to train on one value for each channel, and changes nothing", function()

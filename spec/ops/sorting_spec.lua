@@ -53,7 +53,7 @@ describe("sorting", function()
   it("sorts columns, and sends each gradient back to its element", function()
     local x = wick.tensor({ { 3, 1 }, { 2, 4 } }, { requires_grad = true })
     close({ { 2, 1 }, { 3, 4 } }, x:msort())
-    x:sort(1):backward(wick.tensor({ { 10, 20 }, { 30, 40 } }))
+    x:sort(1):mul_(10):backward(wick.tensor({ { 1, 2 }, { 3, 4 } }))
     close({ { 30, 20 }, { 10, 40 } }, x.grad)
   end)
 

@@ -224,7 +224,7 @@ static wk_tensor *batch_norm_derivative(wk_backward *b, int argument) {
 WK_OPERATOR(measured_batch_norm,
             STATISTICS "bool training=false, float momentum=0.1, float eps=1e-5 -> Tensor out, Tensor moments",
             .names = "", .run = measured_batch_norm, .derivative = batch_norm_derivative,
-            .saves = "input weight result",
+            .saves = "input weight extras",
             .doc = "Batch norm of an input that has been checked, and the moments that it used.")
 
 /* `count` is how many values each statistic is measured from. */

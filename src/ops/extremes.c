@@ -87,13 +87,13 @@ static wk_tensor *extreme_of_two(wk_call *call) {
 
 WK_OPERATOR(max, "Tensor self", .run = extreme_of_all, .variant = LARGEST, .doc = "Largest element. NaN wins.")
 WK_OPERATOR(max_dim, ALONG, .names = "max", .run = extreme_along, .variant = LARGEST,
-            .derivative = extreme_along_derivative, .saves = "result",
+            .derivative = extreme_along_derivative, .saves = "extras",
             .doc = "Largest values along a dimension, and their first positions.")
 WK_OPERATOR(max_other, "Tensor self, Tensor other", .names = "max", .run = extreme_of_two, .variant = LARGEST,
             .doc = "The larger of each pair of elements.")
 WK_OPERATOR(min, "Tensor self", .run = extreme_of_all, .variant = SMALLEST, .doc = "Smallest element. NaN wins.")
 WK_OPERATOR(min_dim, ALONG, .names = "min", .run = extreme_along, .variant = SMALLEST,
-            .derivative = extreme_along_derivative, .saves = "result",
+            .derivative = extreme_along_derivative, .saves = "extras",
             .doc = "Smallest values along a dimension, and their first positions.")
 WK_OPERATOR(min_other, "Tensor self, Tensor other", .names = "min", .run = extreme_of_two, .variant = SMALLEST,
             .doc = "The smaller of each pair of elements.")

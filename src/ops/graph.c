@@ -70,8 +70,9 @@ static bool keep_argument(wk_node *node, int argument, bool with_data) {
   return true;
 }
 
-static bool keep_results(wk_node *node, const wk_call *call, bool with_data) {
+static bool keep_results(wk_node *node, const wk_call *call, unsigned saves) {
   for (int i = 0; i < call->results; i++) {
+    bool with_data = saves >> WK_RESULT_BIT & 1 || (i > 0 && saves >> WK_EXTRAS_BIT & 1);
     bool is_tensor = call->result[i].type == WK_TENSOR_VALUE && call->result[i].tensor != WK_NONE;
     node->results[i] = is_tensor ? keep_copy(node, call->result[i].tensor, with_data, -1) : WK_NONE;
     if (!node->results[i]) return false;
@@ -119,7 +120,7 @@ wk_node *wk_record(wk_call *call) {
     own(&node->arg[i], &spare);
     if (!keep_argument(node, i, saves >> i & 1)) return NULL;
   }
-  return keep_results(node, call, saves >> WK_RESULT_BIT & 1) ? node : NULL;
+  return keep_results(node, call, saves) ? node : NULL;
 }
 
 void wk_node_spend(wk_node *node) {

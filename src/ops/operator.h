@@ -96,8 +96,8 @@ struct wk_operator {
   /* With a derivative, run is not recorded, and makes a tensor of its own even if it has nothing to do. Without one,
      the operator is a composite: what it calls is recorded. */
   wk_derivative *derivative;
-  /* The tensors whose data the derivative reads: "self other result", where `result` is all of them. A clause may be
-     for one argument's gradient alone: "self: other; other: self". */
+  /* The tensors whose data the derivative reads: "self other result". `result` is every result, and `extras` all but
+     the first. A clause may be for one argument's gradient alone: "self: other; other: self". */
   const char *saves;
   int variant;                              /* for operators that share their functions */
   const wk_kernel *map, *integer, *complex; /* see ops/pointwise.h */

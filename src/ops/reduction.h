@@ -54,7 +54,7 @@ static inline int64_t wk_side_by_side(const wk_tensor *tensor, int64_t columns, 
 /* The lanes of an item that sums n elements. A GPU shares a sum within a warp, so more would repeat the work. */
 static inline int64_t wk_summing_lanes(int64_t n) { return wk_clamped(n, 1, 32); }
 
-/* The gradient of results (values, positions) picked along `dim` from the first argument. Saves "result". */
+/* The gradient of results (values, positions) picked along `dim` from the first argument. Saves "extras". */
 wk_tensor *wk_picked_gradient(const wk_backward *b, int64_t dim, bool keepdim);
 /* The gradient of a result that is one of the elements: it is shared among those equal to it. Saves "self result". */
 wk_tensor *wk_shared_gradient(const wk_backward *b, const wk_reduction *r);

@@ -140,8 +140,8 @@ static wk_tensor *running_extreme_derivative(wk_backward *b, WK_UNUSED int argum
 }
 
 WK_OPERATOR(cummax, "Tensor self, dim dim -> Tensor values, Positions indices", .run = running_extreme,
-            .variant = LARGEST, .derivative = running_extreme_derivative, .saves = "result",
+            .variant = LARGEST, .derivative = running_extreme_derivative, .saves = "extras",
             .doc = "Largest value so far along a dimension, and its latest position.")
 WK_OPERATOR(cummin, "Tensor self, dim dim -> Tensor values, Positions indices", .run = running_extreme,
-            .variant = SMALLEST, .derivative = running_extreme_derivative, .saves = "result",
+            .variant = SMALLEST, .derivative = running_extreme_derivative, .saves = "extras",
             .doc = "Smallest value so far along a dimension, and its latest position.")

@@ -171,7 +171,9 @@ static bool parse_saves(wk_signature *signature, char *clause) {
     if (names && owner < 0) return false;
     for (char *name = names ? names : clause, *rest; name && *name; name = rest) {
       rest = cut(name, ' ');
-      int saved = strcmp(name, "result") == 0 ? WK_RESULT_BIT : wk_parameter_named(signature, name);
+      int saved = strcmp(name, "result") == 0   ? WK_RESULT_BIT
+                  : strcmp(name, "extras") == 0 ? WK_EXTRAS_BIT
+                                                : wk_parameter_named(signature, name);
       if (saved < 0) return false;
       for (int i = 0; i < signature->count; i++)
         if (owner < 0 || owner == i) signature->parameters[i].saves |= 1U << saved;

@@ -43,7 +43,7 @@ typedef struct wk_parameter_type_traits {
 } wk_parameter_type_traits;
 extern const wk_parameter_type_traits wk_parameter_types[WK_PARAMETER_TYPE_COUNT];
 
-enum { WK_DEFAULT_ITEMS = 6, WK_RESULT_BIT = WK_MAX_PARAMETERS };
+enum { WK_DEFAULT_ITEMS = 6, WK_RESULT_BIT = WK_MAX_PARAMETERS, WK_EXTRAS_BIT };
 
 typedef struct wk_parameter {
   const char *name;
@@ -55,7 +55,7 @@ typedef struct wk_parameter {
   const char *choices; /* "a|b|c" */
   wk_value fallback;   /* ready to use, with positions from 0 */
   int64_t fallback_items[WK_DEFAULT_ITEMS];
-  unsigned saves; /* a bit for each argument that its gradient reads, and WK_RESULT_BIT */
+  unsigned saves; /* a bit for each argument that its gradient reads, and WK_RESULT_BIT and WK_EXTRAS_BIT */
 } wk_parameter;
 
 typedef struct wk_signature {

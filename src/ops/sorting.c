@@ -44,7 +44,7 @@ static wk_tensor *sort_derivative(wk_backward *b, WK_UNUSED int argument) {
 #define SORTS "Tensor self, dim dim=-1, bool descending=false, bool stable=false"
 
 WK_OPERATOR(sort, SORTS " -> Tensor values, Positions indices", .run = sort, .derivative = sort_derivative,
-            .saves = "result",
+            .saves = "extras",
             .doc = "Values in order along a dimension, and where each came from. It is always stable; NaN is largest.")
 
 static wk_tensor *argsort(wk_call *call) { return sorted(call).positions; }
@@ -76,7 +76,7 @@ static wk_tensor *topk_derivative(wk_backward *b, WK_UNUSED int argument) {
 
 WK_OPERATOR(topk,
             "Tensor self, int k, dim dim=-1, bool largest=true, bool sorted=true -> Tensor values, Positions indices",
-            .run = topk, .derivative = topk_derivative, .saves = "result",
+            .run = topk, .derivative = topk_derivative, .saves = "extras",
             .doc = "The k largest, or smallest, values along a dimension, always in order, and their positions.")
 
 /* Which of the ranked elements is picked. These are also the variants of the medians. */
@@ -126,7 +126,7 @@ static wk_tensor *kthvalue_derivative(wk_backward *b, WK_UNUSED int argument) {
 }
 
 WK_OPERATOR(kthvalue, "Tensor self, int k, dim dim=-1, bool keepdim=false -> Tensor values, Positions indices",
-            .run = kthvalue, .derivative = kthvalue_derivative, .saves = "result",
+            .run = kthvalue, .derivative = kthvalue_derivative, .saves = "extras",
             .doc = "The kth smallest value along a dimension, and its position.")
 
 static wk_ranked median(wk_tensor *self, int64_t dim, const wk_reduction *r, int which) {
@@ -166,13 +166,13 @@ WK_OPERATOR(median, "Tensor self", .run = median_of_all, .variant = LAST_UNLESS_
             .derivative = median_of_all_derivative, .saves = "self result",
             .doc = "The middle element, or the lower of the two middle ones.")
 WK_OPERATOR(median_dim, ALONG("dim dim"), .names = "median", .run = median_along, .variant = LAST_UNLESS_NAN,
-            .derivative = along_derivative, .saves = "result",
+            .derivative = along_derivative, .saves = "extras",
             .doc = "The lower median along a dimension, and its position.")
 WK_OPERATOR(nanmedian, "Tensor self", .run = median_of_all, .variant = MIDDLE_OF_NUMBERS,
             .derivative = median_of_all_derivative, .saves = "self result",
             .doc = "The lower median of the elements that are not NaN.")
 WK_OPERATOR(nanmedian_dim, ALONG("dim dim"), .names = "nanmedian", .run = median_along, .variant = MIDDLE_OF_NUMBERS,
-            .derivative = along_derivative, .saves = "result",
+            .derivative = along_derivative, .saves = "extras",
             .doc = "The lower median along a dimension, ignoring NaN, and its position.")
 
 /* outputs {found}, inputs {values, positions}, ints {n, inner}, all packed: an item is a sorted column, and finds the
@@ -205,5 +205,5 @@ static wk_tensor *mode(wk_call *call) {
   return return_both(call, pick(self, dim, &r, positions, LAST));
 }
 
-WK_OPERATOR(mode, ALONG("dim dim=-1"), .run = mode, .derivative = along_derivative, .saves = "result",
+WK_OPERATOR(mode, ALONG("dim dim=-1"), .run = mode, .derivative = along_derivative, .saves = "extras",
             .doc = "The commonest value along a dimension, the smallest if several tie, and its last position.")
