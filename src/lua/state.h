@@ -42,7 +42,8 @@ typedef struct wk_lua_context {
 typedef struct wk_lua_pace {
   bool off;
   int64_t debt;  /* bytes allocated since the collector's last step */
-  int64_t floor; /* the fewest bytes held since the last full collection */
+  int64_t mark;  /* the fewest bytes held since its last cycle ended: what is held beyond this may be garbage */
+  int64_t floor; /* the same, since its last full collection */
 } wk_lua_pace;
 
 enum wk_lua_reference {

@@ -1,0 +1,38 @@
+local wick = require "wick"
+
+-- Element i, j, k of each operand is a known function of its position, so any mistake in a stride shows.
+local function ramp(shape, order, dtype)
+  local stored, back = {}, {}
+  for d, from in ipairs(order) do
+    stored[d], back[from] = shape[from], d
+  end
+  local values = wick.arange(shape[1] * shape[2] * shape[3]):remainder(97):view(shape)
+  return wick.empty(stored, { dtype = dtype }):permute(back):copy_(values)
+end
+
+describe("the strided loop", function()
+  local ORDERS = { { 1, 2, 3 }, { 3, 2, 1 }, { 2, 3, 1 }, { 1, 3, 2 } }
+  local DTYPES = { "float32", "float64", "int16", "float16" }
+
+  for _, shape in ipairs({ { 2, 3, 5 }, { 3, 700, 3 }, { 2, 3, 2500 }, { 5, 130, 131 } }) do
+    it("adds operands of any layout, dtype and broadcast at " .. table.concat(shape, "x"), function()
+      for trial = 0, 7 do
+        local narrow = { shape[1], shape[2], shape[3], [0] = 1 }
+        narrow[trial % 4], narrow[0] = 1, nil
+        local a = ramp(shape, ORDERS[trial % 3 + 1], DTYPES[trial % 2 + 1])
+        local b = ramp(narrow, ORDERS[math.floor(trial / 2) + 1], DTYPES[math.floor(trial / 2) + 1])
+        local sum, wrong = (a + b):tolist(), 0
+        for i = 0, shape[1] - 1 do
+          for j = 0, shape[2] - 1 do
+            for k = 0, shape[3] - 1 do
+              local left = (i * shape[2] + j) * shape[3] + k
+              local right = (i % narrow[1] * narrow[2] + j % narrow[2]) * narrow[3] + k % narrow[3]
+              wrong = wrong + (sum[i + 1][j + 1][k + 1] == left % 97 + right % 97 and 0 or 1)
+            end
+          end
+        end
+        assert.equal(0, wrong)
+      end
+    end)
+  end
+end)
