@@ -22,7 +22,7 @@ enum {
   SPARE_BYTES = 64 << 20,
   MOST_BYTES = 1 << 30,
   /* Before the process grows, a cache larger than this gives up as much as is asked for. */
-  KEPT_ON_GROWTH_BYTES = 16 << 20,
+  KEPT_ON_GROWTH_BYTES = 32 << 20,
 };
 
 /* Rings: each block is in its class's, and in the one of all blocks. Both run from the newest. */
