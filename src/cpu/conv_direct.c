@@ -29,18 +29,14 @@ void wk_conv_multiply(wk_conv_product p) {
   wk_gemm part = {.dtype = WK_FLOAT32, .m = p.m, .n = p.n, .alpha = 1, .beta = 1};
   part.out = p.out.data;
   part.out_stride = p.out.row_stride;
-  int64_t passes = wk_pieces(p.m, WK_GEMM_ROWS), first = 0;
+  int64_t first = 0;
   int64_t stretch = p.k > 2 * STRETCH ? wk_pieces(p.k, wk_pieces(p.k, STRETCH)) : p.k;
   do {
     part.k = wk_least(stretch, p.k - first);
     part.a = (wk_matrix){p.a.data + first * p.a.column_stride, p.a.row_stride, p.a.column_stride};
     part.b = (wk_matrix){p.b.data + first * p.b.row_stride, p.b.row_stride, 1};
     part.addend = (wk_matrix){first || p.adds ? p.out.data : NULL, p.out.row_stride, 1};
-    wk_lookahead ahead = {.run = (const char *)(p.b.data + (first + part.k) * p.b.row_stride),
-                          .runs = p.streams && part.k,
-                          .steps = passes * part.k,
-                          .pace = wk_pieces(p.b.row_stride * (int64_t)sizeof(float), passes)};
-    kernels->multiply(&part, &ahead);
+    kernels->multiply(&part, &(wk_lookahead){0});
   } while ((first += stretch) < p.k);
 }
 
@@ -118,7 +114,7 @@ static void pack_direct(const wk_conv *conv, int64_t panel, float *to) {
 static void run_direct(const wk_conv *conv, const wk_conv_task *task) {
   int64_t in_group = conv->panels / conv->groups, pitch = sums_pitch(conv);
   wk_span pixels = {task->first_image * conv->pixels + task->first, task->count}, done = {0, 0};
-  wk_conv_product product = {.m = task->count, .k = conv->taps * conv->depth, .streams = true};
+  wk_conv_product product = {.m = task->count, .k = conv->taps * conv->depth};
   for (int64_t panel = task->panel; panel < task->end_panel; panel++) {
     wk_span channels = wk_conv_panel(conv, panel);
     if (panel == task->panel || panel % in_group == 0)

@@ -217,8 +217,7 @@ static void run_winograd(const wk_conv *conv, const wk_conv_task *task) {
                                          .b = {conv->packed + (panel * points + point) * conv->depth * width, width, 1},
                                          .m = task->count,
                                          .n = width,
-                                         .k = conv->depth,
-                                         .streams = true});
+                                         .k = conv->depth});
     emit_outputs(conv, task, wk_conv_panel(conv, panel), products, products + points * product_point);
   }
 }
