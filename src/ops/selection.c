@@ -12,6 +12,7 @@ WK_KERNEL(move_selected, BITS, {
   const int64_t *positions = (const int64_t *)k->in[1].data + t.positions.start;
   const bool whole_rows = t.positions.across == 0 && t.to.across == 1 && t.from.across == 1;
   const bool plain_gather = t.positions.across == 1 && t.to.across == 1 && t.from.across == 0 && to_jump == 0;
+  bool done = false;
   for (int64_t row = 0; row < t.rows; row++, to += t.to.down, from += t.from.down, positions += t.positions.down) {
     if (whole_rows) {
       const uint64_t ahead = row + 4 < t.rows ? (uint64_t)positions[4 * t.positions.down] - 1 : 0;
@@ -20,8 +21,14 @@ WK_KERNEL(move_selected, BITS, {
       if (at >= 0) WK_COPY_LANES(to + at * to_jump, from + at * from_jump, t.columns);
       continue;
     }
+    /* The row before had these same positions, and found them all in range. */
+    if (done && t.positions.down == 0 && from_jump == 1) {
+      const int64_t count = t.columns;
+      WK_EACH_VECTOR_LANE (i, count) to[i] = from[positions[i] - 1];
+      continue;
+    }
     /* A first pass leaves positions that are negative or wrong to the general loop. */
-    bool done = plain_gather;
+    done = plain_gather;
     WK_EACH_LANE (i, plain_gather ? t.columns : 0) {
       const uint64_t at = (uint64_t)positions[i] - 1;
       if (at >= (uint64_t)size) {
