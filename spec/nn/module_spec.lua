@@ -213,6 +213,9 @@ describe("containers", function()
     model.limit = nn.Identity()
     assert.equal(model.limit, model[3])
     assert.same({ 5, 2 }, model(wick.tensor({ -1, 2 })):tolist())
+    model.clip = nil
+    assert.same({ "0", "limit" }, names(model:named_children()))
+    assert.same({ true, true }, { model.limit == model[2], model.clip == nil })
   end)
 
   it("order a table's names, and keep the order of pairs", function()

@@ -2,7 +2,7 @@ local support = require "spec.support"
 local wick = require "wick"
 
 local nn, F, close, raises = wick.nn, wick.nn.functional, support.close, support.raises
-local rnn = require "wick.nn.utils.rnn"
+local rnn = nn.utils.rnn
 
 local DOUBLE = { dtype = "float64" }
 

@@ -65,12 +65,18 @@ end
 local TYPES = {
   bool = { noun = "true or false", fits = of_type("boolean") },
   string = { noun = "a string", fits = of_type("string") },
-  table = { noun = "a table", fits = of_type("table") },
+  table = {
+    noun = "a table",
+    fits = function(value)
+      return type(value) == "table" and not tree.is_module(value)
+    end,
+  },
   float = { noun = "a number", fits = of_type("number") },
   probability = { noun = "a number from 0 to 1", fits = of_type("number"), within = between(0, 1) },
   int = { noun = "a whole number", fits = is_whole, convert = math.floor },
   size = { noun = "a whole number, 0 or more", fits = is_whole, within = between(0, math.huge), convert = math.floor },
   count = { noun = "a whole number, 1 or more", fits = is_whole, within = between(1, math.huge), convert = math.floor },
+  depth = { noun = "a whole number up to 100000", fits = is_whole, within = between(0, 1e5), convert = math.floor },
   ints = list_type(),
   Tensor = { noun = "a tensor", fits = core.is_tensor },
   Module = { noun = "a module", fits = tree.is_module },

@@ -86,9 +86,11 @@ local function move_item(list, from, to)
   local labels = tree.state(list).labels
   rawset(list, to, rawget(list, from))
   rawset(list, from, nil)
-  if labels then
-    labels[to], labels[from] = labels[from], nil
-  end
+  if not labels then return end
+  local overwritten, moved = labels[to], labels[from]
+  if overwritten then labels[overwritten] = nil end
+  if moved then labels[moved] = to end
+  labels[to], labels[from] = moved, nil
 end
 
 ---@param position integer where the item will be
@@ -149,9 +151,12 @@ function Sequential._newindex(sequence, key, value)
   if not position and not tree.is_module(value) then return tree.assign(sequence, key, value) end
   tree.check_name(key, "module")
   tree.adopt(sequence, as_module(sequence, value))
-  local state = tree.state(sequence)
-  position, state.labels = position or #sequence + 1, state.labels or {}
-  state.labels[position] = key
+  if not position then
+    local state = tree.state(sequence)
+    tree.register(sequence, key, nil, nil)
+    position, state.labels = #sequence + 1, state.labels or {}
+    state.labels[position], state.labels[key] = key, position
+  end
   rawset(sequence, position, value)
 end
 

@@ -39,6 +39,7 @@ local function build_network(self, settings)
   if projection >= self.hidden_size then
     self.constructor:blame("proj_size", "ValueError", "Expected less than hidden_size")
   end
+  self.constructor:check_as("num_layers", "count", self.num_layers)
   self.bias, self._weight_names = settings.bias, {}
   local input_size = self.input_size
   for level = 0, self.num_layers - 1 do
@@ -92,7 +93,7 @@ end
 local function flatten_parameters() end
 
 local function network(name, operator, takes)
-  local class = define(name, "count input_size, count hidden_size, count num_layers=1, " .. takes .. layer.OPTIONS, {
+  local class = define(name, "count input_size, count hidden_size, depth num_layers=1, " .. takes .. layer.OPTIONS, {
     inputs = "any input, any hx=None",
     forward = run_network,
     shows = "$input_size $hidden_size "

@@ -15,7 +15,7 @@ local MultiheadAttention = define(
   "count embed_dim, count num_heads, probability dropout=0, bool bias=true, bool add_bias_kv=false, "
     .. "bool add_zero_attn=false, size kdim=None, size vdim=None, bool batch_first=false"
     .. layer.OPTIONS,
-  {}
+  { shows = "" }
 )
 
 function MultiheadAttention:build(settings)
@@ -162,20 +162,20 @@ end
 
 local Encoder = define(
   "TransformerEncoder",
-  "Module encoder_layer, size num_layers, Module norm=None, bool enable_nested_tensor=true, bool mask_check=true",
+  "Module encoder_layer, depth num_layers, Module norm=None, bool enable_nested_tensor=true, bool mask_check=true",
   { inputs = "Tensor src, Tensor mask=None, " .. ENCODER_MASKS, forward = run_stack, shows = "" }
 )
 local Decoder = define(
   "TransformerDecoder",
-  "Module decoder_layer, size num_layers, Module norm=None",
+  "Module decoder_layer, depth num_layers, Module norm=None",
   { inputs = DECODER_INPUTS, forward = run_stack, shows = "" }
 )
 Encoder.build, Decoder.build = build_stack, build_stack
 
 local Transformer = define(
   "Transformer",
-  "count d_model=512, count nhead=8, size num_encoder_layers=6, size num_decoder_layers=6, size dim_feedforward=2048, "
-    .. "probability dropout=0.1, "
+  "count d_model=512, count nhead=8, depth num_encoder_layers=6, depth num_decoder_layers=6, "
+    .. "size dim_feedforward=2048, probability dropout=0.1, "
     .. ACTIVATION
     .. "Module custom_encoder=None, Module custom_decoder=None, "
     .. BLOCK_OPTIONS,

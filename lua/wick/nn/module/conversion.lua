@@ -135,7 +135,9 @@ end
 ---@return wick.nn.Module self
 function Module:to(...)
   local target = read_target(...)
-  local sample = wick.empty({ 0 }, { device = "cpu" }):to({ device = target.device, dtype = target.dtype })
+  -- Converting an empty tensor checks the arguments, even for a module that has no tensor they would reach.
+  local shape = { 0, 0, 0, 0, target.memory_format == wick.channels_last_3d and 0 or nil }
+  local sample = wick.empty(shape, { device = "cpu" }):to(target)
   if not is_inexact(sample) then
     local message = "Expected a floating or complex dtype but got " .. tostring(sample.dtype)
     TO:blame("dtype", "TypeError", message, "to() leaves integer tensors as they are; module:type(dtype) casts all")

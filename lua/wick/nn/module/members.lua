@@ -64,7 +64,8 @@ local function find(module, kind, key, target)
     keys[other] = true
   end)
   local nearest = errors.nearest(key, keys)
-  local message = ("%s has no %s '%s', on the way to '%s'"):format(module.class_name, kind, key, target)
+  local message = ("%s has no %s '%s'"):format(module.class_name, kind, key)
+  if key ~= target then message = ("%s, on the way to '%s'"):format(message, target) end
   errors.raise("ValueError", message, nearest and ("did you mean '%s'?"):format(nearest))
 end
 

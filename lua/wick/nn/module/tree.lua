@@ -16,7 +16,7 @@ local wick = require "wick"
 ---@field order string[] the registered names
 ---@field kinds table<string, wick.nn.MemberKind>
 ---@field transient table<string, boolean> buffers that the state dict leaves out
----@field labels? table<integer, string> names of numbered members that do not go by their number
+---@field labels? table the names of numbered members that do not go by their number, and their positions by name
 ---@field hooks? table<string, table[]>
 ---@field adopted? boolean whether it has ever been a child
 ---@field __index table|function
@@ -201,10 +201,7 @@ end
 function tree.member(module, kind, key)
   local state = getmetatable(module)
   if state.kinds[key] == kind then return rawget(state.fields, key), key end
-  local position = key:find("^%d+$") and tonumber(key) + 1
-  for labelled, label in pairs(state.labels or {}) do
-    if label == key then position = labelled end
-  end
+  local position = state.labels and state.labels[key] or key:find("^%d+$") and tonumber(key) + 1
   local value = position and rawget(module, position)
   if kind_of(value) == kind then return value, position end
 end
