@@ -24,6 +24,11 @@ typedef struct wk_locker {
   wk_error error;
 } wk_locker;
 
+static inline void wk_prefetch(const void *memory, size_t bytes) {
+  for (size_t at = 0; at < bytes + WK_SPARE_STEP - 1; at += WK_SPARE_STEP)
+    __builtin_prefetch((const char *)memory + at, 1);
+}
+
 /* Never NULL: threads that cannot have one of their own share one, which keeps no spares. */
 wk_locker *wk_locker_open(void);
 

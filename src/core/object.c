@@ -25,6 +25,8 @@ static wk_object *take_memory(wk_thread *thread, size_t bytes) {
   if (!spare) return wk_malloc(class < WK_SPARE_CLASSES && WK_KEEPS_SPARES ? (class + 1) * WK_SPARE_STEP : bytes);
   locker->spare[class] = spare->next;
   locker->spare_room += spare->size;
+  /* What a collector frees has long left the cache. */
+  if (spare->next) wk_prefetch(spare->next, bytes);
   return spare;
 }
 

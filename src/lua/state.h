@@ -21,12 +21,18 @@ static inline void wk_lua_link_into(wk_lua_link *ring, wk_lua_link *link) {
   ring->next = ring->next->previous = link;
 }
 
+/* Where a tensor was, which may since have been freed: only for prefetching. */
+typedef struct wk_lua_trail {
+  const void *tensor, *storage;
+} wk_lua_trail;
+
 /* The userdata that is a tensor in Lua. */
 typedef struct wk_lua_handle {
   wk_lua_link scope;        /* among those that a wick.scope will free; alone if none will */
   const wk_lua_link *owner; /* that scope; only ever compared */
   const void *mark;         /* &wk_lua_handle_mark, which is quicker to check than a metatable */
   wk_tensor *tensor;        /* NULL once freed */
+  wk_lua_trail older;       /* of the handle made before this, which Lua is likely to finalise next */
 } wk_lua_handle;
 
 extern const char wk_lua_handle_mark;
@@ -68,6 +74,7 @@ struct wk_lua_state {
   wk_lua_context main_context;
   wk_modes defaults;
   wk_lua_pace pace;
+  wk_lua_trail newest;
   int references[WK_REFERENCE_COUNT]; /* in the registry */
 };
 
@@ -96,7 +103,7 @@ static inline wk_lua_handle *wk_lua_to_handle(lua_State *L, int index) {
 }
 
 /* Makes the blank userdata on top of the stack a handle. It does not raise. */
-void wk_lua_fill_handle(lua_State *L, const wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,
+void wk_lua_fill_handle(lua_State *L, wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,
                         wk_tensor *tensor);
 
 /* Space on the C stack for the short lists of one call. */

@@ -1,6 +1,7 @@
 /* The tensor userdata: its fields, indexing and metamethods. */
 #include <string.h>
 
+#include "core/locker.h"
 #include "lua/state.h"
 #include "ops/graph.h"
 #include "ops/signature.h"
@@ -204,6 +205,8 @@ static int compare(lua_State *L) {
 static int finalize(lua_State *L) {
   wk_lua_handle *handle = wk_lua_to_handle(L, 1);
   if (!handle) return 0;
+  wk_prefetch(handle->older.tensor, offsetof(wk_tensor, sizes));
+  wk_prefetch(handle->older.storage, sizeof(wk_storage));
   wk_lua_unlink(&handle->scope);
   WK_HOLD(handle->tensor, NULL);
   return 0;
