@@ -34,7 +34,8 @@ describe("repeating and reversing", function()
 
   it("copies even when nothing moves", function()
     local x = square()
-    for _, copy in ipairs({ x:tile(1), x:roll(0), x:flip({}), x:rot90(4), x:repeat_interleave(1), F.pad(x, { 0, 0 }) }) do
+    local copies = { x:tile(1), x:roll(0), x:flip({}), x:rot90(4), x:repeat_interleave(1), F.pad(x, { 0, 0 }) }
+    for _, copy in ipairs(copies) do
       copy:zero_()
     end
     close(square(), x)

@@ -159,13 +159,12 @@ static int place_of(const subscript *s) {
 static bool gather_dims(subscript *s) {
   if (!resolve_masks(s)) return false;
   int place = place_of(s);
-  if (s->dims[0] == place && s->dims[s->count - 1] == place + s->count - 1) return true;
   wk_dims from = {.count = s->count}, to = {.count = s->count};
   for (int i = 0; i < s->count; i++) {
     from.at[i] = s->dims[i];
     to.at[i] = s->dims[i] = place + i;
   }
-  s->view = wk_movedim(s->view, wk_list(&from), wk_list(&to));
+  if (!wk_ints_equal(wk_list(&from), wk_list(&to))) s->view = wk_movedim(s->view, wk_list(&from), wk_list(&to));
   return s->view;
 }
 
