@@ -46,6 +46,7 @@ static int build_module(lua_State *L) {
   wk_lua_open_scopes(L);
   wk_lua_open_operators(L);
   wk_lua_open_tensors(L);
+  wk_lua_open_layers(L);
   for (size_t i = 0; i < sizeof modules / sizeof modules[0]; i++) wk_lua_register(L, modules[i]);
   return 1;
 }

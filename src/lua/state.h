@@ -64,6 +64,7 @@ enum wk_lua_reference {
   WK_SOURCE_PREFIX, /* of the chunk names of wick's Lua files */
   WK_MODULE_CALL,   /* these two are from core.track_modules */
   WK_MODULE_PATH,
+  WK_LAYERS, /* from core.describe_layer */
   WK_REFERENCE_COUNT
 };
 
@@ -135,6 +136,7 @@ void wk_lua_open_constants(lua_State *L);
 void wk_lua_open_scopes(lua_State *L);
 void wk_lua_open_operators(lua_State *L);
 void wk_lua_open_tensors(lua_State *L);
+void wk_lua_open_layers(lua_State *L);
 
 /* For the userdata of a dtype, a device, a memory format or a generator. */
 bool wk_lua_read_constant(lua_State *L, int index, wk_value *value);

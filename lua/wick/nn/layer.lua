@@ -95,7 +95,10 @@ local function make_forward(name, takes, definition)
   local inputs, forward = signature.new(name, definition.inputs or "Tensor input"), definition.forward
   if definition.calls then
     local names = words(definition.passes or takes:gsub("%*, ", ""):gsub("%S+ ([%w_]+)%S*", "%1"))
-    return (definition.inputs and calling_forward or unary_forward)(definition.calls, names, inputs)
+    if definition.inputs then return calling_forward(definition.calls, names, inputs) end
+    forward = unary_forward(definition.calls, names, inputs)
+    core.describe_layer(forward, "nn.functional." .. definition.calls, names)
+    return forward
   elseif definition.inputs then
     return function(self, ...)
       return forward(self, inputs:unpack(...))

@@ -181,8 +181,12 @@ end
 ---@param input any
 ---@return any
 function Sequential:forward(input)
-  for i = 1, #self do
-    input = self[i](input)
+  local i = 1
+  while i <= #self do
+    input, i = core.run_layers(self, i, input)
+    if i <= #self then
+      input, i = self[i](input), i + 1
+    end
   end
   return input
 end
