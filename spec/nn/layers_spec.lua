@@ -80,6 +80,19 @@ describe("the layers", function()
     end
   end)
 
+  it("start as a subclass says, and leave its own parameters alone", function()
+    local Gated = nn.Linear:extend("Gated")
+    function Gated:init()
+      self.gate = nn.Parameter(wick.ones(1))
+      nn.Linear.init(self, 2, 1)
+    end
+    function Gated:reset_parameters()
+      nn.Linear.reset_parameters(self)
+      nn.init.constant_(self.bias, 5)
+    end
+    close({ { 1 }, { 5 } }, { Gated().gate, Gated().bias })
+  end)
+
   it("pad a convolution's input by its mode", function()
     local conv = nn.Conv1d(1, 1, 2, { padding = "same", padding_mode = "circular", bias = false })
     nn.init.ones_(conv.weight)

@@ -157,7 +157,7 @@ function layer.family()
         local settings = formal:bind(...)
         store_settings(module, formal, settings)
         if class.build then class.build(module, settings) end
-        if class.reset_parameters and not settings._weight then class.reset_parameters(module) end
+        if class.reset_parameters and not settings._weight then module:reset_parameters() end
       end
       classes[name] = class
       return class
@@ -191,14 +191,17 @@ function layer.parameter(shape, settings)
   return Parameter(wick.empty(shape, layer.options(settings)))
 end
 
----Fills each of a module's own parameters uniformly, within one over the root of `fan_in`.
+local WEIGHT_AND_BIAS = { "weight", "bias" }
+
+---Fills a module's parameters uniformly, within one over the root of `fan_in`.
 ---@param module wick.nn.Module
 ---@param fan_in number
-function layer.reset_uniform(module, fan_in)
+---@param names? string[] by default its weight, and its bias if it has one
+function layer.reset_uniform(module, fan_in, names)
   local bound = fan_in > 0 and 1 / math.sqrt(fan_in) or 0
-  tree.each(module, "parameter", function(_, parameter)
-    parameter:detach():uniform_(-bound, bound)
-  end)
+  for _, name in ipairs(names or WEIGHT_AND_BIAS) do
+    if module[name] then module[name]:detach():uniform_(-bound, bound) end
+  end
 end
 
 return layer

@@ -15,12 +15,12 @@ local function operator_of(self)
 end
 
 local function reset_parameters(self)
-  layer.reset_uniform(self, self.hidden_size)
+  layer.reset_uniform(self, self.hidden_size, self._weight_names)
 end
 
----Adds one set of weights, and appends their names to `names`.
-local function add_weights(self, settings, input_size, suffix, names)
-  local hidden, projection = self.hidden_size, self.proj_size or 0
+---Adds one set of weights, in the order that the operators take them.
+local function add_weights(self, settings, input_size, suffix)
+  local hidden, projection, names = self.hidden_size, self.proj_size or 0, self._weight_names
   local width = GATES[operator_of(self)] * hidden
   local function add(name, shape)
     self[name .. suffix], names[#names + 1] = layer.parameter(shape, settings), name .. suffix
@@ -43,10 +43,8 @@ local function build_network(self, settings)
   self.bias, self._weight_names = settings.bias, {}
   local input_size = self.input_size
   for level = 0, self.num_layers - 1 do
-    add_weights(self, settings, input_size, "_l" .. level, self._weight_names)
-    if self.bidirectional then
-      add_weights(self, settings, input_size, "_l" .. level .. "_reverse", self._weight_names)
-    end
+    add_weights(self, settings, input_size, "_l" .. level)
+    if self.bidirectional then add_weights(self, settings, input_size, "_l" .. level .. "_reverse") end
     input_size = directions * (projection > 0 and projection or self.hidden_size)
   end
 end
@@ -111,8 +109,8 @@ network("GRU", "gru", NETWORK)
 network("LSTM", "lstm", NETWORK .. ", size proj_size=0")
 
 local function build_cell(self, settings)
-  self.bias, self._step = settings.bias, operator_of(self) .. "_cell"
-  add_weights(self, settings, self.input_size, "", {})
+  self.bias, self._step, self._weight_names = settings.bias, operator_of(self) .. "_cell", {}
+  add_weights(self, settings, self.input_size, "")
 end
 
 local function run_cell(self, input, hx)

@@ -35,12 +35,15 @@ function MultiheadAttention:build(settings)
   self.bias_v = self.add_bias_kv and layer.parameter({ 1, 1, width }, settings) or nil
 end
 
-local INITIALISERS = { init.zeros_, init.xavier_uniform_, init.xavier_normal_ }
-
 function MultiheadAttention:reset_parameters()
-  for _, parameter in ipairs(self:parameters({ recurse = false })) do
-    INITIALISERS[parameter.ndim](parameter)
+  for _, name in ipairs({ "in_proj_weight", "q_proj_weight", "k_proj_weight", "v_proj_weight" }) do
+    if self[name] then init.xavier_uniform_(self[name]) end
   end
+  if self.bias_k then
+    init.xavier_normal_(self.bias_k)
+    init.xavier_normal_(self.bias_v)
+  end
+  if self.in_proj_bias then init.zeros_(self.in_proj_bias) end
   if self.out_proj.bias then init.zeros_(self.out_proj.bias) end
 end
 
