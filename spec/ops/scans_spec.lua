@@ -39,6 +39,7 @@ describe("differences and integrals", function()
     close({ 2, 2 }, squares:diff(2))
     close({ 1, 3, 5, 7 }, squares:diff({ prepend = wick.zeros(1) }))
     assert.same({ 0 }, squares:diff(2 ^ 40).shape)
+    assert.same({ 0, 2 ^ 40 }, wick.empty(0, 2 ^ 41):diff(2 ^ 40).shape)
   end)
 
   it("find the exact slope of a parabola with second-order edges", function()

@@ -62,22 +62,19 @@ static void sort_entries(entry *from, entry *spare, entry *home, int64_t n, int6
    into 0, to which it is equal. */
 WK_CLONED(make_keys, (uint64_t * keys, const void *in, int64_t n, wk_dtype dtype, uint64_t flip), {
   if (dtype == WK_FLOAT32) {
-    WK_SIMD
-    for (int64_t i = 0; i < n; i++) {
+    WK_EACH_VECTOR_LANE (i, n) {
       float x = ((const float *)in)[i];
       uint32_t bits = wk_float_bits(x + 0.0F);
       keys[i] = (x != x ? UINT32_MAX : bits ^ ((0U - (bits >> 31)) | 1U << 31)) ^ flip;
     }
   } else if (dtype == WK_FLOAT64) {
-    WK_SIMD
-    for (int64_t i = 0; i < n; i++) {
+    WK_EACH_VECTOR_LANE (i, n) {
       double x = ((const double *)in)[i];
       uint64_t bits = wk_bits_of_double(x + 0.0);
       keys[i] = (x != x ? UINT64_MAX : bits ^ ((0U - (bits >> 63)) | 1ULL << 63)) ^ flip;
     }
   } else {
-    WK_SIMD
-    for (int64_t i = 0; i < n; i++) keys[i] = ((const uint64_t *)in)[i] ^ 1ULL << 63 ^ flip;
+    WK_EACH_VECTOR_LANE (i, n) keys[i] = ((const uint64_t *)in)[i] ^ 1ULL << 63 ^ flip;
   }
 })
 static void (*const key_loops[])(uint64_t *, const void *, int64_t, wk_dtype, uint64_t) = WK_CLONES(make_keys);

@@ -15,8 +15,8 @@ WK_KERNEL(channel_norm, VECTOR, {
   const T *x = (const T *)k->in[1].data, *weight = (const T *)k->in[2].data, *bias = (const T *)k->in[3].data;
   const T *origin = x + group.first * group.inner;
   const int64_t first = group.first, measures = !k->in[4].data;
-  T mean[WK_MOST_CHANNELS], rstd[WK_MOST_CHANNELS], scale[WK_MOST_CHANNELS], shift[WK_MOST_CHANNELS];
-  T part[WK_MOST_CHANNELS];
+  T mean[WK_MOST_CHANNELS] = {0}, scale[WK_MOST_CHANNELS] = {0}, shift[WK_MOST_CHANNELS] = {0};
+  T part[WK_MOST_CHANNELS] = {0}, rstd[WK_MOST_CHANNELS];
   double variance[WK_MOST_CHANNELS];
   wk_channel_sums sums;
   wk_load_slab_sums(&sums, group, (const double *)k->in[0].data);
@@ -64,7 +64,7 @@ WK_KERNEL(channel_norm_gradient, VECTOR, {
   const wk_channels group = wk_channels_of(k, item);
   const T *x = (const T *)k->in[1].data, *grad = (const T *)k->in[2].data, *weight = (const T *)k->in[3].data;
   const T *mean = (const T *)k->in[4].data + group.first, *rstd = mean + group.all;
-  T offset[WK_MOST_CHANNELS], slope[WK_MOST_CHANNELS], scale[WK_MOST_CHANNELS];
+  T offset[WK_MOST_CHANNELS] = {0}, slope[WK_MOST_CHANNELS] = {0}, scale[WK_MOST_CHANNELS] = {0};
   wk_channel_sums sums;
   wk_load_slab_sums(&sums, group, (const double *)k->in[0].data);
   for (int64_t row = group.row; !k->in[0].data && row < group.end;) {

@@ -26,7 +26,7 @@ static wk_tensor *diff(wk_call *call) {
     for (int i = 0; i < 3; i++) parts[i] = wk_cast(parts[i], dtype);
     x = wk_cat(given, dim);
   }
-  if (x && order >= x->sizes[dim]) return wk_clone(wk_narrow(x, dim, 0, 0));
+  if (x && (order >= x->sizes[dim] || x->numel == 0)) return wk_clone(trimmed(x, dim, order, 0));
   for (; x && order > 0; order--) {
     wk_scope scope = wk_scope_open();
     x = wk_scope_close(scope, differences(x, dim));

@@ -24,7 +24,12 @@ wk_reduction wk_keeping(const wk_reduction *r);
 /* For a reduction that has no value for no elements. */
 bool wk_check_not_empty(const wk_tensor *self, const wk_reduction *r);
 
-extern const wk_kernel sum_kernel, highest_kernel, lowest_kernel;
+/* The dtype of a sum or a product, which a `dtype` argument may override. */
+static inline wk_dtype wk_total_dtype(const wk_tensor *self, wk_value requested) {
+  return wk_given(requested) ? requested.dtype : wk_is_inexact(self->dtype) ? self->dtype : WK_INT64;
+}
+
+extern const wk_kernel highest_kernel, lowest_kernel;
 
 /* Folds a tensor that has elements to fold, computing in what suits `precision`. */
 wk_tensor *wk_fold(const wk_kernel *kernel, wk_tensor *self, const wk_reduction *r, wk_dtype precision, wk_dtype dtype);

@@ -41,9 +41,31 @@ static wk_tensor *scan(wk_call *call, wk_dtype dtype) {
                                   .cost = 2 * n * width});
 }
 
+enum { BLOCK = 128, FEW_COLUMNS = 16384 };
+
+/* A thread for each column leaves a GPU idle if they are few. So each is summed in blocks, whose totals are then summed
+   and added to the blocks that follow. */
+static wk_tensor *sum_in_blocks(wk_tensor *self, const wk_dims *around, wk_dtype dtype) {
+  int64_t outer = around->at[0], n = around->at[1], inner = around->at[2], blocks = wk_pieces(n, BLOCK);
+  wk_dtype wide = wk_dtypes[dtype].compute;
+  wk_tensor *padded = wk_new_zeroed(WK_INTS(outer, blocks * BLOCK, inner), wide, self->device);
+  if (!wk_assign(wk_narrow(padded, 1, 0, n), wk_reshape(wk_cast(self, dtype), wk_list(around)))) return NULL;
+  wk_tensor *sums = wk_cumsum(wk_view(padded, WK_INTS(outer, blocks, BLOCK, inner)), 2);
+  wk_tensor *totals = wk_narrow(wk_narrow(sums, 2, BLOCK - 1, 1), 1, 0, blocks - 1);
+  if (!wk_add_(wk_narrow(sums, 1, 1, blocks - 1), wk_cumsum(totals, 1))) return NULL;
+  wk_tensor *out = wk_tensor_new(wk_shape(self), dtype, self->device);
+  wk_tensor *unpadded = wk_narrow(wk_flatten(sums, 1, 2), 1, 0, n);
+  return wk_assign(wk_packed_as(out, wk_list(around)), unpadded) ? out : NULL;
+}
+
 static wk_tensor *running_total(wk_call *call) {
-  wk_dtype own = call->arg[0].tensor->dtype;
-  return scan(call, wk_given(call->arg[2]) ? call->arg[2].dtype : wk_is_inexact(own) ? own : WK_INT64);
+  wk_tensor *self = call->arg[0].tensor;
+  wk_dtype dtype = wk_total_dtype(self, call->arg[2]);
+  wk_dims around = wk_around(self, call->arg[1].integer);
+  bool few_long_columns = around.at[1] > BLOCK && self->numel && self->numel / around.at[1] < FEW_COLUMNS;
+  if (call->op->variant == SUM && self->device.type == WK_CUDA && few_long_columns)
+    return sum_in_blocks(self, &around, dtype);
+  return scan(call, dtype);
 }
 
 static wk_tensor *cumsum_derivative(wk_backward *b, WK_UNUSED int argument) {

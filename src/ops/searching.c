@@ -104,8 +104,8 @@ static wk_ranked in_order(wk_tensor *slices) {
 static wk_tensor *starts_run(wk_tensor *slices, int64_t n) {
   wk_tensor *changes = wk_ne(wk_narrow(slices, 0, 1, n - 1), wk_narrow(slices, 0, 0, n - 1));
   if (!changes) return NULL;
-  if (changes->ndim > 1) changes = wk_any(wk_flatten(changes, 1), WK_INTS(1));
-  return wk_cat(WK_TENSORS(wk_ones(WK_INTS(1), WK_BOOL, slices->device), changes), 0);
+  wk_tensor *first = wk_ones(WK_INTS(1), WK_BOOL, changes->device);
+  return wk_cat(WK_TENSORS(first, changes->ndim > 1 ? wk_any(wk_flatten(changes, 1), WK_INTS(1)) : changes), 0);
 }
 
 /* For the arguments return_inverse, return_counts and dim. */

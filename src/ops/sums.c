@@ -78,10 +78,6 @@ wk_tensor *wk_sum_terms(wk_terms terms, wk_tensor *self, wk_tensor *centre, cons
   return wk_total(wk_map(&term_kernel, wide, wide, operands, WK_REALS(terms), NULL), r, wide);
 }
 
-static wk_dtype total_dtype(const wk_tensor *self, wk_value requested) {
-  return wk_given(requested) ? requested.dtype : wk_is_inexact(self->dtype) ? self->dtype : WK_INT64;
-}
-
 /* Elements count as converted to the result's dtype. The routine does that as it reads, unless it would round. */
 static wk_tensor *terms_for(wk_tensor *self, wk_dtype dtype) {
   return wk_promote_types(self->dtype, dtype) == dtype ? self : wk_cast(self, dtype);
@@ -89,7 +85,7 @@ static wk_tensor *terms_for(wk_tensor *self, wk_dtype dtype) {
 
 static wk_tensor *sum(wk_call *call) {
   wk_reduction r = wk_reduction_of(call->arg);
-  wk_dtype dtype = total_dtype(call->arg[0].tensor, call->arg[3]);
+  wk_dtype dtype = wk_total_dtype(call->arg[0].tensor, call->arg[3]);
   return wk_total(terms_for(call->arg[0].tensor, dtype), &r, dtype);
 }
 
@@ -153,7 +149,7 @@ WK_OPERATOR(count_nonzero, "Tensor self, dims dim=None", .run = count_nonzero, .
 
 static wk_tensor *prod(wk_call *call) {
   wk_reduction r = wk_reduction_of(call->arg);
-  wk_dtype dtype = total_dtype(call->arg[0].tensor, call->arg[3]);
+  wk_dtype dtype = wk_total_dtype(call->arg[0].tensor, call->arg[3]);
   wk_tensor *self = terms_for(call->arg[0].tensor, dtype);
   if (r.count == 0) return filled(self, &r, dtype, 1);
   return wk_fold(wk_is_complex(dtype) ? &complex_product_kernel : &product_kernel, self, &r, dtype, dtype);
