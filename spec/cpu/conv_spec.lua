@@ -32,8 +32,9 @@ local cases = {
     { 6, 5, 2, 3 },
     { groups = 3, stride = { 4, 2 }, dilation = { 2, 3 }, padding = 2 },
   },
-  ["depthwise"] = { { 2, 70, 19, 17 }, { 70, 1, 3, 3 }, { groups = 70, padding = 1 } },
+  ["depthwise"] = { { 2, 70, 39, 37 }, { 70, 1, 3, 3 }, { groups = 70, padding = 1 } },
   ["depthwise with a stride"] = { { 1, 3, 11, 9 }, { 3, 1, 5, 5 }, { groups = 3, stride = 2, padding = 2 } },
+  ["depthwise in several tiles"] = { { 1, 2, 40, 301 }, { 2, 1, 3, 4 }, { groups = 2, dilation = 2, padding = 5 } },
   ["one dimension"] = { { 2, 9, 300 }, { 10, 9, 4 }, { stride = 3, padding = 2 } },
   ["three dimensions"] = { { 2, 4, 5, 6, 9 }, { 8, 4, 2, 3, 3 }, { stride = { 2, 1, 1 }, padding = 1 } },
 }

@@ -192,6 +192,10 @@ static void pack_weight(void *context, void *to) {
 }
 
 static bool convolve(const wk_conv *problem, wk_storage *weights) {
+  if (wk_conv_suits_planes(problem)) {
+    wk_convolve_planes(problem);
+    return true;
+  }
   job j = {.conv = *problem};
   plan(&j, true);
   const wk_conv *conv = &j.conv;

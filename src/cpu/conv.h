@@ -14,6 +14,8 @@ enum {
   WK_CONV_LINE = 16, /* floats in a cache line. Buffers may be read and written this far past their use */
 };
 
+typedef float wk_eight __attribute__((vector_size(8 * sizeof(float)), aligned(sizeof(float)), may_alias));
+
 /* A batch of images, or of a weight's filters. Strides may be negative. */
 typedef struct wk_images {
   float *data;
@@ -62,6 +64,10 @@ struct wk_conv {
 };
 
 extern const wk_conv_method wk_conv_direct, wk_conv_depthwise, wk_conv_winograd;
+
+/* A method that stages nothing, and so takes a whole problem. */
+bool wk_conv_suits_planes(const wk_conv *conv);
+void wk_convolve_planes(const wk_conv *conv);
 
 /* The side of the tile with which Winograd's method is the fastest, or 0 if it is not. */
 int64_t wk_winograd_tile(const wk_conv *conv);

@@ -11,7 +11,6 @@ enum {
   STRETCH = 128,            /* rows of a panel that stay in the level 1 cache */
   LANES = 8,
 };
-typedef float eight __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 
 void wk_conv_plan_panels(wk_conv *conv) {
   const wk_gemm_kernels *kernels = wk_gemm_kernels_for(WK_FLOAT32);
@@ -75,12 +74,12 @@ WK_CLONED(copy_patches, (const wk_conv *conv, float *const *corners, int64_t cou
     const int64_t offset = wk_box_offset(tap, conv->axis[1].kernel, x->kernel, steps) + group * conv->depth;
     float *to = patches + tap * conv->depth;
     if (run <= LANES) {
-      for (int64_t i = 0; i < count; i++) *(eight *)(to + i * pitch) = *(const eight *)(corners[i] + offset);
+      for (int64_t i = 0; i < count; i++) *(wk_eight *)(to + i * pitch) = *(const wk_eight *)(corners[i] + offset);
       continue;
     }
     for (int64_t i = 0; i < count; i++, to += pitch) {
       const float *from = corners[i] + offset;
-      for (int64_t j = 0; j < run; j += LANES) *(eight *)(to + j) = *(const eight *)(from + j);
+      for (int64_t j = 0; j < run; j += LANES) *(wk_eight *)(to + j) = *(const wk_eight *)(from + j);
     }
   }
 })
@@ -170,17 +169,17 @@ WK_CLONED(weigh_taps, (const wk_conv *conv, float *const *corners, int64_t count
   for (int64_t i = 0; i < count; i += TOGETHER) {
     for (int64_t c = 0; c < channels.count; c += LANES) {
       const float *weight = conv->packed + panel * conv->panel_floats + c;
-      eight sums[TOGETHER] = {0};
+      wk_eight sums[TOGETHER] = {0};
       for (int64_t d = 0; d < z->kernel; d++) {
         for (int64_t h = 0; h < y->kernel; h++) {
           int64_t at = channels.first + c + d * steps[0] + h * steps[1];
           for (int64_t w = 0; w < x->kernel; w++, at += steps[2], weight += width) {
             _Pragma("GCC unroll 6") for (int j = 0; j < TOGETHER; j++) sums[j] +=
-                *(const eight *)(corners[i + j] + at) * *(const eight *)weight;
+                *(const wk_eight *)(corners[i + j] + at) * *(const wk_eight *)weight;
           }
         }
       }
-      _Pragma("GCC unroll 6") for (int j = 0; j < TOGETHER; j++) * (eight *)(out + (i + j) * width + c) = sums[j];
+      _Pragma("GCC unroll 6") for (int j = 0; j < TOGETHER; j++) * (wk_eight *)(out + (i + j) * width + c) = sums[j];
     }
   }
 })
@@ -209,13 +208,13 @@ WK_CLONED(correlate_taps, (const wk_conv *conv, const wk_conv_task *task, wk_flo
   for (int64_t tap = 0; tap < conv->taps; tap++) {
     const int64_t offset = wk_box_offset(tap, conv->axis[1].kernel, conv->axis[2].kernel, steps);
     for (int64_t c = task->panel * conv->panel_width; c < end; c += LANES) {
-      eight first = {0}, second = {0}, third = {0}, fourth = {0};
+      wk_eight first = {0}, second = {0}, third = {0}, fourth = {0};
       for (int64_t i = 0; i < task->count; i++) {
-        const eight sum =
-            first + *(const eight *)(corners[i] + offset + c) * *(const eight *)(grad.data + i * grad.row_stride + c);
+        const wk_eight sum = first + *(const wk_eight *)(corners[i] + offset + c) *
+                                         *(const wk_eight *)(grad.data + i * grad.row_stride + c);
         first = second, second = third, third = fourth, fourth = sum;
       }
-      *(eight *)(sums.data + tap * sums.row_stride + c) += first + second + third + fourth;
+      *(wk_eight *)(sums.data + tap * sums.row_stride + c) += first + second + third + fourth;
     }
   }
 })

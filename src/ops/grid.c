@@ -22,11 +22,17 @@ WK_KERNEL(find_taps, VECTOR, {
     const T half = (T)(sizes[d] - align_corners) / 2, from_edge = ((const T *)k->in[0].data)[item * dims + d] + 1;
     const wk_coordinate place = {from_edge * half - (T)(align_corners ? 0 : 0.5), half};
     wk_neighbours near;
-    wk_find_neighbours(&near, place, sizes[d], taps, k->ints[2], align_corners, orders[d]);
-    for (int64_t t = taps - 1; t >= 0; t--) {
-      for (int64_t i = 0; i < count; i++) {
-        weights[t * count + i] = weights[i] * (T)near.weight[t];
-        offsets[t * count + i] = near.at[t] < 0 || offsets[i] < 0 ? -1 : offsets[i] + near.at[t] * stride;
+    /* Constants make the usual case straight-line code. */
+    if (taps == 2 && !orders[d])
+      wk_find_neighbours(&near, place, sizes[d], 2, k->ints[2], align_corners, 0);
+    else
+      wk_find_neighbours(&near, place, sizes[d], taps, k->ints[2], align_corners, orders[d]);
+    for (int64_t i = 0; i < count; i++) {
+      const T weight = weights[i];
+      const int64_t offset = offsets[i];
+      for (int64_t t = 0; t < taps; t++) {
+        weights[t * count + i] = weight * (T)near.weight[t];
+        offsets[t * count + i] = (offset + near.at[t] * stride) | (near.at[t] | offset) >> 63;
       }
     }
   }

@@ -44,7 +44,7 @@ WK_INLINE void wk_find_neighbours(wk_neighbours *found, wk_coordinate c, int64_t
   for (int64_t t = 0; t < taps; t++) {
     wk_coordinate tap = {base + (double)(taps == 4 ? t - 1 : t), 0};
     if (taps == 4) tap = wk_pad_coordinate(tap, size, padding, align_corners);
-    found->at[t] = tap.at >= 0 && tap.at < (double)size ? (int64_t)tap.at : -1;
+    found->at[t] = (int64_t)((tap.at >= 0) & (tap.at < (double)size) ? tap.at : -1);
     found->weight[t] = taps == 1 ? order == 0 : chain * wk_tap_weight(taps, t, c.at - base, order);
   }
 }
