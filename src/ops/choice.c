@@ -32,10 +32,13 @@ static bool check_storable(const wk_tensor *value, wk_dtype dtype) {
   if (wk_is_complex(value->dtype) && !wk_is_complex(dtype)) {
     return wk_fail_tensor(value, WK_TYPE_ERROR, "Cannot store a complex value as %s", wk_dtypes[dtype].name);
   }
-  if (!value->is_number || !wk_is_integral(dtype)) return true;
+  if (!value->is_number || dtype == WK_BOOL) return true;
   double number = wk_number_value(value);
+  if (wk_is_inexact(dtype) && !isfinite(number)) return true;
   if (number >= wk_dtypes[dtype].lowest && number <= wk_dtypes[dtype].highest) return true;
-  return wk_fail_tensor(value, WK_VALUE_ERROR, "Cannot store %s as %s", wk_number_text(number), wk_dtypes[dtype].name);
+  return wk_fail_tensor(value, WK_VALUE_ERROR, "Cannot store %s as %s" WK_HINT "give a value from %s to %s",
+                        wk_number_text(number), wk_dtypes[dtype].name, wk_number_text(wk_dtypes[dtype].lowest),
+                        wk_number_text(wk_dtypes[dtype].highest));
 }
 
 static wk_tensor *masked_fill(wk_call *call) {
