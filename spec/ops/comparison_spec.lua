@@ -97,7 +97,7 @@ describe("choosing", function()
     local counts = wick.zeros(4, { dtype = "uint8" })
     assert.same({ 2, 0, 2, 0 }, counts:masked_fill(mask, 2.5):tolist())
     raises("ValueError", "uint8", counts.masked_fill_, counts, mask, 256)
-    raises("ValueError", { "-1000000000", "65504" }, wick.masked_fill, x:half(), mask, -1e9)
+    raises("ValueError", "overflow", wick.masked_fill, x:half(), mask, -1e9)
   end)
 
   it("spreads NaN in maximum and passes over it in fmax", function()

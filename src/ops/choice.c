@@ -1,4 +1,5 @@
 #include "ops/elementwise.h"
+#include "ops/shape.h"
 
 WK_FAMILY(choice, "Choosing between elements")
 
@@ -28,22 +29,9 @@ static wk_tensor *where_method(wk_call *call) { return wk_where(call->arg[1], ca
 WK_OPERATOR(where_method, "Tensor self, Tensor condition, Operand other", .run = where_method, .names = "Tensor.where",
             .doc = "self where the condition holds, and other elsewhere.")
 
-static bool check_storable(const wk_tensor *value, wk_dtype dtype) {
-  if (wk_is_complex(value->dtype) && !wk_is_complex(dtype)) {
-    return wk_fail_tensor(value, WK_TYPE_ERROR, "Cannot store a complex value as %s", wk_dtypes[dtype].name);
-  }
-  if (!value->is_number || dtype == WK_BOOL) return true;
-  double number = wk_number_value(value);
-  if (wk_is_inexact(dtype) && !isfinite(number)) return true;
-  if (number >= wk_dtypes[dtype].lowest && number <= wk_dtypes[dtype].highest) return true;
-  return wk_fail_tensor(value, WK_VALUE_ERROR, "Cannot store %s as %s" WK_HINT "give a value from %s to %s",
-                        wk_number_text(number), wk_dtypes[dtype].name, wk_number_text(wk_dtypes[dtype].lowest),
-                        wk_number_text(wk_dtypes[dtype].highest));
-}
-
 static wk_tensor *masked_fill(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor, *value = call->arg[2].tensor;
-  if (!wk_check_ndim(value, 0, 0) || !check_storable(value, self->dtype)) return NULL;
+  if (!wk_check_fill_value(value, self->dtype) || (!wk_is_complex(self->dtype) && !wk_check_real(value))) return NULL;
   if (self->dtype == WK_BOOL) value = wk_cast(value, WK_BOOL);
   return choose(call, self->dtype, call->arg[1].tensor, value, self);
 }
