@@ -1,5 +1,4 @@
 -- Continues a prompt with the published GPT-2: luajit examples/gpt2.lua FOLDER [PROMPT] [TOKENS] [TEMPERATURE]
-local GPT2 = require "wick.models.gpt2"
 local wick = require "wick"
 
 local folder = assert(arg[1], "name the folder that has GPT-2's files; `make demo-gpt2` downloads them")
@@ -62,7 +61,7 @@ local function encode(text)
   return ids
 end
 
-local model = GPT2(read_json("config.json"), { device = "meta" })
+local model = wick.models.GPT2(read_json("config.json"), { device = "meta" })
 model:to_empty("cpu")
 model:load_state_dict(wick.load(folder .. "/model.safetensors"))
 

@@ -18,7 +18,7 @@ TEXT = (
 )
 NEW_TOKENS = 32
 
-BUILD = 'local model = require "wick.models.gpt2"({}, { device = "meta" })\n'
+BUILD = 'local model = wick.models.GPT2({}, { device = "meta" })\n'
 STATE = f"wick.load({lua_string(FOLDER + '/model.safetensors')})"
 LOAD = f'{BUILD} model:to_empty("cpu"):load_state_dict({STATE})\n'
 

@@ -25,6 +25,7 @@ local DEFERRED = {
   cuda = "wick.cuda",
   deserialize = { "wick.files", "deserialize" },
   load = { "wick.files", "load" },
+  models = "wick.models",
   nn = "wick.nn",
   save = { "wick.files", "save" },
   serialize = { "wick.files", "serialize" },

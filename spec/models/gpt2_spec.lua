@@ -1,6 +1,6 @@
-local GPT2 = require "wick.models.gpt2"
 local support = require "spec.support"
 local wick = require "wick"
+local GPT2 = wick.models.GPT2
 
 describe("GPT-2", function()
   local model, ids, logits, tokens
