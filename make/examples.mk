@@ -2,7 +2,7 @@
 MODELS ?= .models
 HF_ENDPOINT ?= https://huggingface.co
 GPT2 = $(MODELS)/openai-community/gpt2
-GPT2_FILES = $(addprefix $(GPT2)/,config.json tokenizer.json vocab.json merges.txt model.safetensors)
+GPT2_FILES = $(addprefix $(GPT2)/,config.json vocab.json model.safetensors)
 
 # The benchmarks' peers go into a virtual environment, unless PYTHON names an interpreter that has them.
 PYTHON ?= .venv/bin/python
