@@ -6,7 +6,8 @@ CUDA_ARCHITECTURES = 80 90
 # The assembler takes these in, which the compiler's own record of dependencies misses.
 $(BUILD)/obj/cuda/source.o: $(wildcard src/core/scalar/*.h src/cuda/kernels/*)
 
-.PHONY: test-cuda test-cuda-toolkit test-cuda-declarations test-stand-in stand-in test-gpu bench-gpu
+.PHONY: test-cuda test-cuda-toolkit test-cuda-declarations test-stand-in stand-in
+.PHONY: gpu-bundle test-gpu test-gpu-on-stand-in bench-gpu
 test: test-cuda
 
 test-cuda: ready
@@ -52,3 +53,27 @@ DEVICE_SPECS = spec/run.lua --pattern=_on_gpu spec/cuda
 test-stand-in: all stand-in
 	@echo "Specs on the stand-in for CUDA"
 	$(QUIET)$(ON_STAND_IN) $(call checkout,$(LUA)) $(LUA) $(DEVICE_SPECS)
+
+$(CUDA_BUILD)/mirror/wick/core.so: spec/cuda/mirror.c $(OBJECTS)
+	@mkdir -p $(@D)
+	$(QUIET)$(CC) $(REQUIRED_CFLAGS) $(CFLAGS) $(MODULE_LDFLAGS) $(LDFLAGS) -Wl,--wrap=wk_start -o $@ $^ $(LDLIBS)
+
+# All that the checks on a card need, LuaJIT and busted included, in one folder that can be copied to its machine.
+BUNDLE = $(CUDA_BUILD)/bundle
+
+gpu-bundle:
+	$(INSTALL_PACKAGES) lua-busted
+	$(QUIET)$(MAKE) LUA=luajit ready $(CUDA_BUILD)/mirror/wick/core.so
+	$(QUIET)rm -rf $(BUNDLE) && mkdir -p $(BUNDLE)/plain $(BUNDLE)/modules
+	$(QUIET)cp -RL .busted lua spec $(CUDA_BUILD)/mirror spec/cuda/run-on-gpu "$$(command -v luajit)" $(BUNDLE)
+	$(QUIET)cp -R $(BUILD)/wick $(BUNDLE)/plain
+	$(QUIET)for kind in LMOD CMOD; do cp -RL "$$(pkg-config --variable=INSTALL_$$kind luajit)/." $(BUNDLE)/modules; done
+
+test-gpu: gpu-bundle
+	$(QUIET)$(BUNDLE)/run-on-gpu
+
+test-gpu-on-stand-in: gpu-bundle stand-in
+	$(QUIET)$(ON_STAND_IN) $(BUNDLE)/run-on-gpu
+
+bench-gpu:
+	$(QUIET)$(MAKE) bench ARGS="gpu/ gpt2/gpu"

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "stand_in.h"
 
@@ -19,7 +20,7 @@ typedef struct allocation {
 
 /* Addresses are never used twice. A context is the address of its device. */
 static struct device {
-  char *base;
+  char *base, *back_door;
   size_t top, used;
   allocation *allocations;
 } devices[DEVICES];
@@ -39,13 +40,23 @@ int current_device(void) { return depth ? (int)(contexts[depth - 1] - devices) :
 
 static size_t rounded_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-void expose_devices(unsigned wanted) {
-  static unsigned exposed;
-  for (int i = 0; i < DEVICES; i++)
-    if ((wanted ^ exposed) >> i & 1)
-      mprotect(devices[i].base, rounded_up(devices[i].top, PAGE), wanted >> i & 1 ? PROT_READ | PROT_WRITE : PROT_NONE);
+void expose_device(int wanted) {
+  static int exposed = -1;
+  if (wanted == exposed) return;
+  if (exposed >= 0) mprotect(devices[exposed].base, rounded_up(devices[exposed].top, PAGE), PROT_NONE);
+  if (wanted >= 0) mprotect(devices[wanted].base, rounded_up(devices[wanted].top, PAGE), PROT_READ | PROT_WRITE);
   exposed = wanted;
 }
+
+/* The same memory in a second mapping, which is always open: changing protections is slow, and copies are many. */
+static void *by_back_door(const void *address) {
+  for (const struct device *device = devices; device < devices + DEVICES; device++)
+    if ((uintptr_t)address - (uintptr_t)device->base < ADDRESS_SPACE)
+      return device->back_door + ((const char *)address - device->base);
+  return (void *)address;
+}
+
+bool is_device_memory(const void *address) { return by_back_door(address) != address; }
 
 bool device_owns(int device, const void *address, size_t bytes) {
   LOCKED;
@@ -55,18 +66,20 @@ bool device_owns(int device, const void *address, size_t bytes) {
   return false;
 }
 
-bool is_device_memory(const void *address) {
-  for (int i = 0; i < DEVICES; i++)
-    if ((uintptr_t)address - (uintptr_t)devices[i].base < ADDRESS_SPACE) return true;
-  return false;
+static bool map_memory(struct device *device) {
+  int file = memfd_create("stand-in", MFD_CLOEXEC);
+  if (file < 0) return false;
+  bool sized = ftruncate(file, (off_t)ADDRESS_SPACE) == 0;
+  device->base = mmap(NULL, ADDRESS_SPACE, PROT_NONE, MAP_SHARED | MAP_NORESERVE, file, 0);
+  device->back_door = mmap(NULL, ADDRESS_SPACE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file, 0);
+  close(file);
+  return sized && device->base != MAP_FAILED && device->back_door != MAP_FAILED;
 }
 
 int cuInit(unsigned flags) {
   LOCKED;
-  for (int i = 0; i < DEVICES && !devices[i].base; i++) {
-    devices[i].base = mmap(NULL, ADDRESS_SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (devices[i].base == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
-  }
+  for (int i = 0; i < DEVICES; i++)
+    if (!devices[i].base && !map_memory(&devices[i])) return CUDA_ERROR_OUT_OF_MEMORY;
   return flags ? INVALID_VALUE : 0;
 }
 
@@ -157,9 +170,7 @@ int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
   device->allocations = fresh;
   device->top += rounded_up(bytes, ALIGNMENT);
   device->used += bytes;
-  expose_devices(1U << current_device());
-  memset(fresh->start, 0xFF, bytes < POISONED_BYTES ? bytes : POISONED_BYTES);
-  expose_devices(0);
+  memset(by_back_door(fresh->start), 0xFF, bytes < POISONED_BYTES ? bytes : POISONED_BYTES);
   *address = (uintptr_t)fresh->start;
   return 0;
 }
@@ -173,7 +184,7 @@ int cuMemFree_v2(uint64_t address) {
   allocation *old = *link;
   if (!old) return INVALID_VALUE;
   size_t first = rounded_up(address, PAGE), end = (address + old->bytes) / PAGE * PAGE;
-  if (first < end) madvise(old->start + (first - address), end - first, MADV_DONTNEED);
+  if (first < end) madvise(by_back_door(old->start + (first - address)), end - first, MADV_REMOVE);
   device->used -= old->bytes;
   *link = old->next;
   free(old);
@@ -205,8 +216,7 @@ typedef struct copy {
 
 static int run_copy(void *payload) {
   const copy *c = payload;
-  expose_devices((1U << DEVICES) - 1);
-  memcpy(c->to, c->from, c->bytes);
+  memcpy(by_back_door(c->to), by_back_door(c->from), c->bytes);
   return 0;
 }
 
@@ -214,17 +224,17 @@ static void *pointer(uint64_t address) { return (void *)(uintptr_t)address; } //
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream) {
   if (!device_owns(current_device(), pointer(to), bytes)) return INVALID_VALUE;
-  return enqueue(stream, run_copy, &(copy){pointer(to), from, bytes}, sizeof(copy));
+  return enqueue_aside(stream, run_copy, &(copy){pointer(to), from, bytes}, sizeof(copy));
 }
 
 int cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t bytes, void *stream) {
   if (!device_owns(current_device(), pointer(from), bytes)) return INVALID_VALUE;
-  return enqueue(stream, run_copy, &(copy){to, pointer(from), bytes}, sizeof(copy));
+  return enqueue_aside(stream, run_copy, &(copy){to, pointer(from), bytes}, sizeof(copy));
 }
 
 int cuMemcpyPeerAsync(uint64_t to, void *to_context, uint64_t from, void *from_context, size_t bytes, void *stream) {
   if (!device_owns((int)((struct device *)to_context - devices), pointer(to), bytes) ||
       !device_owns((int)((struct device *)from_context - devices), pointer(from), bytes))
     return INVALID_VALUE;
-  return enqueue(stream, run_copy, &(copy){pointer(to), pointer(from), bytes}, sizeof(copy));
+  return enqueue_aside(stream, run_copy, &(copy){pointer(to), pointer(from), bytes}, sizeof(copy));
 }

@@ -38,13 +38,15 @@ int current_device(void);
 /* Whether the range lies within one allocation of the device. */
 bool device_owns(int device, const void *address, size_t bytes);
 bool is_device_memory(const void *address);
-/* Maps the memory of the devices with a bit set, and no other's. */
-void expose_devices(unsigned devices);
+/* Opens the memory of this device and no other's, or with -1 no one's. */
+void expose_device(int device);
 
 /* Queues run(a copy of the payload) on a stream of the current device, and gives a status. So does run, and one other
    than 0 is the device's from then on. */
 typedef int work_function(void *payload);
 int enqueue(void *stream, work_function *run, const void *payload, size_t bytes);
+/* The same, for work that does not need the device's memory open. */
+int enqueue_aside(void *stream, work_function *run, const void *payload, size_t bytes);
 int finish_device(int device);
 
 /* A thread, and how many barriers its block has passed. Blocks count from 1 here, so that all zero is no one. */

@@ -11,6 +11,7 @@ enum { LONGEST_QUEUE = 4096 };
 
 typedef struct work {
   work_function *run;
+  bool aside;
   struct work *next;
   alignas(max_align_t) char payload[];
 } work;
@@ -52,12 +53,12 @@ static int reach(point goal) {
   while (stream->finished < goal.position) {
     work *next = stream->first;
     stream->first = next->next;
-    expose_devices(1U << stream->device);
+    if (!next->aside) expose_device(stream->device);
     if (!failures[stream->device]) failures[stream->device] = next->run(next->payload);
     stream->finished++;
     free(next);
   }
-  expose_devices(0);
+  expose_device(-1);
   return failures[stream->device];
 }
 
@@ -71,17 +72,25 @@ static int poll(point goal) {
   return goal.stream->polled ? CUDA_ERROR_NOT_READY : reach(goal);
 }
 
-int enqueue(void *stream, work_function *run, const void *payload, size_t bytes) {
+static int add_work(void *stream, work_function *run, bool aside, const void *payload, size_t bytes) {
   LOCKED;
   queue *own = own_stream(stream);
   if (!own) return INVALID_HANDLE;
   work *added = malloc(sizeof *added + bytes);
   if (!added) return CUDA_ERROR_OUT_OF_MEMORY;
-  *added = (work){.run = run};
+  *added = (work){.run = run, .aside = aside};
   memcpy(added->payload, payload, bytes);
   *(own->first ? &own->last->next : &own->first) = added;
   own->last = added;
   return ++own->queued - own->finished > LONGEST_QUEUE ? reach(end_of(own)) : failures[own->device];
+}
+
+int enqueue(void *stream, work_function *run, const void *payload, size_t bytes) {
+  return add_work(stream, run, false, payload, bytes);
+}
+
+int enqueue_aside(void *stream, work_function *run, const void *payload, size_t bytes) {
+  return add_work(stream, run, true, payload, bytes);
 }
 
 int finish_device(int device) {
@@ -110,7 +119,7 @@ int cuStreamSynchronize(void *stream) {
 static int run_wait(void *payload) { return reach(*(point *)payload); }
 
 int cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
-  return flags ? INVALID_VALUE : enqueue(stream, run_wait, &((marker *)event)->at, sizeof(point));
+  return flags ? INVALID_VALUE : enqueue_aside(stream, run_wait, &((marker *)event)->at, sizeof(point));
 }
 
 int cuEventCreate(void **event, unsigned flags) {
@@ -146,7 +155,7 @@ int cuEventRecord(void *event, void *stream) {
   queue *own = own_stream(stream);
   if (!own || own->device != recorded->device) return INVALID_HANDLE;
   settle(recorded);
-  int status = recorded->timed ? enqueue(stream, run_clock, (const void *)&event, sizeof event) : 0;
+  int status = recorded->timed ? enqueue_aside(stream, run_clock, (const void *)&event, sizeof event) : 0;
   recorded->at = end_of(own);
   return status;
 }
