@@ -6,12 +6,13 @@ local inputs = wick.load(folder .. "/inputs.safetensors")
 local call = assert(loadfile(folder .. "/case.lua"))(wick, wick.nn, wick.nn.functional, inputs)
 
 local function reply()
+  if wick.cuda.is_initialized() then wick.cuda.synchronize() end
   io.write("done\n")
   io.flush()
 end
 
 wick[mode == "grad" and "enable_grad" or "no_grad"](function()
-  wick.save({ result = call():detach() }, folder .. "/result.safetensors")
+  wick.save({ result = call():detach():cpu() }, folder .. "/result.safetensors")
   reply()
   for line in io.lines() do
     for _ = 1, tonumber(line) do

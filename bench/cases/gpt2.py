@@ -24,27 +24,28 @@ LOAD = f'{BUILD} model:to_empty("cpu"):load_state_dict({STATE})\n'
 
 
 @functools.cache
-def reference():
+def reference(device):
     import transformers
 
     warnings.simplefilter("ignore", FutureWarning)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(FOLDER)
-    return transformers.GPT2LMHeadModel.from_pretrained(FOLDER).eval(), torch.tensor([tokenizer.encode(TEXT)])
+    model = transformers.GPT2LMHeadModel.from_pretrained(FOLDER).eval()
+    return model.to(device), torch.tensor([tokenizer.encode(TEXT)], device=device)
 
 
 @case("gpt2/prompt-128")
 def prompt():
-    model, ids = reference()
+    model, ids = reference("cpu")
     ids = ids.narrow(1, 0, 128)
     peers = [PyTorch(lambda: model(ids, use_cache=False).logits)]
     return Race("model(ids)", peers, {"ids": ids}, LOAD, targets={"PyTorch": 1.1}, atol=1e-3, rtol=0)
 
 
 @case("gpt2/decode")
-def decode():
-    model, ids = reference()
+def decode(device="cpu", peer=PyTorch):
+    model, ids = reference(device)
     ids = ids[:, :4]
 
     # A bare loop, which is quicker than transformers' generate.
@@ -57,7 +58,8 @@ def decode():
         return torch.cat(tokens[1:], 1)[0]
 
     wick = f'wick.tensor(model:generate(ids[1]:tolist(), {NEW_TOKENS}), {{ dtype = "int64" }})'
-    return Race(wick, [PyTorch(generate)], {"ids": ids}, LOAD, {"PyTorch": 2}, atol=0, rtol=0, steps=NEW_TOKENS)
+    setup = f"{LOAD} model:to({lua_string(device)})"
+    return Race(wick, [peer(generate)], {"ids": ids.cpu()}, setup, {"PyTorch": 2}, atol=0, rtol=0, steps=NEW_TOKENS)
 
 
 def memory(load):

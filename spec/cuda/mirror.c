@@ -73,7 +73,8 @@ static bool make_twins(wk_tensor **twins, wk_tensor *const *operands, int count,
 
 static const char *address_of(const wk_tensor *tensor, int64_t flat) {
   int64_t offset = 0;
-  for (int d = tensor->ndim - 1; d >= 0; flat /= tensor->sizes[d--]) offset += flat % tensor->sizes[d] * tensor->strides[d];
+  for (int d = tensor->ndim - 1; d >= 0; flat /= tensor->sizes[d--])
+    offset += flat % tensor->sizes[d] * tensor->strides[d];
   return (const char *)wk_data(tensor) + offset * wk_element_size(tensor);
 }
 
@@ -98,9 +99,9 @@ static bool agree(const wk_launch *launch, const wk_tensor *expected, const wk_t
     wk_complex a = element_of(expected, i), b = element_of(actual, i);
     if (memcmp(address_of(expected, i), address_of(actual, i), (size_t)wk_element_size(actual)) == 0) continue;
     if (epsilon > 0 && near(a.re, b.re, margin) && near(a.im, b.im, margin)) continue;
-    return wk_fail(WK_RUNTIME_ERROR, "Element %" PRId64 " from %s is (%.17g, %.17g) on the cpu but (%.17g, %.17g) on CUDA",
-                   i + 1, launch->kernel ? launch->kernel->name : wk_text("routine %d", launch->routine), a.re, a.im, b.re,
-                   b.im);
+    return wk_fail(
+        WK_RUNTIME_ERROR, "Element %" PRId64 " from %s is (%.17g, %.17g) on the cpu but (%.17g, %.17g) on CUDA", i + 1,
+        launch->kernel ? launch->kernel->name : wk_text("routine %d", launch->routine), a.re, a.im, b.re, b.im);
   }
   return true;
 }

@@ -25,9 +25,16 @@ static wk_cuda_routine *routine_for(int routine) {
   return routine < (int)(sizeof routines / sizeof *routines) ? routines[routine] : NULL;
 }
 
+/* The question does not say for which device. cuDNN has bfloat16 from compute capability 8. */
+static bool cudnn_takes(wk_dtype dtype) {
+  for (const wk_gpu *gpu = wk_gpus; dtype == WK_BFLOAT16 && gpu < wk_gpus + WK_MAX_DEVICES; gpu++)
+    if (gpu->started && gpu->properties.major < 8) return false;
+  return wk_is_floating(dtype) && wk_cuda_open(WK_CUDNN);
+}
+
 static bool supports(int routine, int dtype) {
   wk_cuda_routine *run = routine_for(routine);
-  if (run == wk_cuda_convolve) return wk_is_floating(dtype) && wk_cuda_open(WK_CUDNN);
+  if (run == wk_cuda_convolve) return cudnn_takes(dtype);
   return run == wk_cuda_attend ? wk_is_floating(dtype) : run != NULL;
 }
 

@@ -85,6 +85,10 @@ static void discard(const descriptors *d) {
     if (d->layouts[i]) wk_nv.cublasLtMatrixLayoutDestroy(d->layouts[i]);
 }
 
+static bool declines(int status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH;
+}
+
 /* Where there is no algorithm, the choice's own status says so. */
 static int choose(void *handle, const descriptors *d, const problem *p, wk_cublas_choice *choice) {
   static const struct {
@@ -107,7 +111,7 @@ static int choose(void *handle, const descriptors *d, const problem *p, wk_cubla
         wk_nv.cublasLtMatmulAlgoGetHeuristic(handle, d->operation, d->layouts[FIRST], d->layouts[SECOND],
                                              d->layouts[RESULT], d->layouts[RESULT], preference, 1, choice, &found);
   wk_nv.cublasLtMatmulPreferenceDestroy(preference);
-  if (status && status != CUBLAS_STATUS_NOT_SUPPORTED) return status;
+  if (status && !declines(status)) return status;
   if (status || !found) choice->status = CUBLAS_STATUS_NOT_SUPPORTED;
   wk_cuda_remember(p, sizeof *p, choice, sizeof *choice);
   return 0;
@@ -144,7 +148,7 @@ static wk_cublas_outcome run(wk_gpu *gpu, const descriptors *d, const problem *p
       wk_nv.cublasLtMatmul(gpu->cublas, d->operation, &alpha, product->b.data, d->layouts[FIRST], product->a.data,
                            d->layouts[SECOND], &beta, out, d->layouts[RESULT], out, d->layouts[RESULT],
                            choice.algorithm, workspace, choice.workspace_bytes, wk_gpu_stream_handle(gpu));
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return WK_CUBLAS_DECLINED;
+  if (declines(status)) return WK_CUBLAS_DECLINED;
   return wk_cuda_check(WK_CUBLASLT, status, "multiply matrices") ? WK_CUBLAS_QUEUED : WK_CUBLAS_FAILED;
 }
 
