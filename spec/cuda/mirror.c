@@ -36,10 +36,15 @@ static bool is_due(const wk_launch *launch) {
   return earlier < FIRST_MANY || earlier % SAMPLING == 0;
 }
 
+/* These are launched differently on the cpu (WK_SIDE_BY_SIDE), so routines_on_gpu.lua compares their operators. */
+static bool takes_columns_side_by_side(const wk_kernel *kernel) {
+  return kernel && (strstr(kernel->source, "WK_SCAN(") || strstr(kernel->source, "WK_MOST_CHANNELS"));
+}
+
 static void report(void) {
   printf("%" PRId64 " launches were compared. These kernels were never reached:", compared);
   for (const wk_kernel_entry *entry = wk_kernels; entry; entry = entry->next)
-    if (!*launches_of(entry->kernel)) printf(" %s", entry->kernel->name);
+    if (!*launches_of(entry->kernel) && !takes_columns_side_by_side(entry->kernel)) printf(" %s", entry->kernel->name);
   printf("\n");
 }
 
@@ -130,7 +135,8 @@ static bool compare(const wk_launch *launch, wk_tensor *const *operands, wk_devi
 static bool run_on_both(const wk_launch *launch, wk_device device) {
   wk_tensor *operands[MOST_OPERANDS];
   bool partly_sorted = launch->routine == WK_SORT && launch->ints.count > 1 && launch->ints.at[1] > 0;
-  bool comparable = !partly_sorted && wk_cuda_backend.supports(launch->routine, (int)launch->dtype);
+  bool comparable = !partly_sorted && !takes_columns_side_by_side(launch->kernel) &&
+                    wk_cuda_backend.supports(launch->routine, (int)launch->dtype);
   for (int i = 0; comparable && i < launch->outputs.count + launch->inputs.count; i++) {
     operands[i] = i < launch->outputs.count ? launch->outputs.at[i] : launch->inputs.at[i - launch->outputs.count];
     comparable = operands[i] == WK_NONE || operands[i]->storage->bytes <= LARGEST_STORAGE;

@@ -131,6 +131,25 @@ describe("softmax and layer norm", function()
   end)
 end)
 
+describe("what the cpu takes side by side", function()
+  it("is scanned a column at a time, or in blocks", function()
+    for _, shape in ipairs({ { 2, 5, 3 }, { 1, 3000, 2 } }) do
+      agrees(function(x)
+        return x:cumsum(2), x:cumprod(2), x:logcumsumexp(2)
+      end, 1 + randn(shape) / 100)
+    end
+  end)
+
+  it("is normalised a channel at a time, in slabs", function()
+    for _, shape in ipairs({ { 6, 3 }, { 700, 3 }, { 9, 3, 70 } }) do
+      agrees(function(x, weight, mean, variance)
+        mean, variance = mean:clone(), variance:clone()
+        return F.batch_norm(x, mean, variance, weight, nil, true), mean, variance
+      end, randn(shape):requires_grad_(), randn(3):requires_grad_(), randn(3), wick.rand(3))
+    end
+  end)
+end)
+
 describe("a matrix product", function()
   it("takes every layout of its operands", function()
     agrees(function(a, b)

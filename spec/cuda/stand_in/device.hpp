@@ -62,7 +62,7 @@ extern "C" {
 UNARY(acos) UNARY(acosh) UNARY(asin) UNARY(asinh) UNARY(atan) UNARY(atanh) UNARY(cbrt) UNARY(ceil) UNARY(cos)
 UNARY(cosh) UNARY(erf) UNARY(erfc) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(fabs) UNARY(floor) UNARY(lgamma)
 UNARY(log) UNARY(log10) UNARY(log1p) UNARY(log2) UNARY(logb) UNARY(nearbyint) UNARY(rint) UNARY(round) UNARY(sin)
-UNARY(sinh) UNARY(sqrt) UNARY(tan) UNARY(tanh) UNARY(tgamma) UNARY(trunc)
+UNARY(sinh) UNARY(sqrt) UNARY(tan) UNARY(tanh) UNARY(tgamma) UNARY(trunc) UNARY(j0) UNARY(j1) UNARY(y0) UNARY(y1)
 BINARY(atan2) BINARY(copysign) BINARY(fmax) BINARY(fmin) BINARY(fmod) BINARY(hypot) BINARY(nextafter) BINARY(pow)
 BINARY(remainder)
 double fma(double, double, double) noexcept;
@@ -75,6 +75,22 @@ long long llabs(long long) noexcept;
 }
 #undef UNARY
 #undef BINARY
+
+/* The host's library lacks these two. The z >= 0 where erf(z) = p and erfc(z) = q is bisected by its bits, on the
+   smaller of the two, which is the exact one. */
+inline double erf_root(double p, double q) {
+  if (!(q > 0)) return q == 0 ? __builtin_inf() : __builtin_nan("");
+  unsigned long long low = 0, high = __builtin_bit_cast(unsigned long long, 30.0);
+  while (low < high) {
+    unsigned long long middle = low + (high - low) / 2;
+    double z = __builtin_bit_cast(double, middle);
+    if (p < q ? erf(z) < p : erfc(z) > q) low = middle + 1;
+    else high = middle;
+  }
+  return __builtin_bit_cast(double, low);
+}
+template <class T> T erfinv(T x) { return (T)copysign(erf_root(fabs(x), 1 - fabs(x)), x); }
+template <class T> T erfcinv(T x) { return (T)(x > 1 ? -erf_root(x - 1.0, 2.0 - x) : erf_root(1.0 - x, x)); }
 
 /* nvrtc.c adds one of these for each kernel. */
 template <auto KERNEL, class Arguments> constexpr stand_in_entry entry_of(void (*)(Arguments), unsigned most_threads) {

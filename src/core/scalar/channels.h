@@ -9,7 +9,7 @@
 #include "core/scalar/fold.h"
 #endif
 
-enum { WK_MOST_CHANNELS = 64, WK_CHANNEL_BLOCK_ROWS = 64, WK_CHANNEL_BLOCK_ELEMENTS = 4096 };
+enum { WK_MOST_CHANNELS = WK_SIDE_BY_SIDE(64), WK_CHANNEL_BLOCK_ROWS = 64, WK_CHANNEL_BLOCK_ELEMENTS = 4096 };
 
 typedef struct wk_channels {
   int64_t all, inner, slabs;

@@ -7,6 +7,14 @@
 #include "core/scalar/math.h"
 #endif
 
+/* The most columns that an item takes side by side. On a GPU it is one, as the driver sets a kernel's arrays aside for
+   every thread that the card can hold. */
+#ifdef __CUDACC_RTC__
+#define WK_SIDE_BY_SIDE(most) 1
+#else
+#define WK_SIDE_BY_SIDE(most) (most)
+#endif
+
 #define WK_PLUS(x, y) ((x) + (y))
 /* x if it is `beyond` y, by > or <, and else y; NaN if either is. Unlike one nested choice, gcc vectorises this. */
 #define WK_EXTREME(x, beyond, y) (((x)beyond(y) ? (x) : (y)) - ((x) != (x) ? (x) : 0))
@@ -86,7 +94,7 @@ typedef enum wk_terms { WK_SQUARES, WK_SIZES, WK_NUMBERS } wk_terms;
 
 /* The body of a scan of packed in[0] into out[0], with ints {n, inner, columns in an item}: along the middle of
    [outer, n, inner], each element `x` turns the running `total` into `step`. */
-enum { WK_MOST_SCAN_COLUMNS = 256 };
+enum { WK_MOST_SCAN_COLUMNS = WK_SIDE_BY_SIDE(256) };
 #define WK_SCAN(Total, start, step)                                                                                    \
   const int64_t n_ = k->ints[0], inner_ = k->ints[1], groups_ = (inner_ + k->ints[2] - 1) / k->ints[2];                \
   const int64_t column_ = item % groups_ * k->ints[2], base_ = item / groups_ * n_ * inner_ + column_;                 \
