@@ -1,4 +1,5 @@
 WK_LISTED(cuda)
+WK_LISTED(declarations)
 WK_LISTED(errors)
 WK_LISTED(io)
 WK_LISTED(json)
