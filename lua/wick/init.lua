@@ -22,6 +22,7 @@ end
 ---What loads on first use, so that `require "wick"` stays quick: a name maps to its module, or to a module and the
 ---name's place in it.
 local DEFERRED = {
+  compile = "wick.compile",
   cuda = "wick.cuda",
   deserialize = { "wick.files", "deserialize" },
   load = { "wick.files", "load" },

@@ -153,17 +153,15 @@ static wk_tensor *conform(wk_tensor *grad, const wk_tensor *input) {
 }
 
 bool wk_accumulate_grad(wk_tensor *tensor, wk_tensor *grad) {
-  wk_tensor **held = &tensor->history.grad;
+  wk_tensor *held = wk_grad_of(tensor);
   /* The tensor may have been given other memory since the graph was recorded. */
-  if (!wk_check_shape(grad, wk_shape(tensor)) || !(grad = conform(grad, tensor))) return false;
-  if (*held && !wk_grad_enabled()) return wk_add_(*held, grad);
-  if (*held) return add_to(held, grad);
+  if (!held || !wk_check_shape(grad, wk_shape(tensor)) || !(grad = conform(grad, tensor))) return false;
+  if (held != WK_NONE) return wk_grad_enabled() ? wk_set_grad(tensor, wk_add(held, grad)) : wk_add_(held, grad) != NULL;
   bool adopts = is_private(grad) && grad->contiguous == tensor->contiguous &&
                 (grad->contiguous || wk_ints_equal(wk_strides(grad), wk_strides(tensor))) &&
                 grad->numel * wk_element_size(grad) == grad->storage->bytes;
   if (!adopts) grad = wk_copy_(wk_tensor_new_like(tensor, tensor->dtype, WK_PRESERVE_FORMAT), grad);
-  if (grad) *held = wk_retain(grad);
-  return grad;
+  return wk_set_grad(tensor, grad);
 }
 
 /* A saved result is kept without its history, which it needs back if its gradient is to be differentiated. */
@@ -178,6 +176,8 @@ static wk_tensor *result_of(wk_node *node, int output) {
 static bool run_node(const pass *pass, vertex *v) {
   wk_node *node = v->node;
   if (!check_saved(node)) return false;
+  if (wk_tracing() && node->trace != wk_tracing()->id)
+    wk_obstruct_trace("its backward pass runs through a graph from outside it");
   wk_backward b = {.op = node->op, .arg = node->arg, .attachment = node->attachment};
   bool conjugates = node->op->flags & WK_HOLOMORPHIC && wk_is_complex(node->results[0]->dtype);
   for (int i = 0; i < WK_MAX_RESULTS; i++) {
@@ -291,6 +291,7 @@ static bool deliver_inputs(const pass *pass) {
 
 bool wk_run_backward(const wk_backward_request *request) {
   pass pass = {.request = request};
+  if (wk_tracing()) wk_tracing()->ran_backward = true;
   bool was_enabled = wk_set_grad_enabled(request->create_graph), ok = plan(&pass);
   for (int i = pass.finished_count - 1; ok && i >= 0; i--) ok = run_vertex(&pass, &pass.vertices[pass.finished[i]]);
   ok = ok && deliver_inputs(&pass);

@@ -1,6 +1,6 @@
 #include "core/launch.h"
 
-#include "core/thread.h"
+#include "core/tracer.h"
 
 _Static_assert((int)WK_FRAME_DIMS == (int)WK_MAX_DIMS, "a frame holds any tensor");
 
@@ -39,11 +39,21 @@ static inline bool check_operands(const wk_launch *launch, wk_tensors tensors, w
   return true;
 }
 
+/* What a routine does to get its work done is its own affair. */
+static wk_tensor *run_traced(const wk_launch *launch, wk_tracer *tracer) {
+  wk_this_thread.modes.tracer = NULL;
+  wk_tensor *result = tracer->launch(tracer, launch) ? wk_run(launch) : NULL;
+  wk_this_thread.modes.tracer = tracer;
+  if (!result) wk_obstruct_trace("it went on after an error");
+  return result;
+}
+
 wk_tensor *wk_run(const wk_launch *launch) {
   wk_tensor *first = launch->outputs.at[0];
   if (!first) return NULL;
   wk_device device = first->device;
   if (!check_operands(launch, launch->outputs, device) || !check_operands(launch, launch->inputs, device)) return NULL;
+  if (wk_tracing()) return run_traced(launch, wk_tracing());
   bool empty = true;
   for (int i = 0; i < launch->outputs.count; i++) {
     wk_tensor *output = launch->outputs.at[i];

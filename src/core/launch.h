@@ -30,7 +30,7 @@ typedef struct wk_kernel {
   const char *source; /* an expression for a map, a block for items */
   unsigned dtypes;    /* a bit for each dtype that T may be */
   bool yields_bool;   /* a map whose expression is a condition */
-  const void *cpu;    /* its compiled loops; see cpu/kernel.h */
+  const void *cpu;    /* its compiled loops (cpu/kernel.h); NULL for a chain (core/chain.h) */
 } wk_kernel;
 
 /* Every kernel in the program, so that each can be compiled and checked without being run. */

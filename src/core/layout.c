@@ -151,7 +151,8 @@ static span span_of(const wk_tensor *tensor) {
 /* The host can hand over one block of memory twice, so exposed storages are told apart by their addresses. */
 bool wk_may_overlap(const wk_tensor *a, const wk_tensor *b) {
   if (!a->storage || !b->storage || a->numel == 0 || b->numel == 0) return false;
-  if (a->storage != b->storage && !(a->storage->exposed && b->storage->exposed)) return false;
+  if (a->storage != b->storage && !(a->storage->exposed || b->storage->exposed)) return false;
+  if (a->storage != b->storage && !(a->storage->data && b->storage->data)) return false;
   span ours = span_of(a), theirs = span_of(b);
   return ours.first < theirs.end && theirs.first < ours.end;
 }

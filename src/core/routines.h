@@ -57,6 +57,8 @@ enum {
   WK_CONVOLUTION_WEIGHT_GRAD,
 };
 
+const char *wk_routine_name(int routine);
+
 /* Where each of a convolution's ints is. Of the three places for a stride, a padding (on both sides) or a dilation,
    the spatial dimensions take the last, and any left over hold 1, 0 and 1. */
 enum {

@@ -4,8 +4,7 @@
 #include <stdalign.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/thread.h"
+#include "core/tracer.h"
 
 /* Up to this size, cpu data follows its storage in one allocation. */
 enum { INLINE_BYTES = 768 };
@@ -42,6 +41,7 @@ static void give_back(wk_storage *storage) {
 
 static void destroy(void *object) {
   wk_storage *storage = object;
+  if (storage->witness) *storage->witness = NULL;
   wk_release(atomic_load_explicit(&storage->derived, memory_order_acquire));
   give_back(storage);
 }
@@ -52,6 +52,7 @@ static wk_storage *blank(wk_device device, int64_t bytes, size_t inline_bytes) {
   memset(&storage->data, 0, sizeof *storage - offsetof(wk_storage, data));
   storage->device = device;
   storage->bytes = bytes;
+  if (wk_tracing()) storage->trace = wk_tracing()->id;
   return storage;
 }
 
@@ -122,7 +123,7 @@ static void borrow(wk_storage *storage, wk_storage *lender) {
 
 bool wk_storage_can_share(const wk_storage *storage) {
   return storage->device.type == WK_CPU && storage->bytes > INLINE_BYTES && !storage->exposed && !storage->pinned &&
-         !storage->settle;
+         !storage->settle && !wk_tracing();
 }
 
 bool wk_storage_share(wk_storage *to, wk_storage *from) {
@@ -141,9 +142,9 @@ bool wk_storage_share(wk_storage *to, wk_storage *from) {
   return true;
 }
 
-static bool stop_sharing(wk_storage *storage) {
+bool wk_storage_stop_sharing(wk_storage *storage) {
   wk_storage *lender = storage->owner;
-  if (atomic_load(&lender->object.references) == 1) return true;
+  if (storage->release != end_loan || atomic_load(&lender->object.references) == 1) return true;
   wk_scope scope = wk_scope_open();
   wk_storage *own = wk_storage_new(storage->device, storage->bytes);
   if (own) {
@@ -156,7 +157,7 @@ static bool stop_sharing(wk_storage *storage) {
 }
 
 bool wk_storage_begin_write(wk_storage *storage) {
-  if (storage->release == end_loan && !stop_sharing(storage)) return false;
+  if (storage->release == end_loan && !wk_storage_stop_sharing(storage)) return false;
   storage->version++;
   return true;
 }

@@ -8,14 +8,17 @@
 typedef struct wk_storage wk_storage;
 struct wk_storage {
   wk_object object;
-  char *data;       /* NULL on meta */
-  int64_t bytes;    /* what tensors may address */
-  int64_t capacity; /* what the allocator set aside; 0 for memory that is not wick's */
-  uint64_t version; /* counts writes, through any view */
+  char *data;           /* NULL on meta */
+  int64_t bytes;        /* what tensors may address */
+  int64_t capacity;     /* what the allocator set aside; 0 for memory that is not wick's */
+  uint64_t version;     /* counts writes, through any view */
+  uint32_t changes;     /* counts the times that one of its tensors became something else; see core/tracer.h */
+  uint32_t trace;       /* the tracer that saw it made, or 0 */
+  wk_storage **witness; /* if set, cleared when the storage is destroyed */
   wk_device device;
   bool pinned;
-  bool exposed;      /* the host can write to it unseen, so nothing derived from it may be cached */
-  bool awaits_write; /* from to_empty: its values mean nothing while the version is 0 */
+  bool exposed;                         /* the host can write to it unseen, so nothing derived from it may be cached */
+  bool awaits_write;                    /* from to_empty: its values mean nothing while the version is 0 */
   void (*release)(wk_storage *storage); /* returns data to where it came from; may be NULL */
   void *owner;                          /* for release's own use */
   /* Set while a device still copies into or out of this cpu memory. Call wk_storage_settle before touching data. */
@@ -33,6 +36,7 @@ wk_storage *wk_storage_wrap(wk_device device, void *data, int64_t bytes, void (*
    plain cpu storages: see wk_storage_can_share. */
 bool wk_storage_share(wk_storage *to, wk_storage *from);
 bool wk_storage_can_share(const wk_storage *storage);
+bool wk_storage_stop_sharing(wk_storage *storage);
 /* Call before each write: ends any sharing, which may move data, and counts the write. */
 bool wk_storage_begin_write(wk_storage *storage);
 

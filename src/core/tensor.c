@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "core/tracer.h"
+
 wk_tensor wk_none = {.object = {.references = 1 << 30}, .device = {WK_CPU, -1}, .sizes = {1}, .strides = {1}};
 
 static void destroy(void *object) {
@@ -132,7 +134,7 @@ wk_tensor *wk_tensor_over(wk_storage *storage, wk_dtype dtype, wk_ints shape, wk
   return tensor;
 }
 
-void wk_tensor_rebind(wk_tensor *tensor, const wk_tensor *source) {
+static void take_view(wk_tensor *tensor, const wk_tensor *source) {
   WK_HOLD(tensor->storage, source->storage);
   tensor->offset = source->offset;
   tensor->numel = source->numel;
@@ -146,9 +148,14 @@ void wk_tensor_rebind(wk_tensor *tensor, const wk_tensor *source) {
   }
 }
 
+void wk_tensor_rebind(wk_tensor *tensor, const wk_tensor *source) {
+  wk_note_change(tensor);
+  take_view(tensor, source);
+}
+
 wk_tensor *wk_tensor_alias(const wk_tensor *tensor) {
   wk_tensor *alias = tensor ? blank(tensor->dtype, tensor->device) : NULL;
-  if (alias) wk_tensor_rebind(alias, tensor);
+  if (alias) take_view(alias, tensor);
   return alias;
 }
 

@@ -13,6 +13,7 @@ typedef struct wk_modes {
   bool no_grad;
   bool default_float64;     /* whether a floating tensor is float64 rather than float32 when nothing says which */
   wk_device default_device; /* all zero means cpu */
+  struct wk_tracer *tracer; /* NULL unless a function is being compiled */
 } wk_modes;
 
 /* The program that is calling: a Lua state, or C code. */

@@ -3,12 +3,15 @@
    Kernels see only packed arrays of their compute type. The two innermost dimensions are cut into tiles, and an
    operand that is strided, broadcast or of another dtype passes through a buffer that stays in the first-level cache.
    So each operator needs one loop per compute type, and every layout is vectorised. */
+#include "core/chain.h"
 #include "core/iterate.h"
 #include "cpu/cpu.h"
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
 
 enum { BUFFER_BYTES = 4096, UNBUFFERED_COLUMNS = 16384, TRANSPOSED_COLUMNS = 64, SHORT_ROW = 16 };
+
+WK_MAP(wk_literal, FLOAT, a)
 
 typedef struct operand {
   char *data;
@@ -25,8 +28,9 @@ typedef struct map_job {
   int64_t columns, rows;            /* of a whole tile */
   int64_t tiles_across, tiles_down; /* in the two innermost dimensions */
   int64_t input_size, output_size;  /* of the buffers' elements */
-  wk_map_loop *kernel;              /* NULL for a copy */
-  wk_convert_loop *direct;          /* a copy that needs no buffer */
+  const wk_kernel *kernel;          /* NULL for a copy */
+  wk_dtype dtype;
+  wk_convert_loop *direct; /* a copy that needs no buffer */
   double constants[WK_MAP_CONSTANTS];
 } map_job;
 
@@ -80,6 +84,38 @@ static const void *fetch(const map_job *job, const operand *input, char *data, b
   return into->data;
 }
 
+static wk_map_loop *loop_of(const wk_kernel *kernel, wk_dtype dtype) {
+  return (*(const wk_map_loops *)kernel->cpu)[dtype][wk_cpu_isa];
+}
+
+/* Each stage runs over a piece that is small enough for all their results to stay in the first-level cache. */
+__attribute__((noinline)) static void apply_chain(const wk_chain *chain, wk_dtype dtype, int64_t n, char *out,
+                                                  const void *const *in) {
+  enum { PIECE_BYTES = 1024 };
+  _Alignas(64) char results[WK_CHAIN_STAGES][PIECE_BYTES];
+  int64_t size = wk_dtypes[dtype].size, out_size = chain->kernel.yields_bool ? 1 : size, piece = PIECE_BYTES / size;
+  for (int64_t first = 0; first < n; first += piece) {
+    const void *values[WK_MAP_INPUTS + WK_CHAIN_STAGES];
+    for (int k = 0; k < WK_MAP_INPUTS; k++) values[k] = (const char *)in[k] + first * size;
+    for (int s = 0; s < chain->count; s++) {
+      const wk_stage *stage = &chain->stages[s];
+      const void *operands[WK_MAP_INPUTS];
+      for (int k = 0; k < WK_MAP_INPUTS; k++) operands[k] = values[stage->operands[k]];
+      values[WK_MAP_INPUTS + s] = results[s];
+      if (stage->kernel == &wk_literal_kernel && first > 0) continue;
+      loop_of(stage->kernel, dtype)(least(piece, n - first), s + 1 < chain->count ? results[s] : out + first * out_size,
+                                    operands, stage->constants);
+    }
+  }
+}
+
+static void apply(const map_job *job, int64_t n, void *out, const void *const *in) {
+  if (!job->kernel->cpu)
+    apply_chain((const wk_chain *)job->kernel, job->dtype, n, out, in);
+  else
+    loop_of(job->kernel, job->dtype)(n, out, in, job->constants);
+}
+
 static void run_tile(const map_job *job, char *const *data, buffer *buffers, extent tile) {
   const operand *output = &job->operands[0];
   if (job->direct) {
@@ -90,7 +126,7 @@ static void run_tile(const map_job *job, char *const *data, buffer *buffers, ext
   for (int k = 1; k <= WK_MAP_INPUTS; k++)
     inputs[k - 1] = k < job->count ? fetch(job, &job->operands[k], data[k], &buffers[k], tile) : inputs[0];
   char *result = !job->kernel ? (char *)inputs[0] : is_ready(output, tile) ? data[0] : buffers[0].data;
-  if (job->kernel) job->kernel(tile.rows * tile.columns, result, inputs, job->constants);
+  if (job->kernel) apply(job, tile.rows * tile.columns, result, inputs);
   if (result != data[0])
     move(output->convert, patch_of(output, data[0]), (patch){result, job->output_size, 1, tile.columns}, tile);
 }
@@ -208,24 +244,25 @@ static bool run_small(const map_job *job, const wk_launch *launch, wk_dtype inpu
       inputs[k] = buffers[k];
     }
   }
-  job->kernel(out->numel, wk_data(out), inputs, job->constants);
+  apply(job, out->numel, wk_data(out), inputs);
   return true;
 }
 
 /* The operands' own dtype if the kernel has a narrow loop for it (cpu/shortcuts.h), or else the compute type. */
-static wk_dtype loop_dtype(const wk_launch *launch, const wk_map_loops *loops) {
+static wk_dtype loop_dtype(const wk_launch *launch) {
   wk_dtype dtype = launch->outputs.at[0]->dtype;
-  if (dtype == wk_dtypes[dtype].compute || !(*loops)[dtype][WK_BASELINE]) return launch->dtype;
+  if (dtype == wk_dtypes[dtype].compute || !launch->kernel->cpu || !loop_of(launch->kernel, dtype))
+    return launch->dtype;
   for (int k = 0; k < launch->inputs.count; k++)
     if (launch->inputs.at[k]->dtype != dtype) return launch->dtype;
   return dtype;
 }
 
 bool wk_cpu_map(const wk_launch *launch) {
-  const wk_map_loops *loops = launch->kernel->cpu;
-  wk_dtype dtype = loop_dtype(launch, loops);
+  wk_dtype dtype = loop_dtype(launch);
   map_job job;
-  job.kernel = (*loops)[dtype][wk_cpu_isa];
+  job.kernel = launch->kernel;
+  job.dtype = dtype;
   job.direct = NULL;
   for (int i = 0; i < WK_MAP_CONSTANTS; i++) job.constants[i] = 0;
   for (int i = 0; i < launch->reals.count && i < WK_MAP_CONSTANTS; i++) job.constants[i] = launch->reals.at[i];

@@ -1,3 +1,4 @@
+WK_LISTED(compile)
 WK_LISTED(cuda)
 WK_LISTED(declarations)
 WK_LISTED(errors)

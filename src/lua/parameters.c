@@ -30,9 +30,11 @@ static int as_parameter(lua_State *L) {
 }
 
 static int rebind(lua_State *L) {
-  wk_tensor *tensor = wk_lua_check_tensor(L, 1, NULL);
-  wk_tensor_rebind(tensor, wk_lua_check_tensor(L, 2, NULL));
-  return 0;
+  wk_tensor *tensor = wk_lua_check_tensor(L, 1, NULL), *source = wk_lua_check_tensor(L, 2, NULL);
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, NULL);
+  wk_tensor_rebind(tensor, source);
+  return wk_lua_leave(&frame, true, WK_NO_VALUES);
 }
 
 static int await_write(lua_State *L) {

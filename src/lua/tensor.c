@@ -58,7 +58,6 @@ static wk_value field_value(const wk_tensor *tensor, field which) {
     case DEVICE: return wk_box_device(tensor->device);
     case NDIM: return wk_box_integer(tensor->ndim);
     case REQUIRES_GRAD: return wk_box_bool(wk_requires_grad(tensor));
-    case GRAD: return wk_box_tensor(tensor->history.grad ? tensor->history.grad : WK_NONE);
     case GRAD_FN: return is_leaf(tensor) ? WK_DEFAULT : wk_box_string(node ? node->op->id : "as_strided");
     case IS_LEAF: return wk_box_bool(is_leaf(tensor));
     case IS_CPU: return wk_box_bool(tensor->device.type == WK_CPU);
@@ -71,9 +70,16 @@ static wk_value field_value(const wk_tensor *tensor, field which) {
 }
 
 static int push_field(lua_State *L, field which) {
-  wk_lua_push(L, field_value(wk_lua_check_tensor(L, 1, NULL), which));
+  wk_tensor *tensor = wk_lua_check_tensor(L, 1, NULL);
+  if (which != GRAD) {
+    wk_lua_push(L, field_value(tensor, which));
+    return 1;
+  }
+  wk_lua_frame frame;
+  wk_lua_enter_for_tensor(&frame, L, NULL);
+  wk_lua_leave_tensor(&frame, wk_grad_of(tensor));
   /* A gradient belongs to its tensor, and so outlives a scope in which it was read. */
-  if (which == GRAD && !lua_isnil(L, -1)) wk_lua_unlink(&wk_lua_to_handle(L, -1)->scope);
+  if (!lua_isnil(L, -1) && !wk_lua_state_of(L)->defaults.tracer) wk_lua_unlink(&wk_lua_to_handle(L, -1)->scope);
   return 1;
 }
 
@@ -132,10 +138,7 @@ static bool set_grad(wk_tensor *tensor, wk_value grad) {
                           wk_check_device(grad.tensor, tensor->device)))
     return false;
   /* An alias, as a tensor that held itself through its gradient would never be freed. */
-  wk_tensor *alias = wk_given(grad) ? wk_tensor_alias(grad.tensor) : NULL;
-  if (wk_given(grad) && !alias) return false;
-  WK_HOLD(tensor->history.grad, alias);
-  return true;
+  return wk_set_grad(tensor, wk_given(grad) ? wk_tensor_alias(grad.tensor) : WK_NONE);
 }
 
 static bool set_field(wk_tensor *tensor, const char *name, wk_value value) {

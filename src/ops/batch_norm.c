@@ -1,5 +1,7 @@
 #include "core/scalar/channels.h"
+#include "core/tracer.h"
 #include "ops/normalization.h"
+#include "ops/pointwise.h"
 
 WK_FAMILY(batch_norm, "Normalising channels")
 
@@ -253,6 +255,20 @@ static wk_tensor *of_no_elements(const wk_value *arg) {
   return out;
 }
 
+WK_DERIVATIVE(affine, argument == 2 ? grad : wk_mul(grad, argument == 0 ? other : self))
+WK_POINTWISE(affine, "Tensor self, Tensor scale, Tensor shift", FLOAT, (x * y + z), .derivative = affine_derivative,
+             .saves = "self: scale; scale: self", .names = "", .doc = "self * scale + shift.")
+
+/* In this form a compiler computes the scale and the shift once, and folds them into the layer before. */
+static wk_tensor *as_affine(const wk_value *arg) {
+  wk_tensor *input = arg[INPUT].tensor, *scale = wk_rsqrt(wk_add(wk_widened(arg[RUNNING_VAR].tensor), arg[EPS].real));
+  scale = wk_masked_fill(scale, WK_CALL(isinf, scale), 0);
+  if (wk_given(arg[WEIGHT])) scale = wk_mul(scale, arg[WEIGHT]);
+  wk_tensor *shift = wk_sub(wk_given(arg[BIAS]) ? arg[BIAS].tensor : wk_integer(0), wk_mul(arg[RUNNING_MEAN], scale));
+  return wk_cast(WK_CALL(affine, input, wk_along_channels(scale, input), wk_along_channels(shift, input)),
+                 input->dtype);
+}
+
 static wk_tensor *batch_norm(wk_call *call) {
   const wk_value *arg = call->arg;
   wk_tensor *input = arg[INPUT].tensor;
@@ -261,6 +277,7 @@ static wk_tensor *batch_norm(wk_call *call) {
       !check_statistics(arg, input->sizes[0] * wk_product(wk_shape(input), 2, input->ndim)))
     return NULL;
   if (input->numel == 0) return of_no_elements(arg);
+  if (wk_tracing() && !arg[TRAINING].integer) return as_affine(arg);
   return wk_invoke_all(&wk_op_measured_batch_norm, (wk_values){arg, EPS + 1}).at[0].tensor;
 }
 

@@ -163,6 +163,11 @@ static wk_tensor *clone(wk_call *call) {
 WK_OPERATOR(clone, "Tensor self, *, format memory_format=preserve_format", .run = clone, .derivative = pass_gradient,
             .doc = "A copy of the tensor, through which gradients flow.")
 
+static wk_tensor *store(wk_call *call) { return call->arg[0].tensor; }
+
+WK_OPERATOR(store, "Tensor result", .names = "core.store", .run = store,
+            .doc = "The tensor itself, so that with `out` it is stored as any operator's result would be.")
+
 static wk_tensor *contiguous(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   return wk_has_format(self, call->arg[1].format) ? self : wk_clone(self, call->arg[1]);

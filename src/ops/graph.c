@@ -63,6 +63,11 @@ static bool keep_argument(wk_node *node, int argument, bool with_data) {
     if (!tensor->history.requires_grad) continue;
     wk_take_history(copy, tensor);
     if (!tensor->history.node) copy->history.leaf = wk_retain(tensor->history.leaf ? tensor->history.leaf : tensor);
+    wk_tracer *tracer = wk_tracing();
+    if (tracer && copy->history.leaf && !tracer->use_leaf(tracer, copy->history.leaf)) return false;
+    if (tracer && copy->history.node && copy->history.node->trace != tracer->id && tensor->storage &&
+        tensor->storage->trace != tracer->id)
+      wk_obstruct_trace("it uses a tensor that is part of a graph from outside it");
     node->edges[node->edge_count++] = (wk_edge){copy, argument, k};
   }
   if (value->type == WK_TENSORS_VALUE) value->tensors.at = copies;
@@ -108,7 +113,7 @@ wk_node *wk_record(wk_call *call) {
   size_t each_copy = sizeof(wk_tensor *) + sizeof(wk_edge) + sizeof(wk_saved);
   wk_node *node = wk_object_new(sizeof *node + values * sizeof(wk_value) + copies * each_copy + lists, destroy);
   if (!node) return NULL;
-  *node = (wk_node){.object = node->object, .op = call->op};
+  *node = (wk_node){.object = node->object, .op = call->op, .trace = wk_tracing() ? wk_tracing()->id : 0};
   char *spare = (char *)(node + 1);
   node->arg = carve(&spare, values, sizeof(wk_value));
   node->copies = carve(&spare, copies, sizeof(wk_tensor *));
@@ -135,6 +140,24 @@ void wk_take_history(wk_tensor *target, const wk_tensor *source) {
   WK_HOLD(target->history.node, source->history.node);
 }
 
+/* A node's copy of a leaf, or a compiled function's stand-in for one, has the leaf's gradient. */
+static wk_tensor *grad_holder(wk_tensor *tensor, bool reads) {
+  wk_tensor *holder = tensor->history.leaf ? tensor->history.leaf : tensor;
+  wk_tracer *tracer = wk_tracing();
+  return !tracer || tracer->touch_grad(tracer, holder, reads) ? holder : NULL;
+}
+
+wk_tensor *wk_grad_of(wk_tensor *tensor) {
+  const wk_tensor *holder = grad_holder(tensor, true);
+  return !holder ? NULL : holder->history.grad ? holder->history.grad : WK_NONE;
+}
+
+bool wk_set_grad(wk_tensor *tensor, wk_tensor *grad) {
+  wk_tensor *holder = grad ? grad_holder(tensor, false) : NULL;
+  if (holder) WK_HOLD(holder->history.grad, grad == WK_NONE ? NULL : grad);
+  return holder;
+}
+
 bool wk_set_requires_grad(wk_tensor *tensor, bool wanted) {
   if (!wk_history_refresh(tensor)) return false;
   if (wanted && !wk_is_inexact(tensor->dtype))
@@ -145,6 +168,7 @@ bool wk_set_requires_grad(wk_tensor *tensor, bool wanted) {
   if (tensor->history.node)
     return wanted || wk_fail_tensor(tensor, WK_RUNTIME_ERROR,
                                     "Only a leaf can stop requiring gradients" WK_HINT "use x:detach() instead");
+  if (wanted != tensor->history.requires_grad && (tensor->is_parameter || !wk_tracing())) wk_note_change(tensor);
   if (wanted) WK_HOLD(tensor->history.base, NULL);
   tensor->history.requires_grad = wanted;
   return true;
@@ -225,6 +249,7 @@ bool wk_record_write(wk_tensor *target, wk_tensor *source) {
   if (!source || !wk_history_refresh(source)) return false;
   wk_tensor *base = base_of(target) ? base_of(target) : target;
   if (!wk_is_inexact(target->dtype) || !(base->history.requires_grad || source->history.requires_grad)) return true;
+  if (wk_tracing()) wk_note_change(base);
   bool whole = wk_same_view(target, base);
   /* A whole overwrite leaves the old history a zero gradient, which matters only if nothing else keeps the graph. */
   wk_tensor *old = whole && source->history.requires_grad ? wk_tensor_alias(base) : base;

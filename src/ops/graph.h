@@ -6,6 +6,7 @@
 #ifndef WK_OPS_GRAPH_H
 #define WK_OPS_GRAPH_H
 
+#include "core/tracer.h"
 #include "ops/operator.h"
 
 /* Where one gradient goes. */
@@ -34,6 +35,7 @@ typedef struct wk_node {
   wk_saved *saved;
   int result_count;
   wk_tensor *results[WK_MAX_RESULTS]; /* copies with no history, which would be a cycle; WK_NONE for other values */
+  uint32_t trace;                     /* the tracer that saw it made, or 0 */
   bool spent;                         /* backward has freed what it saved */
   wk_object *attachment;              /* what a node that is no plain operator keeps; released with it */
   wk_object *hooks;                   /* on its results; released with it */
@@ -52,6 +54,11 @@ wk_node *wk_record(wk_call *call);
 
 /* Ties a new view to the base of `source`. */
 void wk_record_view(wk_tensor *view, wk_tensor *source);
+
+/* The only ways to a tensor's .grad, so that a compiled function knows of it. WK_NONE is no gradient. The gradient
+   must have the tensor's shape, dtype and device. */
+wk_tensor *wk_grad_of(wk_tensor *tensor);
+bool wk_set_grad(wk_tensor *tensor, wk_tensor *grad);
 
 /* Makes `target` stand in the graph where `source` does. */
 void wk_take_history(wk_tensor *target, const wk_tensor *source);

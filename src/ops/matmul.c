@@ -183,7 +183,7 @@ PRODUCT(dot, "tensor", .variant = VECTORS, .doc = "Sum of the products of two ve
 
 /* Reads a scale that is a plain number. An integer product drops its fraction. */
 static bool read_scale(wk_tensor *scale, wk_dtype dtype, double *value) {
-  scale = scale->dtype == WK_FLOAT64 ? scale : wk_to_host(scale, WK_FLOAT64);
+  scale = wk_to_host(scale, WK_FLOAT64);
   if (!scale) return false;
   *value = *(const double *)wk_data(scale);
   return wk_is_inexact(dtype) || (*value > -0x1p63 && *value < 0x1p63) ||

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/tracer.h"
 #include "cpu/kernel.h"
 #include "ops/functions.h"
 #include "ops/signature.h"
@@ -73,7 +74,8 @@ wk_tensor *wk_widened(wk_tensor *tensor) {
 }
 
 wk_tensor *wk_to_host(wk_tensor *tensor, wk_dtype dtype) {
-  if (!tensor) return NULL;
+  wk_tracer *tracer = wk_tracing();
+  if (!tensor || (tracer && !tracer->read(tracer, tensor))) return NULL;
   if (tensor->device.type != WK_CPU || tensor->dtype != dtype || !tensor->contiguous || !tensor->storage)
     return tensor->device.type == WK_META ? wk_fail_no_data()
                                           : wk_assign(wk_tensor_new(wk_shape(tensor), dtype, WK_CPU_DEVICE), tensor);
@@ -96,7 +98,7 @@ wk_tensor *wk_from_host(const void *data, wk_ints shape, wk_dtype dtype, wk_devi
   wk_tensor *host = wk_tensor_new(shape, dtype, device.type == WK_META ? device : WK_CPU_DEVICE);
   if (!host || device.type == WK_META) return host;
   if (host->numel) memcpy(wk_data(host), data, (size_t)host->storage->bytes);
-  return wk_on_device(host, device);
+  return wk_storage_begin_write(host->storage) ? wk_on_device(host, device) : NULL;
 }
 
 /* LuaJIT makes -0 of whole numbers, as in 0 * -1, so it stays the whole number that it is, sign and all. */

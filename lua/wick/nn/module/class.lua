@@ -2,6 +2,7 @@
 
 local core = require "wick.core"
 local errors = require "wick.errors"
+local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 
 local class = {}
@@ -14,6 +15,7 @@ end
 ---tail-called.
 ---@param module wick.nn.Module
 function class.call(module, ...)
+  if tracing.current then tracing.current.called[module] = true end
   return pass(module, module:forward(...))
 end
 
@@ -46,6 +48,7 @@ function class.allocate(of)
     __call = class.call,
     __tostring = to_text,
     class = of,
+    born = tracing.traces,
     fields = fields,
     order = {},
     kinds = {},

@@ -2,6 +2,7 @@
 
 local class = require "wick.nn.module.class"
 local signature = require "wick.nn.signature"
+local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 
 local unpack = table.unpack or unpack
@@ -31,6 +32,7 @@ end
 ---Lists are replaced and never edited, so a hook may add or remove hooks while they run.
 local function set_hooks(state, stage, entries)
   state.hooks = state.hooks or {}
+  tracing.before_change(state.hooks, stage, state.born)
   state.hooks[stage] = entries[1] and entries or nil
   state.__call = next(state.hooks) and call_with_hooks or class.call
 end

@@ -6,6 +6,7 @@
 
 local core = require "wick.core"
 local errors = require "wick.errors"
+local tracing = require "wick.tracing"
 local wick = require "wick"
 
 ---@alias wick.nn.MemberKind "parameter"|"buffer"|"module"
@@ -110,6 +111,7 @@ end
 ---@param module wick.nn.Module
 ---@param value any
 function tree.adopt(module, value)
+  tracing.holders[module] = true
   if core.is_tensor(value) then
     wick.keep(value)
   elseif tree.is_module(value) then
@@ -154,6 +156,7 @@ function tree.register(module, name, kind, value)
       state.order[#state.order + 1], state.kinds[name] = name, kind
     end
   end
+  tracing.before_change(state.fields, name, state.born)
   state.fields[name] = value
 end
 

@@ -1,0 +1,240 @@
+---wick.compile: plans a function once for each form of its arguments, and replays the plan in one C call.
+local Job = require "wick.compile.job"
+local core = require "wick.core"
+local errors = require "wick.errors"
+local plans = require "wick.compile.plan"
+local template = require "wick.compile.template"
+local tracing = require "wick.tracing"
+local wick = require "wick"
+
+local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
+local match, modules_unchanged, replay = template.match, plans.modules_unchanged, core.replay
+
+---How many calls in a row may fail to use a plan before the function says why.
+local PATIENCE = 8
+
+---The tensors of the call in hand. It is weak, so that they do not outlive the call.
+local tensors = setmetatable({}, { __mode = "v" })
+
+---@class wick.Compiled
+---@field traces integer how many times the function has been traced
+---@field reason? string why the latest call that could not use a plan could not
+---@field private fn function|table
+---@field private plans wick.Plan[] the most recently used first
+---@field private max_plans integer
+---@field private on_retrace? fun(reason: string)
+---@field private misses integer calls in a row that used no plan
+---@overload fun(...): ...
+local Compiled = {}
+Compiled.__index = Compiled
+
+---The tensors that a last argument `{out = ...}` names, which is how a call asks to allocate nothing.
+local function out_of(...)
+  local count = select("#", ...)
+  local last = count > 0 and select(count, ...)
+  if type(last) == "table" and not getmetatable(last) and next(last) == "out" and not next(last, "out") then
+    return last.out
+  end
+end
+
+local function store(out, ...)
+  local targets = wick.is_tensor(out) and { out } or out
+  if type(targets) ~= "table" or #targets ~= select("#", ...) then
+    errors.raise("TypeError", "Expected 'out' to have a tensor for each result of the compiled function")
+  end
+  for i, target in ipairs(targets) do
+    core.namespaces.core.store(select(i, ...), { out = target })
+  end
+end
+
+local function spread(out)
+  if type(out) == "table" then return unpack(out) end
+  return out
+end
+
+local function writing_to_out(fn)
+  return function(...)
+    local arguments = { ... }
+    wick.no_grad(store, out_of(...), wick.no_grad(fn, unpack(arguments, 1, select("#", ...) - 1)))
+  end
+end
+
+local function run_eagerly(self, ...)
+  if not out_of(...) then return self.fn(...) end
+  writing_to_out(self.fn)(...)
+  return spread(out_of(...))
+end
+
+---Turns what a replay gave into what the function returned.
+local function results_of(self, plan, outcome, ...)
+  if plan.has_out then return spread(out_of(...)) end
+  local results = type(outcome) == "table" and outcome or { outcome }
+  if plan.leaves then results = require("wick.compile.recompute")(self.fn, plan, plans.pack(...), results) end
+  local values = template.build(plan.results, results)
+  return unpack(values, 1, values.n)
+end
+
+local MISFITS = {
+  arguments = "its arguments are %s",
+  modes = "its arguments are %s, or the default device or dtype has changed",
+  gradients = "the gradients that it reads have come or gone",
+  stale = "a tensor that it uses has been moved, reshaped or frozen",
+  modules = "a module has been changed, or put in another mode",
+}
+
+local function complain(self, reason)
+  self.reason, self.misses = reason, self.misses + 1
+  if self.on_retrace then return self.on_retrace(reason) end
+  local io = rawget(_G, "io")
+  if self.misses == PATIENCE and not self.has_complained and io then
+    self.has_complained = true
+    io.stderr:write(
+      ("wick.compile: %d calls in a row could not use a plan; the last because %s\n"):format(PATIENCE, reason)
+    )
+    io.stderr:write("hint: keep shapes fixed, and pass a number that changes as a tensor\n")
+  end
+end
+
+local function promote(list, position)
+  table.insert(list, 1, table.remove(list, position))
+end
+
+---Offers the call to each plan through `attempt`, which gives a string if the plan does not fit.
+---@return wick.Plan? plan
+---@return any outcome what `attempt` gave, or why no plan would do
+local function find(self, attempt, option, ...)
+  local list, why, position = self.plans, nil, 1
+  while list[position] do
+    local plan = list[position]
+    local count = plan.handle and match(plan.arguments, tensors, ...)
+    local outcome = not count and "arguments" or not modules_unchanged(plan) and "modules"
+    if not outcome then
+      for i = 1, #plan.preludes do
+        plan.preludes[i]()
+      end
+      outcome = attempt(plan.handle, tensors, count, option)
+    end
+    if type(outcome) ~= "string" then
+      if position > 1 then promote(list, position) end
+      self.misses = 0
+      return plan, outcome
+    end
+    if outcome == "busy" then return nil, outcome end
+    if outcome == "stale" then
+      table.remove(list, position)
+    else
+      position = position + 1
+    end
+    if not why or why == "arguments" then why = outcome end
+  end
+  return nil, why
+end
+
+local function known_obstacle(self, signature, ...)
+  for _, plan in ipairs(self.plans) do
+    if
+      plan.obstacle
+      and plan.signature == signature
+      and match(plan.arguments, tensors, ...)
+      and modules_unchanged(plan)
+    then
+      return plan.obstacle
+    end
+  end
+end
+
+local function call_unplanned(self, why, ...)
+  if why == "busy" then return run_eagerly(self, ...) end
+  local arguments = plans.pack(...)
+  local signature = plans.signature(template.of(arguments))
+  local obstacle = known_obstacle(self, signature, ...)
+  if obstacle then
+    complain(self, obstacle)
+    return run_eagerly(self, ...)
+  end
+  if self.traces > 0 then complain(self, self.unsettled or MISFITS[why or "arguments"]:format(signature)) end
+
+  local has_out = out_of(...) ~= nil
+  local plan, results = plans.trace(has_out and writing_to_out(self.fn) or self.fn, arguments)
+  self.traces, plan.has_out = self.traces + 1, has_out
+  self.unsettled = not (plan.handle or plan.obstacle) and "its last call made a tensor that is still held elsewhere"
+    or nil
+  if not self.unsettled then
+    table.insert(self.plans, 1, plan)
+    self.plans[self.max_plans + 1] = nil
+  end
+  return results_of(self, plan, results, ...)
+end
+
+function Compiled:__call(...)
+  if tracing.current then return run_eagerly(self, ...) end
+  local plan, outcome = find(self, replay, nil, ...)
+  if not plan then return call_unplanned(self, outcome, ...) end
+  if plan.is_single and not plan.leaves then return outcome end
+  return results_of(self, plan, outcome, ...)
+end
+
+local function begin(self, on_thread, ...)
+  local plan, outcome = nil, nil
+  if not tracing.current then
+    plan, outcome = find(self, core.start_job, on_thread, ...)
+  end
+  local arguments = plans.pack(...)
+  if plan then
+    return Job.new(outcome, function(results)
+      return results_of(self, plan, results, unpack(arguments, 1, arguments.n))
+    end)
+  end
+  local results = wick.keep(plans.pack(self(...)))
+  return Job.new(nil, function()
+    return unpack(results, 1, results.n)
+  end)
+end
+
+---Begins a call that `job:advance(seconds)` takes further. With no plan free for it, the whole call is made at once.
+---@return wick.Job
+function Compiled:start(...)
+  return begin(self, false, ...)
+end
+
+---As `start`, but a thread of its own does the work; ask `job:poll()`.
+---@return wick.Job
+function Compiled:spawn(...)
+  return begin(self, true, ...)
+end
+
+function Compiled:__tostring()
+  local lines = { ("compiled function with %d plan%s"):format(#self.plans, #self.plans == 1 and "" or "s") }
+  for _, plan in ipairs(self.plans) do
+    local steps = plan.handle and core.describe_plan(plan.handle) or { "runs eagerly, because " .. plan.obstacle }
+    lines[#lines + 1] = ("for %s: %s"):format(plan.signature, table.concat(steps, "\n  "))
+  end
+  if self.reason then
+    lines[#lines + 1] = ("traced %d times; the last call without a plan: %s"):format(self.traces, self.reason)
+  end
+  return table.concat(lines, "\n")
+end
+
+---@class wick.CompileOptions
+---@field max_plans? integer how many plans are kept; 16 by default
+---@field on_retrace? fun(reason: string) hears why a call after the first uses no plan, in place of a warning
+
+---A callable with the results of `fn`, which is planned once for each form of its arguments.
+---@param fn function|table a function or a module
+---@param options? wick.CompileOptions
+---@return wick.Compiled
+local function compile(fn, options)
+  errors.check_callable(fn, 1, "compile")
+  errors.check_options(options, { max_plans = true, on_retrace = true }, "compile")
+  options = options or {}
+  local max_plans = options.max_plans or 16
+  if type(max_plans) ~= "number" or max_plans < 1 or max_plans % 1 ~= 0 then
+    errors.raise("ValueError", "Expected a whole number above 0 for 'max_plans' in call to compile")
+  end
+  if options.on_retrace ~= nil then errors.check_callable(options.on_retrace, 2, "compile") end
+  local compiled =
+    { fn = fn, plans = {}, traces = 0, misses = 0, max_plans = max_plans, on_retrace = options.on_retrace }
+  return setmetatable(compiled, Compiled)
+end
+
+return compile

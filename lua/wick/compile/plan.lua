@@ -1,0 +1,125 @@
+---Making a plan from one call, and telling whether the modules that it read are still as they were.
+local core = require "wick.core"
+local template = require "wick.compile.template"
+local tracing = require "wick.tracing"
+local wick = require "wick"
+
+local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
+
+local plans = {}
+
+---@class wick.Plan : wick.Watcher
+---@field arguments wick.Template[]
+---@field signature string the arguments and the grad mode in words
+---@field handle? userdata nil if such calls run eagerly
+---@field obstacle? string why they do
+---@field results wick.Template[]
+---@field is_single boolean its one result is a tensor
+---@field leaves? wick.Tensor[] what its results need gradients for, beside the arguments
+---@field preludes function[]
+---@field lists {[1]: table, [2]: table[]}[] containers, each with the numbered children that it had
+
+---@return table values with a count in `n`
+function plans.pack(...)
+  return { n = select("#", ...), ... }
+end
+
+---@param templates wick.Template[]
+---@param tensors wick.Tensor[]
+---@return string
+function plans.signature(templates, tensors)
+  return template.text(templates, tensors) .. (wick.is_grad_enabled() and "" or " in no_grad")
+end
+
+---Numbered children are plain entries of their container, so replacing one cannot be seen as it happens.
+local function lists_used(called)
+  local lists = {}
+  for holder in pairs(tracing.holders) do
+    local children, used = {}, called[holder]
+    for i = 1, #holder do
+      children[i] = rawget(holder, i)
+      used = used or called[children[i]] or core.is_tensor(children[i])
+    end
+    if used and children[1] then lists[#lists + 1] = { holder, children } end
+  end
+  return lists
+end
+
+---@param plan wick.Plan
+---@return boolean
+function plans.modules_unchanged(plan)
+  local lists = plan.lists
+  for i = 1, #lists do
+    local list, children = lists[i][1], lists[i][2]
+    for k = 1, #children + 1 do
+      if not rawequal(rawget(list, k), children[k]) then return false end
+    end
+  end
+  if not plan.touched then return true end
+  for fields, values in pairs(plan.was) do
+    for key, was in pairs(values) do
+      if not rawequal(rawget(fields, key), was[1]) then return false end
+    end
+  end
+  plan.touched = false
+  return true
+end
+
+local function is_unchanged(plan, arguments, tensors)
+  local now = {}
+  local count = template.match(plan.arguments, now, unpack(arguments, 1, arguments.n))
+  for i = 1, count or 0 do
+    if not rawequal(now[i], tensors[i]) then return false end
+  end
+  return count ~= nil
+end
+
+local function pack_outcome(ok, ...)
+  return ok, plans.pack(...)
+end
+
+---Runs in a scope, so that all the function's tensors but those returned are gone when the trace ends.
+local function watch(plan, fn, arguments, tensors, held)
+  local stand_ins
+  held.trace, stand_ins = core.begin_trace(tensors, #tensors)
+  template.substitute(plan.arguments, arguments, tensors, stand_ins)
+  local ok, outcome = pack_outcome(core.call_unyielding(fn, unpack(arguments, 1, arguments.n)))
+  template.substitute(plan.arguments, arguments, stand_ins, tensors)
+  if not ok then error(outcome[1], 0) end
+
+  local results, leaves
+  plan.results, results = template.of(outcome)
+  results, plan.obstacle, leaves = core.take_trace_results(held.trace, results, #results)
+  plan.leaves = wick.keep(leaves)
+  if not is_unchanged(plan, arguments, tensors) then
+    wick.keep(arguments)
+    plan.obstacle = plan.obstacle or "it changes a table that it is given"
+  end
+  return results
+end
+
+---Calls `fn` and plans what it did.
+---@param fn function|table
+---@param arguments table with a count in `n`
+---@return wick.Plan plan with neither a handle nor an obstacle if the call set up state, and so was not typical
+---@return wick.Tensor[] results the tensors among the call's results
+function plans.trace(fn, arguments)
+  tracing.traces = tracing.traces + 1
+  local templates, tensors = template.of(arguments)
+  local plan = { arguments = templates, signature = plans.signature(templates, tensors), trace = tracing.traces }
+  local trace, held = { called = {}, preludes = {} }, {}
+  plan.was, plan.preludes = setmetatable({}, { __mode = "k" }), trace.preludes
+  tracing.watchers[plan], tracing.current = true, trace
+  local ok, results = pcall(wick.scope, watch, plan, fn, arguments, tensors, held)
+  tracing.current = nil
+  if ok and not plan.obstacle then
+    local ended, handle = pcall(core.end_trace, held.trace)
+    ok, results, plan.handle = ended, ended and results or handle, ended and handle or nil
+  end
+  core.close_compiled(held.trace)
+  if not ok then error(results, 0) end
+  plan.lists, plan.is_single = lists_used(trace.called), #plan.results == 1 and plan.results[1].is_tensor == true
+  return plan, results
+end
+
+return plans
