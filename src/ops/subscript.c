@@ -187,12 +187,21 @@ static wk_tensor *trimmed(wk_tensor *values) {
   return first ? wk_view(values, ((wk_ints){values->sizes + first, values->ndim - first})) : values;
 }
 
-/* This needs no count of the true elements, and so also runs on meta. */
-static bool fill_masked(const subscript *s, wk_tensor *value) {
+/* Whether everything that one mask selects gets the same values. That needs no count of the true elements, and so also
+   runs on meta and in a compiled function. */
+static bool is_masked_fill(const subscript *s, const wk_tensor *values) {
+  if (s->count != 1 || !is_mask(s->tensors[0])) return false;
+  int first_after = s->dims[0] + s->tensors[0]->ndim;
+  return wk_broadcasts_to(wk_shape(values), (wk_ints){s->view->sizes + first_after, s->view->ndim - first_after});
+}
+
+static bool fill_masked(const subscript *s, wk_tensor *values, bool adds) {
   wk_dims shape = wk_dims_of(wk_shape(s->tensors[0]));
   while (s->dims[0] + shape.count < s->view->ndim) shape.at[shape.count++] = 1;
   wk_tensor *mask = wk_on_device(wk_cast(s->tensors[0], WK_BOOL), s->view->device);
-  return WK_CALL_INPLACE(masked_fill, s->view, wk_view(mask, wk_list(&shape)), value);
+  mask = wk_view(mask, wk_list(&shape));
+  if (values->ndim == 0 && !adds) return WK_CALL_INPLACE(masked_fill, s->view, mask, values);
+  return wk_copy_(s->view, wk_where(mask, adds ? wk_add(s->view, values) : values, s->view));
 }
 
 /* A mask on meta has no count of true elements, and a write's result needs none: so let it have what fits the values.
@@ -215,7 +224,7 @@ static wk_tensor *write_subscript(wk_tensor *self, wk_values entries, wk_tensor 
   if (s.count == 0) return (adds ? wk_add_(s.view, values) : wk_copy_(s.view, values)) ? self : NULL;
   values = wk_on_device(wk_cast(values, self->dtype), self->device);
   if (!values) return NULL;
-  if (s.count == 1 && is_mask(s.tensors[0]) && values->ndim == 0 && !adds) return fill_masked(&s, values) ? self : NULL;
+  if (is_masked_fill(&s, values)) return fill_masked(&s, values, adds) ? self : NULL;
   if (!stand_in_for_meta_mask(&s, values) || !gather_dims(&s)) return NULL;
   return wk_put_at_(s.view, s.dims[0], positions_of(&s), true, values, adds) ? self : NULL;
 }

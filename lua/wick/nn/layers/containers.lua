@@ -5,6 +5,7 @@ local Parameter = require "wick.nn.parameter"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 
 local function as_module(container, value)
@@ -181,6 +182,7 @@ end
 ---@param input any
 ---@return any
 function Sequential:forward(input)
+  if tracing.current then tracing.current.called[self] = true end
   local i = 1
   while i <= #self do
     input, i = core.run_layers(self, i, input)
