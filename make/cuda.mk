@@ -27,13 +27,9 @@ test-cuda-declarations:
 test-cuda-sm_%: $(CUDA_BUILD)/compile_kernels
 	$(QUIET)LD_LIBRARY_PATH=$(CUDA_HOME)/lib64 WICK_CACHE_DIR=$(CUDA_BUILD)/cache $< $*
 
-# The routines whose comment does not start with "Optional".
-REQUIRED_ROUTINES = $(shell awk '/^};/ { exit } /^  \/\* / { optional = /Optional/ } \
-  /^  WK_/ && !optional { sub(/,/, "", $$1); printf "%s,", $$1 }' src/core/routines.h)
-
 $(CUDA_BUILD)/compile_kernels: spec/cuda/compile_kernels.c $(CORE_OBJECTS)
 	@mkdir -p $(@D)
-	$(QUIET)$(CC) $(REQUIRED_CFLAGS) $(CFLAGS) -DREQUIRED_ROUTINES=$(REQUIRED_ROUTINES) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	$(QUIET)$(CC) $(REQUIRED_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 # One library answers to all four names.
 STAND_IN = $(CUDA_BUILD)/stand-in

@@ -2,6 +2,7 @@
    kernel and every program with NVRTC, which needs no card. wick's cache makes a second run instant. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cuda/routines.h"
 
@@ -15,13 +16,25 @@ static void add(wk_cuda_variant variant) {
   count++;
 }
 
+static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+/* Only its comment says that a routine is optional, so this reads the header. */
 static bool has_required_routines(void) {
-  static const int required[] = {WK_COPY, WK_TRANSFER, WK_MAP_ELEMENTS, WK_EACH_ITEM, REQUIRED_ROUTINES};
-  for (size_t i = 0; i < sizeof required / sizeof *required; i++)
-    if (!wk_cuda_backend.supports(required[i], WK_FLOAT32))
-      return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "Routine %d is not optional, and src/cuda/backend.c lacks it",
-                     required[i]);
-  return true;
+  FILE *header = fopen("src/core/routines.h", "r");
+  if (!header) return wk_fail(WK_IO_ERROR, "Cannot read src/core/routines.h");
+  char line[256];
+  int routine = WK_FIRST_ROUTINE;
+  bool optional = false, complete = true;
+  while (complete && fgets(line, sizeof line, header) && !starts_with(line, "};")) {
+    if (starts_with(line, "  /* ")) optional = starts_with(line, "  /* Optional");
+    if (!starts_with(line, "  WK_")) continue;
+    complete = optional || wk_cuda_backend.supports(routine, WK_FLOAT32);
+    routine++;
+  }
+  fclose(header);
+  if (!complete)
+    return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "src/cuda/backend.c lacks a routine that is not optional:%s", line);
+  return routine > WK_CONVOLUTION || wk_fail(WK_VALUE_ERROR, "Cannot find the routines in src/core/routines.h");
 }
 
 static void add_kernel(const wk_kernel *kernel, int routine) {

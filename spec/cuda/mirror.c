@@ -127,13 +127,13 @@ static bool compare(const wk_launch *launch, wk_tensor *const *operands, wk_devi
   for (int i = 0; on_cpu && on_gpu && i < outputs; i++) {
     if (twins[i] == WK_NONE) continue;
     wk_tensor *actual = same_view_of(copy_to(device, twins[i]->storage), twins[i]);
-    if (!actual || !agree(launch, operands[i], actual)) return false;
+    if (!actual || !agree(launch, launch->outputs.at[i], actual)) return false;
   }
   return on_cpu && on_gpu;
 }
 
 static bool run_on_both(const wk_launch *launch, wk_device device) {
-  wk_tensor *operands[MOST_OPERANDS];
+  wk_tensor *operands[MOST_OPERANDS] = {0};
   bool partly_sorted = launch->routine == WK_SORT && launch->ints.count > 1 && launch->ints.at[1] > 0;
   bool comparable = !partly_sorted && !takes_columns_side_by_side(launch->kernel) &&
                     wk_cuda_backend.supports(launch->routine, (int)launch->dtype);

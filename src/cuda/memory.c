@@ -2,6 +2,7 @@
 
    The driver's own calls are slow, and freeing waits for the device. So a freed block is kept for the stream that it
    was made on, whose later work cannot overtake what still uses it. Work on other streams is covered by a fence. */
+#include "core/os.h"
 #include "cuda/gpu.h"
 
 enum { SMALLEST = 512, PAGE = 2 << 20, CLASSES_PER_DOUBLING = 8, CLASSES = 64 * CLASSES_PER_DOUBLING };
@@ -26,6 +27,11 @@ typedef struct pool {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pool device_pools[WK_MAX_DEVICES], pinned_pool;
+
+/* A forked child cannot use CUDA, but its collector still frees the tensors that it inherits. */
+static void take_lock(void) { pthread_mutex_lock(&lock); }
+static void drop_lock(void) { pthread_mutex_unlock(&lock); }
+static void guard_forks(void) { wk_os_at_fork(take_lock, drop_lock, drop_lock); }
 
 /* Rounds *bytes up to what will be set aside. The driver deals in pages, so past those, rounding only wastes. */
 static int classify(int64_t *bytes) {
@@ -117,6 +123,8 @@ static bool fail_to_allocate(const block *fresh, int status) {
 }
 
 static block *create(const wk_gpu *gpu, const block *wanted) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, guard_forks);
   block *fresh = wk_malloc(sizeof *fresh);
   if (!fresh || !wk_gpu_enter(gpu)) {
     wk_free(fresh);

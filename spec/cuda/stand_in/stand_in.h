@@ -39,7 +39,7 @@ int current_device(void);
 bool device_owns(int device, const void *address, size_t bytes);
 bool is_device_memory(const void *address);
 /* Opens the memory of this device and no other's, or with -1 no one's. */
-void expose_device(int device);
+void expose_device(int wanted);
 
 /* Queues run(a copy of the payload) on a stream of the current device, and gives a status. So does run, and one other
    than 0 is the device's from then on. */

@@ -23,23 +23,12 @@
    work if the item has a whole one, so every thread of the item must come to it: it cannot be inside WK_EACH_LANE.
    The cpu also has WK_FOLD_OVER, which joins the terms with any function. */
 #ifdef __CUDACC_RTC__
-template <class T> WK_INLINE T wk_sum_across_warp(T value) {
-  for (unsigned step = 16; step > 0; step /= 2) {
-    uint32_t words[sizeof value / 4];
-    memcpy(words, &value, sizeof value);
-    for (uint32_t &word : words) word = __shfl_xor_sync(UINT32_MAX, word, step);
-    T other;
-    memcpy(&other, words, sizeof value);
-    value += other;
-  }
-  return value;
-}
 #define WK_SUM_OVER(total, i, count, term)                                                                             \
   do {                                                                                                                 \
     const bool shared_ = blockDim.x >= 32;                                                                             \
     T part_ = 0;                                                                                                       \
     for (int64_t i = shared_ ? threadIdx.x % 32 : 0; i < (count); i += shared_ ? 32 : 1) part_ += (term);              \
-    (total) = shared_ ? wk_sum_across_warp(part_) : part_;                                                             \
+    (total) = shared_ ? across_warp(part_, WARP, [](T x_, T y_) { return x_ + y_; }) : part_;                          \
   } while (0)
 #else
 #define WK_TERM_AT(place, i, term)                                                                                     \

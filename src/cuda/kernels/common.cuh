@@ -114,24 +114,8 @@ template <int OPERANDS> WK_INLINE Offsets<OPERANDS> offsets_of(const wk_cuda_wal
   return offsets;
 }
 
-enum { WARP = 32 };
-
-/* Combines the values of each `lanes` neighbouring threads of a warp, and gives all of them the result. */
-template <class Value, class Combine> WK_INLINE Value across_warp(Value value, unsigned lanes, Combine combine) {
-  for (unsigned step = lanes / 2; step > 0; step /= 2) {
-    uint32_t words[sizeof value / 4];
-    memcpy(words, &value, sizeof value);
-#pragma unroll
-    for (unsigned w = 0; w < sizeof value / 4; w++) words[w] = __shfl_xor_sync(UINT32_MAX, words[w], step);
-    Value other;
-    memcpy(&other, words, sizeof value);
-    value = combine(value, other);
-  }
-  return value;
-}
-
-/* The same for the threads that share a y. Every thread of the block must come here, blockDim.x is a power of two,
-   and the block is made of whole warps. */
+/* across_warp, for all the threads that share a y. Every thread of the block must come here, blockDim.x is a power of
+   two, and the block is made of whole warps. */
 template <class Value, class Combine> WK_INLINE Value across_x(Value value, Combine combine) {
   __shared__ Value by_warp[WK_CUDA_ROW_BLOCK / WARP];
   value = across_warp(value, least<unsigned>(blockDim.x, WARP), combine);

@@ -46,6 +46,22 @@ WK_INLINE void wk_atomic_add(double *address, double value) { atomicAdd(address,
 WK_INLINE void wk_atomic_add(int64_t *address, int64_t value) { atomicAdd((uint64_t *)address, (uint64_t)value); }
 WK_INLINE bool wk_claim(int *flag) { return atomicExch(flag, 1) == 0; }
 
+enum { WARP = 32 };
+
+/* Combines the values of each `lanes` neighbouring threads of a warp, and gives all of them the result. */
+template <class Value, class Combine> WK_INLINE Value across_warp(Value value, unsigned lanes, Combine combine) {
+  for (unsigned step = lanes / 2; step > 0; step /= 2) {
+    uint32_t words[sizeof value / 4];
+    memcpy(words, &value, sizeof value);
+#pragma unroll
+    for (unsigned w = 0; w < sizeof value / 4; w++) words[w] = __shfl_xor_sync(UINT32_MAX, words[w], step);
+    Value other;
+    memcpy(&other, words, sizeof value);
+    value = combine(value, other);
+  }
+  return value;
+}
+
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
 
