@@ -13,21 +13,24 @@ template <class Value, class Combine> WK_INLINE Value across_y(Value value, Comb
   return value;
 }
 
-/* Combines digest(fetch(i), i) for i from `first` in steps. Fetching a batch first keeps its loads in flight together. */
+/* Combines digest(fetch(i), i) for i from `first` in steps. A whole batch is fetched before any of it is used, with no
+   branch between, which keeps its loads in flight together. Past the end, it fetches its first again. */
 template <int BATCH, class Fetch, class Digest, class Combine>
 WK_INLINE auto fold_range(int64_t first, int64_t step, int64_t end, Fetch fetch, Digest digest, Combine combine) {
-  auto total = digest(fetch(first), first);
-  int64_t i = first + step;
-  for (; i + (BATCH - 1) * step < end; i += BATCH * step) {
+  decltype(digest(fetch(first), first)) total = {};
+#pragma unroll 1
+  for (int64_t i = first; i < end; i += BATCH * step) {
     decltype(fetch(i)) batch[BATCH];
 #pragma unroll
-    for (int b = 0; b < BATCH; b++) batch[b] = fetch(i + b * step);
+    for (int b = 0; b < BATCH; b++) batch[b] = fetch(i + b * step < end ? i + b * step : i);
     auto part = digest(batch[0], i);
 #pragma unroll
-    for (int b = 1; b < BATCH; b++) part = combine(part, digest(batch[b], i + b * step));
-    total = combine(total, part);
+    for (int b = 1; b < BATCH; b++) {
+      auto longer = combine(part, digest(batch[b], i + b * step));
+      if (i + b * step < end) part = longer;
+    }
+    total = i == first ? part : combine(total, part);
   }
-  for (; i < end; i += step) total = combine(total, digest(fetch(i), i));
   return total;
 }
 
@@ -53,8 +56,8 @@ WK_INLINE void fold(const wk_cuda_reduction &r, Start start, Combine combine, Fi
       for (int e = 1; e < WIDTH; e++) part = combine(part, start(pack.at[e], i * WIDTH + e));
       return part;
     };
-    value = fold_range<WK_CUDA_IN_FLIGHT>(blockIdx.y * lanes + lane, gridDim.y * lanes, r.reduced.count, fetch, digest,
-                                          combine);
+    constexpr int BATCH = sizeof(Pack<In, WIDTH>) > 4 ? WK_CUDA_IN_FLIGHT : 2 * WK_CUDA_IN_FLIGHT;
+    value = fold_range<BATCH>(blockIdx.y * lanes + lane, gridDim.y * lanes, r.reduced.count, fetch, digest, combine);
   }
   value = r.along_x ? across_x(value, combine) : across_y(value, combine);
 
@@ -66,9 +69,10 @@ WK_INLINE void fold(const wk_cuda_reduction &r, Start start, Combine combine, Fi
 template <class Code, class Out, class In, int WIDTH> WK_INLINE void reduce(const wk_cuda_reduction &r) {
   typedef typename Code::T T;
   Expression<Code> expression(r.constants);
-  fold<T, In, WIDTH>(
-      r, [](In element, int64_t) { return convert<T>(element); }, [&](T x, T y) { return convert<T>(expression(x, y)); },
-      [&](T total, int64_t offset) { ((Out *)r.out)[offset] = convert<Out>(total); });
+  auto start = [](In element, int64_t) { return convert<T>(element); };
+  auto combine = [&](T x, T y) { return convert<T>(expression(x, y)); };
+  auto finish = [&](T total, int64_t offset) { ((Out *)r.out)[offset] = convert<Out>(total); };
+  fold<T, In, WIDTH>(r, start, combine, finish);
 }
 
 template <class T> struct Candidate {

@@ -31,7 +31,8 @@ WK_NV_CONSTANT(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8)
 
 WK_NV_FUNCTION(const char *, cublasLtGetStatusString, (int status))
 WK_NV_FUNCTION(int, cublasLtCreate, (void **handle))
-WK_NV_FUNCTION(int, cublasLtMatrixLayoutCreate, (void **layout, int type, uint64_t rows, uint64_t columns, int64_t lead))
+WK_NV_FUNCTION(int, cublasLtMatrixLayoutCreate,
+               (void **layout, int type, uint64_t rows, uint64_t columns, int64_t lead))
 WK_NV_FUNCTION(int, cublasLtMatrixLayoutSetAttribute, (void *layout, int attribute, const void *value, size_t size))
 WK_NV_FUNCTION(int, cublasLtMatrixLayoutDestroy, (void *layout))
 WK_NV_FUNCTION(int, cublasLtMatmulDescCreate, (void **operation, int compute_type, int scale_type))
