@@ -168,9 +168,18 @@ end
 
 function Compiled:__call(...)
   if tracing.current then return run_eagerly(self, ...) end
-  local plan, outcome = find(self, replay, nil, ...)
+  -- One tensor to one tensor, by the plan used last, is most calls, and is worth sparing the search.
+  local plan, outcome = self.plans[1], nil
+  if plan and plan.is_simple and select("#", ...) == 1 and modules_unchanged(plan) then
+    outcome = replay(plan.handle, ...)
+    if type(outcome) ~= "string" then
+      self.misses = 0
+      return outcome
+    end
+  end
+  plan, outcome = find(self, replay, nil, ...)
   if not plan then return call_unplanned(self, outcome, ...) end
-  if plan.is_single and not plan.leaves then return outcome end
+  if plan.gives_tensor then return outcome end
   return results_of(self, plan, outcome, ...)
 end
 

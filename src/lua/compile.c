@@ -124,13 +124,18 @@ static int leave_with_results(wk_lua_frame *frame, bool ok, wk_tensor **results,
   return wk_lua_leave(frame, ok, WK_VALUES(count ? wk_box_tensors((wk_tensors){results, count}) : wk_box_bool(true)));
 }
 
-/* (plan, tensors, count) -> a string that says why the plan does not fit; or true, the one result, or an array. */
+/* (plan, tensors, count) or (plan, tensor) -> a string that says why the plan does not fit; or true, the one result, or
+ * an array. */
 static int replay(lua_State *L) {
   wk_plan *plan = check_held(L, 1, PLAN);
   int result_count = wk_plan_result_count(plan), count;
   wk_lua_frame frame;
   (result_count == 1 ? wk_lua_enter_for_tensor : wk_lua_enter)(&frame, L, NULL);
-  wk_tensor *few[FEW_TENSORS], *one, **tensors = read_tensors(L, 2, &count, few);
+  wk_tensor *few[FEW_TENSORS], *one, **tensors = few;
+  if (frame.arguments == 2)
+    count = (few[0] = wk_lua_to_tensor(L, 2)) != NULL;
+  else
+    tensors = read_tensors(L, 2, &count, few);
   wk_fit fit = tensors ? wk_plan_fit(plan, (wk_tensors){tensors, count}) : WK_FITS;
   if (fit != WK_FITS) return wk_lua_leave(&frame, true, WK_VALUES(misfits[fit]));
   wk_tensor **results = result_count <= 1 ? &one : wk_scratch((size_t)result_count, sizeof(wk_tensor *));

@@ -14,7 +14,9 @@ local plans = {}
 ---@field handle? userdata nil if such calls run eagerly
 ---@field obstacle? string why they do
 ---@field results wick.Template[]
----@field is_single boolean its one result is a tensor
+---@field gives_tensor boolean its one result is a tensor, just as a replay gives it
+---@field is_simple boolean it also takes one tensor, and has nothing to run before it
+---@field has_out? boolean it writes its results to `out`
 ---@field leaves? wick.Tensor[] what its results need gradients for, beside the arguments
 ---@field preludes function[]
 ---@field lists {[1]: table, [2]: table[]}[] containers, each with the numbered children that it had
@@ -98,6 +100,10 @@ local function watch(plan, fn, arguments, tensors, held)
   return results
 end
 
+local function is_one_tensor(templates)
+  return #templates == 1 and templates[1].is_tensor == true
+end
+
 ---Calls `fn` and plans what it did.
 ---@param fn function|table
 ---@param arguments table with a count in `n`
@@ -118,7 +124,9 @@ function plans.trace(fn, arguments)
   end
   core.close_compiled(held.trace)
   if not ok then error(results, 0) end
-  plan.lists, plan.is_single = lists_used(trace.called), #plan.results == 1 and plan.results[1].is_tensor == true
+  plan.lists = lists_used(trace.called)
+  plan.gives_tensor = is_one_tensor(plan.results) and not plan.leaves
+  plan.is_simple = plan.gives_tensor and is_one_tensor(templates) and plan.handle ~= nil and #plan.preludes == 0
   return plan, results
 end
 
