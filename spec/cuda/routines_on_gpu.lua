@@ -141,11 +141,14 @@ describe("what the cpu takes side by side", function()
   end)
 
   it("is normalised a channel at a time, in slabs", function()
+    local function draw(shape)
+      return wick.rand(shape, { dtype = "float64" })
+    end
     for _, shape in ipairs({ { 6, 3 }, { 700, 3 }, { 9, 3, 70 } }) do
       agrees(function(x, weight, mean, variance)
         mean, variance = mean:clone(), variance:clone()
         return F.batch_norm(x, mean, variance, weight, nil, true), mean, variance
-      end, randn(shape):requires_grad_(), randn(3):requires_grad_(), randn(3), wick.rand(3))
+      end, draw(shape):requires_grad_(), draw(3):requires_grad_(), draw(3), draw(3))
     end
   end)
 end)

@@ -210,6 +210,7 @@ with_two_devices("a second device", function()
     for _, y in ipairs({ x, x:bfloat16() }) do
       assert.equal(1, y:mm(y):get_device())
       assert.same({ { 7, 10 }, { 15, 22 } }, y:mm(y):tolist())
+      assert.same({ { { 30 } } }, wick.nn.functional.conv2d(y:view(1, 2, 2), y:view(1, 1, 2, 2)):tolist())
     end
     support.raises("DeviceError", { "cuda:0", "cuda:1", "argument #2" }, wick.add, x, x:cuda(0))
   end)
