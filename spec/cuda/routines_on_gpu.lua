@@ -230,6 +230,47 @@ describe("a convolution and its gradients", function()
   end)
 end)
 
+describe("a compiled function", function()
+  ---The first call traces, and the second replays.
+  local function replayed(fn)
+    return function(...)
+      local compiled = wick.compile(fn)
+      compiled(...)
+      return compiled(...)
+    end
+  end
+
+  it("runs a chain of maps as one kernel", function()
+    agrees(
+      replayed(function(x, y)
+        return ((x * 0.1 + y):sigmoid() - 2):abs():gt(1.5)
+      end),
+      randn(3, 8),
+      randn(8)
+    )
+  end)
+
+  local function gelu_tanh(x)
+    return F.gelu(x, { approximate = "tanh" })
+  end
+
+  for name, activate in pairs({ relu = F.relu, gelu = F.gelu, gelu_tanh = gelu_tanh, silu = F.silu, tanh = F.tanh }) do
+    it("ends a product and a convolution with " .. name, function()
+      agrees(
+        replayed(function(x, weight, bias, filter)
+          return activate(F.linear(x, weight, bias)),
+            activate(x:matmul(x:transpose(3, 4))),
+            activate(F.conv2d(x, filter) + x)
+        end),
+        randn(2, 2, 3, 4),
+        randn(5, 4),
+        randn(5),
+        randn(2, 2, 1, 1)
+      )
+    end)
+  end
+end)
+
 describe("GPT-2", function()
   it("gives transformers' logits and tokens", function()
     local state = wick.load("spec/models/gpt2.safetensors")
