@@ -28,6 +28,7 @@ local DEFERRED = {
   load = { "wick.files", "load" },
   models = "wick.models",
   nn = "wick.nn",
+  optim = "wick.optim",
   save = { "wick.files", "save" },
   serialize = { "wick.files", "serialize" },
   set_printoptions = { "wick.printing", "set_printoptions" },
