@@ -20,6 +20,7 @@ wk_lua_context *wk_lua_context_of(lua_State *L, wk_lua_state *state, bool create
 static inline void enter(wk_lua_frame *frame, lua_State *L, const char *name) {
   wk_lua_state *state = wk_lua_state_of(L);
   wk_thread *thread = &wk_this_thread;
+  if (state->pace.debt >= WK_STEP_BYTES) wk_lua_catch_up(L, state);
   wk_lua_context *context = L == state->main_thread ? &state->main_context : wk_lua_context_of(L, state, false);
   frame->L = L;
   frame->state = state;
@@ -59,8 +60,8 @@ void wk_lua_abandon(wk_lua_frame *frame) {
 
 static int finish(wk_lua_frame *frame, int results) {
   wk_lua_abandon(frame);
-  wk_lua_keep_pace(frame->L, frame->state, wk_this_thread.net_bytes - frame->net_bytes,
-                   frame->context && frame->context->scope);
+  wk_lua_count_bytes(&frame->state->pace, frame->net_bytes, wk_this_thread.net_bytes,
+                     frame->context && frame->context->scope);
   return results;
 }
 

@@ -7,13 +7,7 @@
 
 #include "lua/state.h"
 
-enum {
-  LEAST_BUDGET = 8 << 20,
-  MOST_BUDGET = 80 << 20,
-  BUDGET_PER_HEAP_BYTE = 32,
-  STEP_BYTES = 256 << 10, /* of debt, before a step is worth taking */
-  FULL_COLLECTION = -1,
-};
+enum { BUDGET_PER_HEAP_BYTE = 32, FULL_COLLECTION = -1 };
 
 /* A step restarts a collector that the host has stopped. Lua 5.1 cannot say whether it has, hence the off switch. */
 static int collect(lua_State *L) {
@@ -43,30 +37,20 @@ void wk_lua_collect(wk_host *host) {
   collect_protected(state->L, state, FULL_COLLECTION);
 }
 
-static void catch_up(lua_State *L, wk_lua_state *state, int64_t held) {
+void wk_lua_catch_up(lua_State *L, wk_lua_state *state) {
   wk_lua_pace *pace = &state->pace;
+  int64_t held = wk_this_thread.net_bytes, debt = pace->debt;
+  pace->debt = 0;
   /* Steps do not reach what a generational collector has aged, so steady growth earns a full collection. */
-  if (held - pace->floor > 2 * (int64_t)MOST_BUDGET + (pace->floor > 0 ? pace->floor / 2 : 0)) {
+  if (held - pace->floor > 2 * (int64_t)WK_MOST_BUDGET + (pace->floor > 0 ? pace->floor / 2 : 0)) {
     collect_protected(L, state, FULL_COLLECTION);
     return;
   }
   int64_t heap_kilobytes = lua_gc(L, LUA_GCCOUNT, 0), budget = heap_kilobytes * 1024 * BUDGET_PER_HEAP_BYTE;
-  budget = budget < LEAST_BUDGET ? LEAST_BUDGET : budget > MOST_BUDGET ? MOST_BUDGET : budget;
-  int64_t kilobytes = 2 * heap_kilobytes * (pace->debt < 2 * budget ? pace->debt : 2 * budget) / budget + 1;
-  pace->debt = 0;
-  if (heap_kilobytes > 0 && wk_this_thread.net_bytes - pace->mark >= budget / 2)
+  budget = budget < WK_LEAST_BUDGET ? WK_LEAST_BUDGET : budget > WK_MOST_BUDGET ? WK_MOST_BUDGET : budget;
+  int64_t kilobytes = 2 * heap_kilobytes * (debt < 2 * budget ? debt : 2 * budget) / budget + 1;
+  if (heap_kilobytes > 0 && held - pace->mark >= budget / 2)
     collect_protected(L, state, kilobytes < INT_MAX / 1024 ? (int)kilobytes : INT_MAX / 1024);
-}
-
-void wk_lua_keep_pace(lua_State *L, wk_lua_state *state, int64_t bytes, bool in_scope) {
-  wk_lua_pace *pace = &state->pace;
-  int64_t now = wk_this_thread.net_bytes, before = bytes > 0 ? now - bytes : now;
-  if (before < pace->mark) pace->mark = before;
-  if (before < pace->floor) pace->floor = before;
-  /* A scope frees its own, so it needs the collector only when a long loop runs inside it. */
-  if (bytes <= 0 || now - pace->mark < (in_scope ? MOST_BUDGET : LEAST_BUDGET / 2) || pace->off) return;
-  pace->debt += bytes;
-  if (pace->debt >= STEP_BYTES) catch_up(L, state, before);
 }
 
 static int set_collector_pacing(lua_State *L) {

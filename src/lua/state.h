@@ -125,8 +125,24 @@ void wk_lua_push_scalar(lua_State *L, wk_value value);
 /* Calls a function with the stack's values as its arguments. */
 int wk_lua_call(lua_State *L, const wk_function *function);
 
-/* Counts bytes that a call left allocated, and lets the collector catch up if they call for it. It does not raise. */
-void wk_lua_keep_pace(lua_State *L, wk_lua_state *state, int64_t bytes, bool in_scope);
+enum {
+  WK_LEAST_BUDGET = 8 << 20,
+  WK_MOST_BUDGET = 80 << 20,
+  WK_STEP_BYTES = 256 << 10, /* of debt, before a step of the collector is worth taking */
+};
+
+/* Counts a call that took the thread's bytes from `before` to `now`. A scope frees its own, so it needs the collector
+   only when a long loop runs inside it. */
+static inline void wk_lua_count_bytes(wk_lua_pace *pace, int64_t before, int64_t now, bool in_scope) {
+  int64_t least = before < now ? before : now;
+  if (least < pace->mark) pace->mark = least;
+  if (least < pace->floor) pace->floor = least;
+  if (now - pace->mark >= (in_scope ? WK_MOST_BUDGET : WK_LEAST_BUDGET / 2) && !pace->off) pace->debt += now - least;
+}
+
+/* Pays the debt. It is done as a call begins, so that the call can reuse memory that is still in the cache. It does not
+   raise. */
+void wk_lua_catch_up(lua_State *L, wk_lua_state *state);
 void wk_lua_collect(wk_host *host);
 
 /* Each adds its part to the module, which is on top of the stack. */
