@@ -13,7 +13,8 @@ for _, part in ipairs({ core.constants, require "wick.modes", (require "wick.run
 end
 
 wick.error_kind = errors.kind
-wick.is_tensor = core.is_tensor
+wick.is_tensor = core.is_tensor_or_wrapper
+wick.jagged, wick.strided = "jagged", "strided"
 
 for _, name in ipairs({ "autograd", "special", "linalg" }) do
   wick[name] = names.guard(core.namespaces[name] or {}, "wick." .. name)
@@ -27,6 +28,7 @@ local DEFERRED = {
   deserialize = { "wick.files", "deserialize" },
   load = { "wick.files", "load" },
   models = "wick.models",
+  nested = "wick.nested",
   nn = "wick.nn",
   optim = "wick.optim",
   save = { "wick.files", "save" },

@@ -82,10 +82,18 @@ static bool read_request(lua_State *L, int count, int data_at, reading *into) {
 }
 
 /* An object such as a nested tensor takes over a call that no operator accepts, if its metatable has __wick_function.
-   That is given the function's path and the arguments. */
+   That is given the function's path and the arguments. The object may be in a list, or among the keywords. */
 static bool push_override(lua_State *L, int count) {
-  for (int i = 1; i <= count; i++)
+  for (int i = 1; i <= count; i++) {
     if (luaL_getmetafield(L, i, "__wick_function")) return true;
+    if (!lua_istable(L, i)) continue;
+    for (lua_pushnil(L); lua_next(L, i); lua_pop(L, 1)) {
+      if (!luaL_getmetafield(L, -1, "__wick_function")) continue;
+      lua_replace(L, count + 1);
+      lua_settop(L, count + 1);
+      return true;
+    }
+  }
   return false;
 }
 

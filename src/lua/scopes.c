@@ -1,5 +1,5 @@
 /* What belongs to a coroutine: its scopes, grad mode and default device. The wrappers that restore them are in Lua. */
-#include "lua/state.h"
+#include "lua/wrappers.h"
 
 typedef struct scope {
   wk_lua_link handles;
@@ -42,14 +42,14 @@ static int finalize_scope(lua_State *L) {
 }
 
 static int keep(lua_State *L) {
-  wk_lua_handle *handle = wk_lua_to_handle(L, 1);
+  wk_lua_handle *handle = wk_lua_to_held_handle(L, 1);
   if (handle) wk_lua_unlink(&handle->scope);
   return 0;
 }
 
 /* Hands a tensor of the innermost scope on to the one around it. */
 static int pass_outward(lua_State *L) {
-  wk_lua_handle *handle = wk_lua_to_handle(L, 1);
+  wk_lua_handle *handle = wk_lua_to_held_handle(L, 1);
   const scope *inner = (scope *)own_context(L)->scope;
   if (!handle || !inner || handle->owner != &inner->handles || handle->scope.next == &handle->scope) return 0;
   wk_lua_unlink(&handle->scope);

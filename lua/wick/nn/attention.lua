@@ -32,6 +32,23 @@ local function check_shape(call, name, tensor, ...)
   call.formal:blame(name, "ShapeError", ("Expected shape %s but got %s"):format(table.concat(wanted, " or "), shape))
 end
 
+local function check_nested(layer, call)
+  if not layer.batch_first then
+    local hint = "use nn.MultiheadAttention with {batch_first = true}"
+    call.formal:blame("query", "ValueError", "Expected a layer that takes the batch first, as nested tensors do,", hint)
+  end
+  for _, name in ipairs({ "attn_mask", "key_padding_mask" }) do
+    if call[name] then
+      local hint = "nested tensors have no padding to hide, and {is_causal = true} hides what follows each position"
+      call.formal:blame(name, "NotImplementedError", "Cannot mask nested tensors", hint)
+    end
+  end
+  if layer.bias_k or layer.add_zero_attn then
+    local message = "Cannot use add_bias_kv or add_zero_attn with nested tensors"
+    call.formal:blame("key", "NotImplementedError", message, "pad them with to_padded_tensor")
+  end
+end
+
 local function check_inputs(layer, call)
   local query, key, value = call.query, call.key, call.value
   if query.ndim ~= 2 and query.ndim ~= 3 or query:size(-1) ~= layer.embed_dim then
@@ -114,6 +131,8 @@ end
 ---@return wick.Tensor output
 ---@return wick.Tensor? weights
 function attention.attend(layer, call)
+  local is_nested = call.query.is_nested or call.key.is_nested
+  if is_nested then check_nested(layer, call) end
   check_inputs(layer, call)
   local q, k, v = project(layer, call.query, call.key, call.value)
   q = split_heads(layer, q)
@@ -122,7 +141,7 @@ function attention.attend(layer, call)
 
   local is_plain = not (call.need_weights or call.key_padding_mask or layer.bias_k or layer.add_zero_attn)
   local is_causal = call.is_causal and is_plain
-  local mask = not is_causal and merge_masks(call, q, k:size(3), call.is_causal) or nil
+  local mask = not (is_causal or is_nested) and merge_masks(call, q, k:size(3), call.is_causal) or nil
   if layer.bias_k then
     local shape = { layer.num_heads, 1, -1 }
     k, v, mask = append_key(k, v, mask, layer.bias_k:reshape(shape), layer.bias_v:reshape(shape))
@@ -135,6 +154,7 @@ function attention.attend(layer, call)
   local mixed, weights
   if call.need_weights then
     local scores = (q * q:size(4) ^ -0.5):matmul(k.mT)
+    if is_nested and call.is_causal then mask = wick.full_like(scores, -math.huge):triu(1) end
     weights = F.dropout((mask and scores + mask or scores):softmax(-1), dropout)
     mixed = weights:matmul(v)
     if call.average_attn_weights then weights = weights:mean(2) end

@@ -78,7 +78,7 @@ local TYPES = {
   count = { noun = "a whole number, 1 or more", fits = is_whole, within = between(1, math.huge), convert = math.floor },
   depth = { noun = "a whole number up to 100000", fits = is_whole, within = between(0, 1e5), convert = math.floor },
   ints = list_type(),
-  Tensor = { noun = "a tensor", fits = core.is_tensor },
+  Tensor = { noun = "a tensor", fits = core.is_tensor_or_wrapper },
   Module = { noun = "a module", fits = tree.is_module },
   callable = {
     noun = "a function or a module",
@@ -119,7 +119,7 @@ end
 function signature.show(value)
   if type(value) == "string" then return '"' .. value .. '"' end
   if type(value) == "number" then return (("%.14g"):format(value):gsub("[^%w+-]+", ".")) end
-  if core.is_tensor(value) then return "a tensor" end
+  if core.is_tensor_or_wrapper(value) then return "a tensor" end
   if tree.is_module(value) then return "a module" end
   if type(value) ~= "table" or getmetatable(value) then return tostring(value) end
   local items = {}
