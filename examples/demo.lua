@@ -1,48 +1,83 @@
--- Builds a model with no memory, gives it some, loads weights into it and predicts.
+-- Trains a classifier of irises and saves it. Then builds it again with no memory, gives it some, loads it and predicts.
 local wick = require "wick"
 local nn, F = wick.nn, wick.nn.functional
 
-local Xor = nn.Module:extend("Xor")
+local Classifier = nn.Module:extend("Classifier")
 
-function Xor:init(options)
-  self.hidden = nn.Linear(2, 2, options)
-  self.out = nn.Linear(2, 1, options)
+function Classifier:init(options)
+  self.norm = nn.BatchNorm1d(4, options)
+  self.hidden = nn.Linear(4, 16, options)
+  self.out = nn.Linear(16, 3, options)
 end
 
-function Xor:forward(x)
-  return self.out(F.relu(self.hidden(x))):sigmoid()
+function Classifier:forward(x)
+  return self.out(F.relu(self.hidden(self.norm(x))))
 end
 
--- These stand in for a download: relu(a + b) - 2 relu(a + b - 1) is a xor b.
+-- Every fifth flower is kept for the test. A class is a position in SPECIES.
+local SPECIES = { "setosa", "versicolor", "virginica" }
+local CLASS_OF = { setosa = 1, versicolor = 2, virginica = 3 }
+local train, test, count = { x = {}, y = {} }, { x = {}, y = {} }, 0
+for line in io.lines(arg[0]:match("^(.-)[^/\\]*$") .. "iris.csv") do
+  local a, b, c, d, species = line:match("^([%d.]+),([%d.]+),([%d.]+),([%d.]+),(%a+)")
+  if species then
+    count = count + 1
+    local part = count % 5 == 0 and test or train
+    table.insert(part.x, { tonumber(a), tonumber(b), tonumber(c), tonumber(d) })
+    table.insert(part.y, CLASS_OF[species])
+  end
+end
+for _, part in ipairs({ train, test }) do
+  part.x, part.y = wick.tensor(part.x), wick.tensor(part.y, { dtype = wick.int64 })
+end
+
+print(("1. A small model learns the species of %d irises, and is saved as safetensors.\n"):format(#train.x))
+wick.manual_seed(1)
+local trained = Classifier()
+local optimizer = wick.optim.AdamW(trained:parameters(), { lr = 0.01 })
+for epoch = 1, 100 do
+  local total = 0
+  for _, batch in ipairs(wick.randperm(#train.x):split(60)) do
+    optimizer:zero_grad()
+    local loss = F.cross_entropy(trained(train.x[batch]), train.y[batch])
+    loss:backward()
+    optimizer:step()
+    total = total + loss:item() * #batch
+  end
+  if epoch == 1 or epoch % 25 == 0 then print(("epoch %3d: loss %.3f"):format(epoch, total / #train.x)) end
+end
 local path = os.tmpname()
-wick.save({
-  ["hidden.weight"] = wick.ones(2, 2),
-  ["hidden.bias"] = wick.tensor({ 0, -1 }),
-  ["out.weight"] = wick.tensor({ { 10, -20 } }),
-  ["out.bias"] = wick.tensor({ -5 }),
-}, path)
+wick.save(trained:state_dict(), path)
 
-print("1. On the meta device a model has shapes but no memory.\n")
-local model = Xor({ device = "meta" })
+print("\n2. On the meta device a model has shapes but no memory.\n")
+local model = Classifier({ device = "meta" })
 print(model)
 print(model.hidden.weight)
 
-print("\n2. So to() has nothing to move, and says what to do instead.\n")
+print("\n3. So to() has nothing to move, and says what to do instead.\n")
 local _, message = pcall(function()
   model:to("cpu")
 end)
 print(message)
 
-print("\n3. to_empty() gives it memory, and load_state_dict() fills that from a safetensors file.\n")
+print("\n4. to_empty() gives it memory, and load_state_dict() fills that from the file.\n")
 model:to_empty("cpu")
 model:load_state_dict(wick.load(path))
 os.remove(path)
-print(model.out.weight)
+print(model.out.bias)
 
-print("\n4. It predicts.\n")
-local inputs = wick.tensor({ { 0, 0 }, { 0, 1 }, { 1, 0 }, { 1, 1 } })
-local chances = wick.no_grad(model:eval(), inputs)
-for row = 1, #inputs do
-  local a, b, chance = inputs[row][1] == 1, inputs[row][2] == 1, chances[row][1]
-  print(("%s xor %s = %s (p = %.3f)"):format(tostring(a), tostring(b), tostring(chance > 0.5), chance))
+print("\n5. It predicts flowers that it has not seen.\n")
+local chances, classes = wick.no_grad(model:eval(), test.x):softmax(2):max(2)
+for row = 1, #test.x, 10 do
+  local truth, guess = SPECIES[test.y[row]], SPECIES[classes[row]]
+  print(
+    ("petals of %.1f by %.1f cm: %s (p = %.2f), truly %s"):format(
+      test.x[row][3],
+      test.x[row][4],
+      guess,
+      chances[row],
+      truth
+    )
+  )
 end
+print(("%d of %d are right"):format(classes:eq(test.y):sum():item(), #test.y))

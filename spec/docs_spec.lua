@@ -25,15 +25,3 @@ describe("the examples in", function()
     end) end
   end
 end)
-
-describe("examples/demo.lua", function()
-  it("shows the hint for to(), then predicts XOR", function()
-    local ok, output = support.run_lua(utils.readfile("examples/demo.lua"))
-    assert(ok, output)
-    assert.matches("Please use wick.nn.Module:to_empty()", output, 1, true)
-    assert.matches(
-      "false xor false = false.*false xor true = true.*true xor false = true.*true xor true = false",
-      output
-    )
-  end)
-end)

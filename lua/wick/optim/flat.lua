@@ -12,20 +12,28 @@ local function is_numbers(value)
   return not getmetatable(value) and value[1] ~= nil
 end
 
-local function encode(value)
-  local kind, dtype = type(value), "float64"
-  if kind == "string" then
-    local bytes = {}
-    for i = 1, #value do
-      bytes[i] = value:byte(i)
-    end
-    value, dtype = bytes, "uint8"
-  elseif kind == "boolean" then
-    dtype = "bool"
-  elseif kind ~= "number" and not (kind == "table" and is_numbers(value)) then
-    return nil
+local DTYPES = { number = "float64", table = "float64", boolean = "bool", string = "uint8" }
+
+---Whether a value is a number, a boolean, a string or a list of numbers.
+---@param value any
+---@return boolean
+function flat.holds(value)
+  return DTYPES[type(value)] ~= nil and (type(value) ~= "table" or is_numbers(value))
+end
+
+local function bytes_of(text)
+  local bytes = {}
+  for i = 1, #text do
+    bytes[i] = text:byte(i)
   end
-  return wick.tensor(value, { dtype = dtype, device = "cpu" })
+  return bytes
+end
+
+local function encode(value)
+  return wick.tensor(
+    type(value) == "string" and bytes_of(value) or value,
+    { dtype = DTYPES[type(value)], device = "cpu" }
+  )
 end
 
 ---Whole numbers come back as Lua 5.3's integers, so that a count still prints as one.
@@ -45,13 +53,13 @@ function flat.decode(tensor)
   return table.concat(value)
 end
 
----Adds the fields that are numbers, booleans, strings or lists of numbers.
+---Adds the fields that it can hold.
 ---@param dict table<string, wick.Tensor>
 ---@param prefix string
 ---@param fields table
 function flat.write(dict, prefix, fields)
   for name, value in pairs(fields) do
-    if type(name) == "string" then dict[prefix .. name] = encode(value) end
+    if type(name) == "string" and flat.holds(value) then dict[prefix .. name] = encode(value) end
   end
 end
 

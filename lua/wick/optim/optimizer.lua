@@ -207,6 +207,10 @@ function Optimizer:load_state_dict(dict)
     if not saved or saved.params ~= #group.params then
       flat.refuse(("has no group %d with %d parameters"):format(i, #group.params), self.class_name)
     end
+    for name in pairs(self.defaults) do
+      local is_missing = saved[name] == nil and flat.holds(group[name])
+      if is_missing then flat.refuse(("lacks the option '%s'"):format(name), self.class_name) end
+    end
     saved.params = group.params
     self:check_group(saved)
   end
