@@ -76,7 +76,7 @@ end
 
 local MISFITS = {
   arguments = "its arguments are %s",
-  modes = "its arguments are %s, or the default device or dtype has changed",
+  modes = "its arguments are %s, or autocast or the default device or dtype has changed",
   gradients = "the gradients that it reads have come or gone",
   stale = "a tensor that it uses has been moved, reshaped or frozen",
   modules = "a module has been changed, or put in another mode",

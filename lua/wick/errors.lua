@@ -71,13 +71,19 @@ function errors.check_options(options, allowed, call)
   end
 end
 
+---@param value any
+---@return boolean
+function errors.is_callable(value)
+  local metatable = getmetatable(value)
+  return type(value) == "function" or type(metatable) == "table" and metatable.__call ~= nil
+end
+
 ---Checks that an argument can be called.
 ---@param fn any
 ---@param position integer
 ---@param call string
 function errors.check_callable(fn, position, call)
-  local metatable = getmetatable(fn)
-  if type(fn) ~= "function" and not (type(metatable) == "table" and metatable.__call) then
+  if not errors.is_callable(fn) then
     errors.raise(
       "TypeError",
       ("Expected a function but got %s for argument #%d 'fn' in call to %s"):format(type(fn), position, call),

@@ -16,16 +16,22 @@ wick.error_kind = errors.kind
 wick.is_tensor = core.is_tensor_or_wrapper
 wick.jagged, wick.strided = "jagged", "strided"
 
-for _, name in ipairs({ "autograd", "special", "linalg" }) do
+for _, name in ipairs({ "special", "linalg" }) do
   wick[name] = names.guard(core.namespaces[name] or {}, "wick." .. name)
 end
 
----What loads on first use, so that `require "wick"` stays quick: a name maps to its module, or to a module and the
----name's place in it.
+---What loads on first use, so that `require "wick"` stays quick.
 local DEFERRED = {
+  amp = "wick.amp",
+  autocast = { "wick.amp.autocast", "autocast" },
+  autograd = "wick.autograd",
   compile = "wick.compile",
   cuda = "wick.cuda",
+  data = "wick.data",
   deserialize = { "wick.files", "deserialize" },
+  distributions = "wick.distributions",
+  get_autocast_dtype = { "wick.amp.autocast", "get_autocast_dtype" },
+  is_autocast_enabled = { "wick.amp.autocast", "is_autocast_enabled" },
   load = { "wick.files", "load" },
   models = "wick.models",
   nested = "wick.nested",
@@ -34,25 +40,16 @@ local DEFERRED = {
   save = { "wick.files", "save" },
   serialize = { "wick.files", "serialize" },
   set_printoptions = { "wick.printing", "set_printoptions" },
+  utils = "wick.utils",
 }
 
-setmetatable(wick, {
-  __index = function(_, name)
-    local source = DEFERRED[name]
-    if not source then
-      local known = {}
-      for _, list in ipairs({ wick, DEFERRED }) do
-        for key in pairs(list) do
-          known[key] = true
-        end
-      end
-      return names.missing("wick", known, name)
-    end
-    wick[name] = type(source) == "string" and require(source) or require(source[1])[source[2]]
-    return wick[name]
-  end,
-})
+names.defer(wick, "wick", DEFERRED)
 
+for _, name in ipairs({ "register_hook", "register_post_accumulate_grad_hook" }) do
+  core.methods[name] = function(...)
+    return require("wick.autograd.hooks")[name](...)
+  end
+end
 core.methods.tolist = core.tolist
 names.guard(core.methods, "A tensor")
 

@@ -26,4 +26,29 @@ function names.guard(namespace, owner)
   })
 end
 
+---As `guard`, but some names load on first use. Each maps to its module, or to a module and the name's place in it.
+---@generic T: table
+---@param namespace T
+---@param owner string
+---@param deferred table<string, string|string[]>
+---@return T
+function names.defer(namespace, owner, deferred)
+  return setmetatable(namespace, {
+    __index = function(_, name)
+      local source = deferred[name]
+      if not source then
+        local known = {}
+        for _, list in ipairs({ namespace, deferred }) do
+          for key in pairs(list) do
+            known[key] = true
+          end
+        end
+        return names.missing(owner, known, name)
+      end
+      namespace[name] = type(source) == "string" and require(source) or require(source[1])[source[2]]
+      return namespace[name]
+    end,
+  })
+end
+
 return names

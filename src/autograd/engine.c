@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "autograd/callbacks.h"
 #include "ops/functions.h"
 #include "ops/signature.h"
 #include "ops/support.h"
@@ -12,17 +13,22 @@
 typedef struct vertex {
   wk_node *node;
   wk_tensor *leaf;
-  int next_edge;                   /* while it is being explored */
-  int parent;                      /* the vertex that it was reached from */
-  bool is_input;                   /* the request names one of its results */
-  bool runs;                       /* its derivative leads to a gradient that is wanted */
-  wk_tensor *grad[WK_MAX_RESULTS]; /* retained; NULL until one arrives */
+  int next_edge;                  /* while it is being explored */
+  int parent;                     /* the vertex that it was reached from */
+  bool is_input;                  /* the request names one of its results */
+  bool runs;                      /* its derivative leads to a gradient that is wanted */
+  wk_tensor *few[WK_MAX_RESULTS]; /* the gradient of each result, retained; NULL until one arrives */
+  wk_tensor **many;               /* in place of `few`, for a node with more results; the scope owns it */
 } vertex;
+
+static int result_count(const vertex *v) { return v->node ? v->node->result_count : 1; }
+static wk_tensor **grads_of(vertex *v) { return v->many ? v->many : v->few; }
 
 enum { NO_VERTEX = -1 };
 
 typedef struct pass {
   const wk_backward_request *request;
+  uint64_t since; /* the edges of older nodes are not followed */
   vertex *vertices;
   int count, capacity;
   int *slots;    /* an open hash table of 2 * capacity places in `vertices`, from 1 */
@@ -69,9 +75,13 @@ static bool grow(pass *pass) {
 /* The vertex holds a reference, as a hook may let go of the graph. */
 static bool add_vertex(pass *pass, const wk_tensor *tensor, int parent) {
   if (pass->count == pass->capacity && !grow(pass)) return false;
-  void *key = wk_retain((void *)key_of(tensor));
   wk_node *node = tensor->history.node;
-  pass->vertices[pass->count] = (vertex){.node = node, .leaf = node ? NULL : key, .parent = parent};
+  wk_tensor **many = NULL;
+  if (node && node->result_count > WK_MAX_RESULTS &&
+      !(many = wk_scratch((size_t)node->result_count, sizeof(wk_tensor *))))
+    return false;
+  void *key = wk_retain((void *)key_of(tensor));
+  pass->vertices[pass->count] = (vertex){.node = node, .leaf = node ? NULL : key, .parent = parent, .many = many};
   int *slot = slot_for(pass, key);
   *slot = ++pass->count;
   return true;
@@ -83,7 +93,7 @@ static bool explore(pass *pass, const wk_tensor *root) {
   if (!add_vertex(pass, root, NO_VERTEX)) return false;
   for (int at = pass->count - 1; at != NO_VERTEX;) {
     vertex *v = &pass->vertices[at];
-    if (!v->node || v->next_edge == v->node->edge_count) {
+    if (!v->node || v->next_edge == v->node->edge_count || v->node->serial < pass->since) {
       pass->finished[pass->finished_count++] = at;
       at = v->parent;
       continue;
@@ -105,14 +115,14 @@ static bool check_saved(const wk_node *node) {
     return wk_fail(WK_RUNTIME_ERROR,
                    "An earlier backward has freed what %s saved for its gradient" WK_HINT
                    "pass {retain_graph = true} to the first one, or detach what is carried from step to step",
-                   node->op->id);
-  for (int i = 0; i < node->saved_count; i++) {
+                   wk_node_name(node));
+  for (int i = 0; i < node->saved_count && !node->segment; i++) {
     const wk_saved *saved = &node->saved[i];
     if (saved->tensor->storage->version == saved->version) continue;
     return wk_fail(WK_RUNTIME_ERROR,
                    "A tensor that %s saved for its gradient has been modified in place since: '%s', of shape %s" WK_HINT
                    "change a clone of it, use the form without the underscore, or call backward first",
-                   node->op->id,
+                   wk_node_name(node),
                    saved->argument < 0 ? "result" : wk_signature_of(node->op)->parameters[saved->argument].name,
                    wk_shape_text(saved->tensor));
   }
@@ -129,13 +139,11 @@ static bool choose_nodes(const pass *pass) {
   return true;
 }
 
-static bool is_only_reference(void *object) { return atomic_load(&((wk_object *)object)->references) == 1; }
-
 /* Whether the holder of one reference to it may overwrite it. */
 static bool is_private(wk_tensor *grad) {
-  if (!is_only_reference(grad) || grad->history.requires_grad || grad->storage->exposed) return false;
-  if (grad->history.base && is_only_reference(grad->history.base)) WK_HOLD(grad->history.base, NULL);
-  return is_only_reference(grad->storage) && wk_is_dense(grad);
+  if (!wk_is_only_reference(grad) || grad->history.requires_grad || grad->storage->exposed) return false;
+  if (grad->history.base && wk_is_only_reference(grad->history.base)) WK_HOLD(grad->history.base, NULL);
+  return wk_is_only_reference(grad->storage) && wk_is_dense(grad);
 }
 
 static bool add_to(wk_tensor **sum, wk_tensor *grad) {
@@ -169,20 +177,18 @@ static wk_tensor *result_of(wk_node *node, int output) {
   wk_tensor *result = node->results[output];
   if (!wk_grad_enabled() || !result->storage || !wk_is_inexact(result->dtype)) return result;
   result = wk_tensor_alias(result);
-  if (result) result->history = (wk_history){.node = wk_retain(node), .output = (uint8_t)output, .requires_grad = true};
+  if (result)
+    result->history = (wk_history){.node = wk_retain(node), .output = (uint16_t)output, .requires_grad = true};
   return result;
 }
 
-static bool run_node(const pass *pass, vertex *v) {
+static bool run_operator(const pass *pass, vertex *v) {
   wk_node *node = v->node;
-  if (!check_saved(node)) return false;
-  if (wk_tracing() && node->trace != wk_tracing()->id)
-    wk_obstruct_trace("its backward pass runs through a graph from outside it");
-  wk_backward b = {.op = node->op, .arg = node->arg, .attachment = node->attachment};
+  wk_backward b = {.op = node->op, .arg = node->arg};
   bool conjugates = node->op->flags & WK_HOLOMORPHIC && wk_is_complex(node->results[0]->dtype);
   for (int i = 0; i < WK_MAX_RESULTS; i++) {
     b.result[i] = i < node->result_count ? result_of(node, i) : WK_NONE;
-    b.grad[i] = !v->grad[i] ? WK_NONE : conjugates ? wk_conj(v->grad[i]) : v->grad[i];
+    b.grad[i] = !v->few[i] ? WK_NONE : conjugates ? wk_conj(v->few[i]) : v->few[i];
     if (!b.result[i] || !b.grad[i]) return false;
   }
   for (int e = 0; e < node->edge_count; e++)
@@ -193,38 +199,85 @@ static bool run_node(const pass *pass, vertex *v) {
     if (!is_wanted(pass, target)) continue;
     b.item = edge->item;
     wk_tensor *grad = conform(node->op->derivative(&b, edge->argument), edge->input);
-    if (!add_to(&target->grad[edge->input->history.output], conjugates ? wk_conj(grad) : grad)) return false;
+    if (!add_to(&grads_of(target)[edge->input->history.output], conjugates ? wk_conj(grad) : grad)) return false;
   }
+  return true;
+}
+
+static bool run_custom(const pass *pass, vertex *v) {
+  wk_node *node = v->node;
+  wk_value *wanted = wk_scratch((size_t)node->edge_count, sizeof *wanted);
+  if (!wanted) return false;
+  int count = 0;
+  for (int e = 0; e < node->edge_count; e++)
+    if (is_wanted(pass, vertex_of(pass, node->edges[e].input)))
+      wanted[count++] = wk_box_integer(node->edges[e].item + 1);
+  wk_tensors gradients;
+  if (!wk_custom_backward(node, grads_of(v), (wk_values){wanted, count}, &gradients)) return false;
+  for (int e = 0; e < node->edge_count; e++) {
+    const wk_edge *edge = &node->edges[e];
+    vertex *target = vertex_of(pass, edge->input);
+    wk_tensor *grad = gradients.at[edge->item];
+    if (grad == WK_NONE || !is_wanted(pass, target)) continue;
+    if (!add_to(&grads_of(target)[edge->input->history.output], conform(grad, edge->input))) return false;
+  }
+  return true;
+}
+
+static bool run_node(const pass *pass, vertex *v) {
+  wk_node *node = v->node;
+  if ((node->segment && !wk_restore_saved(node)) || !check_saved(node)) return false;
+  if (wk_tracing() && node->trace != wk_tracing()->id)
+    wk_obstruct_trace("its backward pass runs through a graph from outside it");
+  if (!(node->custom ? run_custom(pass, v) : run_operator(pass, v))) return false;
   if (!pass->request->retain_graph) wk_node_spend(node);
   return true;
 }
 
-static bool run_hooks(vertex *v) {
-  wk_hook *hook = wk_retain(v->node ? v->node->hooks : v->leaf->history.hooks);
+static bool accumulate(wk_tensor *tensor, wk_tensor *grad) {
+  return wk_accumulate_grad(tensor, grad) && (tensor->history.node || wk_run_accumulation_hooks(tensor));
+}
+
+static bool is_accumulated_input(const wk_backward_request *request, const wk_tensor *tensor) {
+  for (int i = 0; i < request->inputs.count && !request->captured; i++)
+    if (request->inputs.at[i] == tensor) return true;
+  return false;
+}
+
+/* The tensors are gathered first, as an allocation may run the collector, which may end a retainer. */
+static bool fill_retainers(const pass *pass, vertex *v) {
+  size_t count = 0;
+  for (const wk_retainer *each = v->node->retainers; each; each = each->next) count++;
+  wk_tensor **tensors = wk_scratch(count, sizeof(wk_tensor *));
+  if (!tensors) return false;
+  count = 0;
+  for (const wk_retainer *each = v->node->retainers; each; each = each->next)
+    tensors[count++] = wk_retain(each->tensor);
   bool ok = true;
-  while (ok && hook) {
-    wk_tensor **grad = &v->grad[hook->output];
-    wk_tensor *replacement = *grad && hook->run ? hook->run(hook, *grad) : *grad;
-    ok = replacement == *grad ||
-         (wk_check_shape(replacement, wk_shape(*grad)) && wk_check_dtype(replacement, (*grad)->dtype));
-    if (ok) WK_HOLD(*grad, replacement);
-    WK_HOLD(hook, hook->next);
+  for (size_t i = 0; i < count; i++) {
+    wk_tensor *grad = grads_of(v)[tensors[i]->history.output];
+    if (ok && grad && !is_accumulated_input(pass->request, tensors[i]))
+      ok = (grad = wk_clone(grad)) && wk_accumulate_grad(tensors[i], grad);
+    wk_release(tensors[i]);
   }
-  wk_release(hook);
   return ok;
 }
 
 static void drop_gradients(vertex *v) {
-  for (int i = 0; i < WK_MAX_RESULTS; i++)
-    if (v->grad[i]) WK_HOLD(v->grad[i], NULL);
+  wk_tensor **grads = grads_of(v);
+  for (int i = 0; i < result_count(v); i++)
+    if (grads[i]) WK_HOLD(grads[i], NULL);
 }
 
 static bool run_vertex(const pass *pass, vertex *v) {
   bool reached = false;
-  for (int i = 0; i < WK_MAX_RESULTS; i++) reached |= v->grad[i] != NULL;
+  for (int i = 0; i < result_count(v); i++) reached |= grads_of(v)[i] != NULL;
   if (!reached || !is_wanted(pass, v)) return true;
   wk_scope scope = wk_scope_open();
-  bool ok = run_hooks(v) && (v->runs ? run_node(pass, v) : v->is_input || wk_accumulate_grad(v->leaf, v->grad[0]));
+  wk_object *hooks = v->node ? v->node->hooks : v->leaf->history.hooks;
+  bool ok = (!hooks || wk_run_hooks((wk_hook *)hooks, grads_of(v))) &&
+            (!v->node || !v->node->retainers || fill_retainers(pass, v)) &&
+            (v->runs ? run_node(pass, v) : v->is_input || accumulate(v->leaf, v->few[0]));
   wk_scope_close(scope, NULL);
   if (!v->is_input) drop_gradients(v);
   return ok;
@@ -242,7 +295,7 @@ static wk_tensor *root_gradient(wk_tensor *root, wk_tensor *given) {
   return wk_assign(wk_tensor_new_like(root, root->dtype, WK_PRESERVE_FORMAT), wk_integer(1));
 }
 
-static bool check_in_graph(wk_tensor *tensor) {
+bool wk_check_in_graph(wk_tensor *tensor) {
   return wk_history_refresh(tensor) &&
          (tensor->history.requires_grad ||
           wk_fail_tensor(tensor, WK_RUNTIME_ERROR,
@@ -258,12 +311,12 @@ static bool plan(pass *pass) {
   if (!grow(pass)) return false;
   for (int i = 0; i < request->roots.count; i++) {
     wk_tensor *root = request->roots.at[i], *given = request->gradients.count ? request->gradients.at[i] : WK_NONE;
-    if (!check_in_graph(root) || !explore(pass, root) ||
-        !add_to(&vertex_of(pass, root)->grad[root->history.output], root_gradient(root, given)))
+    if (!wk_check_in_graph(root) || !explore(pass, root) ||
+        !add_to(&grads_of(vertex_of(pass, root))[root->history.output], root_gradient(root, given)))
       return false;
   }
   for (int i = 0; i < request->inputs.count; i++) {
-    if (!check_in_graph(request->inputs.at[i])) return false;
+    if (!wk_check_in_graph(request->inputs.at[i])) return false;
     vertex *v = vertex_of(pass, request->inputs.at[i]);
     if (v) v->is_input = true;
   }
@@ -275,18 +328,26 @@ static bool deliver_inputs(const pass *pass) {
   for (int i = 0; i < request->inputs.count; i++) {
     wk_tensor *input = request->inputs.at[i];
     vertex *v = vertex_of(pass, input);
-    wk_tensor **grad = v && v->grad[input->history.output] ? &v->grad[input->history.output] : NULL;
+    wk_tensor **grad = v && grads_of(v)[input->history.output] ? &grads_of(v)[input->history.output] : NULL;
     if (request->captured) {
       /* The pass lets go of its gradients, so each is handed over as a new tensor that the scope owns. */
       bool shares = grad && !wk_requires_grad(*grad) && is_private(*grad);
       request->captured[i] = !grad ? WK_NONE : shares ? wk_tensor_alias(*grad) : wk_clone(*grad);
       if (!request->captured[i]) return false;
     } else if (grad) {
-      if (!wk_accumulate_grad(input, *grad)) return false;
+      if (!accumulate(input, *grad)) return false;
       WK_HOLD(*grad, NULL);
     }
   }
   return true;
+}
+
+static void end_pass(const pass *pass) {
+  for (int i = 0; i < pass->count; i++) {
+    drop_gradients(&pass->vertices[i]);
+    wk_release((void *)vertex_key(&pass->vertices[i]));
+  }
+  wk_free(pass->vertices);
 }
 
 bool wk_run_backward(const wk_backward_request *request) {
@@ -295,11 +356,21 @@ bool wk_run_backward(const wk_backward_request *request) {
   bool was_enabled = wk_set_grad_enabled(request->create_graph), ok = plan(&pass);
   for (int i = pass.finished_count - 1; ok && i >= 0; i--) ok = run_vertex(&pass, &pass.vertices[pass.finished[i]]);
   ok = ok && deliver_inputs(&pass);
-  for (int i = 0; i < pass.count; i++) {
-    drop_gradients(&pass.vertices[i]);
-    wk_release((void *)vertex_key(&pass.vertices[i]));
-  }
-  wk_free(pass.vertices);
+  end_pass(&pass);
   wk_set_grad_enabled(was_enabled);
   return ok;
+}
+
+wk_node **wk_nodes_since(wk_tensors roots, uint64_t since, int *count) {
+  pass pass = {.since = since};
+  bool ok = grow(&pass);
+  for (int i = 0; ok && i < roots.count; i++) ok = wk_history_refresh(roots.at[i]) && explore(&pass, roots.at[i]);
+  wk_node **nodes = ok ? wk_scratch((size_t)pass.count, sizeof(wk_node *)) : NULL;
+  *count = 0;
+  for (int i = 0; nodes && i < pass.count; i++) {
+    wk_node *node = pass.vertices[i].node;
+    if (node && node->serial >= since) nodes[(*count)++] = node;
+  }
+  end_pass(&pass);
+  return nodes;
 }

@@ -4,15 +4,7 @@
 
 #include "ops/graph.h"
 
-/* Hooks form a list, in history.hooks of a leaf or in the hooks of a node. */
-typedef struct wk_hook wk_hook;
-struct wk_hook {
-  wk_object object;
-  wk_hook *next; /* retained */
-  int output;    /* which of a node's results it watches */
-  /* Sees a finished gradient, and returns it or another in its place. NULL once the hook is removed. */
-  wk_tensor *(*run)(wk_hook *hook, wk_tensor *grad);
-};
+static inline bool wk_is_only_reference(void *object) { return atomic_load(&((wk_object *)object)->references) == 1; }
 
 typedef struct wk_backward_request {
   wk_tensors roots;
@@ -24,7 +16,14 @@ typedef struct wk_backward_request {
 
 bool wk_run_backward(const wk_backward_request *request);
 
+/* That it requires a gradient. It brings the history up to date. */
+bool wk_check_in_graph(wk_tensor *tensor);
+
 /* Adds to a tensor's .grad. `grad` may become it, if nothing else refers to its memory. */
 bool wk_accumulate_grad(wk_tensor *tensor, wk_tensor *grad);
+
+/* The nodes that the roots lead to whose serial is `since` or later, in an order that depends only on how they are
+   joined. The scope owns the array. */
+wk_node **wk_nodes_since(wk_tensors roots, uint64_t since, int *count);
 
 #endif

@@ -61,6 +61,16 @@ static wk_tensor *requires_grad(wk_call *call) {
 WK_OPERATOR(set_requires_grad, "Tensor self, bool mode=true", .names = "Tensor.requires_grad_", .run = requires_grad,
             .doc = "Sets whether operators on this leaf are recorded.")
 
+static wk_tensor *retain_grad(wk_call *call) {
+  wk_tensor *self = call->arg[0].tensor;
+  return wk_check_in_graph(self) && (!self->history.node || wk_retain_grad(self))
+             ? wk_return_values(call, (wk_values){NULL, 0})
+             : NULL;
+}
+
+WK_OPERATOR(retain_grad, "Tensor self -> nil", .names = "Tensor.retain_grad", .run = retain_grad,
+            .doc = "Has backward fill this tensor's .grad even if it is no leaf.")
+
 static wk_tensor *detach_(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   wk_take_history(self, WK_NONE);

@@ -1,4 +1,6 @@
 /* Checks that a plan still holds, and runs it. */
+#include <string.h>
+
 #include "compile/plan.h"
 #include "ops/graph.h"
 
@@ -42,8 +44,8 @@ wk_fit wk_plan_fit(const wk_plan *plan, wk_tensors arguments) {
   for (int i = 0; i < arguments.count; i++)
     if (!matches(&plan->arguments[i], arguments.at[i])) return WK_OTHER_ARGUMENTS;
   const wk_modes *now = &wk_this_thread.modes, *then = &plan->modes;
-  if (now->no_grad != then->no_grad || now->default_float64 != then->default_float64 ||
-      !wk_same_device(now->default_device, then->default_device))
+  if (now->no_grad != then->no_grad || memcmp(&now->autocast, &then->autocast, sizeof now->autocast) != 0 ||
+      now->default_float64 != then->default_float64 || !wk_same_device(now->default_device, then->default_device))
     return WK_OTHER_MODES;
   for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next) {
     const wk_tensor *grad = leaf_of(effect, arguments)->history.grad;

@@ -48,10 +48,10 @@ typedef struct wk_history {
   struct wk_node *node; /* what computed this tensor; NULL for a leaf */
   wk_tensor *leaf;      /* in a node's copy of a leaf, the leaf itself */
   wk_tensor *grad;
-  wk_object *hooks;
-  wk_tensor *base; /* of a view, the tensor that owns the history of their memory */
-  uint32_t epoch;  /* counts the recorded writes to a base; a view holds the count that its own history reflects */
-  uint8_t output;  /* which of the node's results this is */
+  wk_object *hooks; /* a leaf's list of hooks, or any other tensor's retainer */
+  wk_tensor *base;  /* of a view, the tensor that owns the history of their memory */
+  uint32_t epoch;   /* counts the recorded writes to a base; a view holds the count that its own history reflects */
+  uint16_t output;  /* which of the node's results this is */
   bool requires_grad;
 } wk_history;
 

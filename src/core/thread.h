@@ -8,10 +8,16 @@
 
 struct wk_launch;
 
+/* For each type of device, the dtype that autocast lowers to; WK_BOOL, which is 0, where it is off. */
+typedef struct wk_autocast {
+  uint8_t dtype[WK_DEVICE_TYPE_COUNT];
+} wk_autocast;
+
 /* What a caller chooses for a stretch of code. Lua keeps one set for each coroutine and installs it for each call. */
 typedef struct wk_modes {
   bool no_grad;
-  bool default_float64;     /* whether a floating tensor is float64 rather than float32 when nothing says which */
+  bool default_float64; /* whether a floating tensor is float64 rather than float32 when nothing says which */
+  wk_autocast autocast;
   wk_device default_device; /* all zero means cpu */
   struct wk_tracer *tracer; /* NULL unless a function is being compiled */
 } wk_modes;

@@ -59,6 +59,7 @@ int wk_lua_raise(lua_State *L, const char *name) {
   /* A copy, because making a string may run a finaliser that calls wick. */
   wk_error error = *wk_last_error();
   luaL_checkstack(L, LUA_MINSTACK, NULL);
+  if (wk_lua_push_callback_error(L)) return lua_error(L);
   bool blames = error.position > 0 && error.parameter;
   bool is_sentence = error.message[0] && error.message[strlen(error.message) - 1] == '!';
   lua_pushstring(L, error.message);

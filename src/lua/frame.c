@@ -32,8 +32,11 @@ static inline void enter(wk_lua_frame *frame, lua_State *L, const char *name) {
   frame->outer_L = state->L;
   frame->net_bytes = thread->net_bytes;
   thread->modes = state->defaults;
-  if (context) thread->modes.no_grad = context->no_grad;
-  if (context && context->has_device) thread->modes.default_device = context->device;
+  if (context) {
+    thread->modes.no_grad = context->no_grad;
+    thread->modes.autocast = context->autocast;
+    if (context->has_device) thread->modes.default_device = context->device;
+  }
   thread->host = &state->host;
   state->L = L;
 }

@@ -1,4 +1,6 @@
 WK_LISTED(compile)
+WK_LISTED(autograd)
+WK_LISTED(callbacks)
 WK_LISTED(cuda)
 WK_LISTED(declarations)
 WK_LISTED(errors)

@@ -79,6 +79,20 @@ static int swap_device(lua_State *L) {
   return 1;
 }
 
+/* core.swap_autocast(device, dtype) sets the dtype for that type of device, or with false turns autocast off there, and
+   returns the previous setting. With no dtype it changes nothing. */
+static int swap_autocast(lua_State *L) {
+  wk_value device = wk_box_device(WK_CPU_DEVICE), dtype = wk_box_dtype(WK_BOOL);
+  bool changes = lua_gettop(L) > 1;
+  wk_lua_read_constant(L, 1, &device);
+  wk_lua_read_constant(L, 2, &dtype);
+  luaL_argcheck(L, device.type == WK_DEVICE_VALUE && dtype.type == WK_DTYPE_VALUE, 1, "expected a device and a dtype");
+  uint8_t *setting = &own_context(L)->autocast.dtype[device.device.type];
+  wk_lua_push(L, *setting ? wk_box_dtype(*setting) : wk_box_bool(false));
+  if (changes) *setting = (uint8_t)dtype.dtype;
+  return 1;
+}
+
 /* Takes a dtype or a device, for every coroutine of the state. */
 static int set_default(lua_State *L) {
   wk_modes *defaults = &wk_lua_state_of(L)->defaults;
@@ -95,6 +109,7 @@ void wk_lua_open_scopes(lua_State *L) {
       {"close_scope", close_scope},
       {"keep", keep},
       {"pass_outward", pass_outward},
+      {"swap_autocast", swap_autocast},
       {"swap_device", swap_device},
       {"swap_grad_enabled", swap_grad_enabled},
       {"set_default", set_default},

@@ -40,6 +40,7 @@ extern const char wk_lua_handle_mark;
 /* What belongs to one coroutine. */
 typedef struct wk_lua_context {
   bool no_grad;
+  wk_autocast autocast;
   bool has_device;
   wk_device device;
   wk_lua_link *scope; /* the innermost; NULL outside any */
@@ -64,7 +65,10 @@ enum wk_lua_reference {
   WK_SOURCE_PREFIX, /* of the chunk names of wick's Lua files */
   WK_MODULE_CALL,   /* these two are from core.track_modules */
   WK_MODULE_PATH,
-  WK_LAYERS, /* from core.describe_layer */
+  WK_LAYERS,    /* from core.describe_layer */
+  WK_CALL_BACK, /* these three are from core.open_callbacks */
+  WK_CALLBACK_ERROR,
+  WK_TOKEN_METATABLE,
   WK_REFERENCE_COUNT
 };
 
@@ -76,6 +80,7 @@ struct wk_lua_state {
   wk_modes defaults;
   wk_lua_pace pace;
   wk_lua_trail newest;
+  int callback_depth;
   int references[WK_REFERENCE_COUNT]; /* in the registry */
 };
 
@@ -144,6 +149,11 @@ static inline void wk_lua_count_bytes(wk_lua_pace *pace, int64_t before, int64_t
    raise. */
 void wk_lua_catch_up(lua_State *L, wk_lua_state *state);
 void wk_lua_collect(wk_host *host);
+
+/* The callback of a token from core.new_token. It raises if the value is none. */
+struct wk_callback *wk_lua_check_callback(lua_State *L, int index);
+/* Pushes the error that a callback raised, if that is what the thread's error stands for. */
+bool wk_lua_push_callback_error(lua_State *L);
 
 /* Each adds its part to the module, which is on top of the stack. */
 void wk_lua_open_frames(lua_State *L);

@@ -16,6 +16,7 @@ typedef enum field {
   GRAD,
   GRAD_FN,
   IS_LEAF,
+  RETAINS_GRAD,
   IS_CPU,
   IS_CUDA,
   IS_META,
@@ -34,6 +35,7 @@ static const char *const field_names[FIELD_COUNT] = {
     [GRAD] = "grad",
     [GRAD_FN] = "grad_fn",
     [IS_LEAF] = "is_leaf",
+    [RETAINS_GRAD] = "retains_grad",
     [IS_CPU] = "is_cpu",
     [IS_CUDA] = "is_cuda",
     [IS_META] = "is_meta",
@@ -58,8 +60,9 @@ static wk_value field_value(const wk_tensor *tensor, field which) {
     case DEVICE: return wk_box_device(tensor->device);
     case NDIM: return wk_box_integer(tensor->ndim);
     case REQUIRES_GRAD: return wk_box_bool(wk_requires_grad(tensor));
-    case GRAD_FN: return is_leaf(tensor) ? WK_DEFAULT : wk_box_string(node ? node->op->id : "as_strided");
+    case GRAD_FN: return is_leaf(tensor) ? WK_DEFAULT : wk_box_string(node ? wk_node_name(node) : "as_strided");
     case IS_LEAF: return wk_box_bool(is_leaf(tensor));
+    case RETAINS_GRAD: return wk_box_bool(node && tensor->history.hooks);
     case IS_CPU: return wk_box_bool(tensor->device.type == WK_CPU);
     case IS_CUDA: return wk_box_bool(tensor->device.type == WK_CUDA);
     case IS_META: return wk_box_bool(tensor->device.type == WK_META);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "lua/state.h"
+#include "ops/graph.h"
 #include "ops/signature.h"
 
 /* Deeper than any argument goes, and so an end to a table that contains itself. */
@@ -107,6 +108,7 @@ void wk_lua_push_tensor(lua_State *L, wk_tensor *tensor) {
   wk_lua_state *state = wk_lua_state_of(L);
   wk_lua_handle *handle = lua_newuserdata(L, sizeof *handle);
   wk_lua_fill_handle(L, state, wk_lua_context_of(L, state, false), handle, tensor);
+  if (wk_this_thread.host && !wk_wake_hooks(tensor)) wk_lua_raise(L, NULL);
 }
 
 bool wk_lua_check_integer(int64_t value) {

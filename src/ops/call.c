@@ -158,6 +158,12 @@ __attribute__((noinline)) static bool compute_into(const wk_signature *signature
   return true;
 }
 
+static bool is_autocast(const wk_binding *binding, const wk_call *call) {
+  if (!call->op->autocast || !binding->from_user) return false;
+  const uint8_t *dtype = wk_this_thread.modes.autocast.dtype;
+  return dtype[WK_CPU] | dtype[WK_META] | dtype[WK_CUDA];
+}
+
 static bool execute(wk_binding *binding, wk_call *call, bool inplace) {
   const wk_signature *signature = binding->signature;
   inplace |= signature->inplace_at >= 0 && call->arg[signature->inplace_at].integer;
@@ -180,7 +186,7 @@ static bool execute(wk_binding *binding, wk_call *call, bool inplace) {
   else if (wk_given(*out))
     ok = compute_into(signature, call, out->type == WK_LIST_VALUE ? out->list : (wk_values){out, 1}, true);
   else
-    ok = compute(signature, call);
+    ok = (!is_autocast(binding, call) || wk_autocast_arguments(signature, call)) && compute(signature, call);
   if (inplace) call->arg[0] = self;
 
   bool wants_grad = signature->requires_grad_at >= 0 && call->arg[signature->requires_grad_at].integer;

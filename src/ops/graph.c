@@ -10,8 +10,19 @@
 static void destroy(void *object) {
   wk_node *node = object;
   for (int i = 0; i < node->copy_count; i++) wk_release(node->copies[i]);
-  wk_release(node->attachment);
-  wk_release(node->hooks);
+  if (node->segment) wk_release(node->segment);
+  if (node->custom) wk_release(node->custom);
+  if (node->hooks) wk_release(node->hooks);
+}
+
+static _Thread_local uint64_t next_serial;
+
+uint64_t wk_next_serial(void) { return next_serial; }
+
+bool wk_wake_hooks(wk_tensor *tensor) {
+  for (const wk_hook *hook = (wk_hook *)*wk_hooks_of(tensor); hook; hook = hook->next)
+    if (hook->callback->wake && !hook->callback->wake(hook->callback)) return false;
+  return true;
 }
 
 /* A node and all its lists are one allocation, handed out from the front. */
@@ -53,6 +64,12 @@ static wk_tensor *keep_copy(wk_node *node, const wk_tensor *tensor, bool with_da
   return copy;
 }
 
+static bool stand_in_for(wk_tensor *alias, wk_tensor *tensor) {
+  wk_take_history(alias, tensor);
+  if (!tensor->history.node) alias->history.leaf = wk_retain(tensor->history.leaf ? tensor->history.leaf : tensor);
+  return wk_wake_hooks(alias);
+}
+
 static bool keep_argument(wk_node *node, int argument, bool with_data) {
   wk_value *value = &node->arg[argument];
   wk_tensors tensors = wk_tensors_in(value);
@@ -61,8 +78,7 @@ static bool keep_argument(wk_node *node, int argument, bool with_data) {
     wk_tensor *tensor = tensors.at[k], *copy = keep_copy(node, tensor, with_data, argument);
     if (!copy) return false;
     if (!tensor->history.requires_grad) continue;
-    wk_take_history(copy, tensor);
-    if (!tensor->history.node) copy->history.leaf = wk_retain(tensor->history.leaf ? tensor->history.leaf : tensor);
+    if (!stand_in_for(copy, tensor)) return false;
     wk_tracer *tracer = wk_tracing();
     if (tracer && copy->history.leaf && !tracer->use_leaf(tracer, copy->history.leaf)) return false;
     if (tracer && copy->history.node && copy->history.node->trace != tracer->id && tensor->storage &&
@@ -75,30 +91,30 @@ static bool keep_argument(wk_node *node, int argument, bool with_data) {
   return true;
 }
 
-static bool keep_results(wk_node *node, const wk_call *call, unsigned saves) {
-  for (int i = 0; i < call->results; i++) {
+static bool keep_results(wk_node *node, wk_values results, unsigned saves) {
+  for (int i = 0; i < results.count; i++) {
     bool with_data = saves >> WK_RESULT_BIT & 1 || (i > 0 && saves >> WK_EXTRAS_BIT & 1);
-    bool is_tensor = call->result[i].type == WK_TENSOR_VALUE && call->result[i].tensor != WK_NONE;
-    node->results[i] = is_tensor ? keep_copy(node, call->result[i].tensor, with_data, -1) : WK_NONE;
+    bool is_tensor = results.at[i].type == WK_TENSOR_VALUE && results.at[i].tensor != WK_NONE;
+    node->results[i] = is_tensor ? keep_copy(node, results.at[i].tensor, with_data, -1) : WK_NONE;
     if (!node->results[i]) return false;
   }
-  node->result_count = call->results;
-  for (int i = 0; i < call->results; i++) {
+  node->result_count = results.count;
+  for (int i = 0; i < results.count; i++) {
     if (node->results[i] == WK_NONE) continue;
-    wk_history *history = &call->result[i].tensor->history;
+    wk_history *history = &results.at[i].tensor->history;
     WK_HOLD(history->base, NULL);
     if (!wk_is_inexact(node->results[i]->dtype)) continue;
     WK_HOLD(history->node, node);
-    history->output = (uint8_t)i;
+    history->output = (uint16_t)i;
     history->requires_grad = true;
   }
   return true;
 }
 
-wk_node *wk_record(wk_call *call) {
+wk_node *wk_record_results(const wk_call *call, wk_values results) {
   const wk_signature *signature = wk_signature_of(call->op);
   if (!signature) return NULL;
-  size_t values = signature->count < 2 ? 2 : (size_t)signature->count, copies = (size_t)call->results, lists = 0;
+  size_t values = signature->count < 2 ? 2 : (size_t)signature->count, copies = (size_t)results.count, lists = 0;
   unsigned saves = 0;
   for (int i = 0; i < signature->count; i++) {
     wk_tensors tensors = wk_tensors_in(&call->arg[i]);
@@ -110,13 +126,16 @@ wk_node *wk_record(wk_call *call) {
     }
   }
 
+  lists += (size_t)results.count * sizeof(wk_tensor *);
   size_t each_copy = sizeof(wk_tensor *) + sizeof(wk_edge) + sizeof(wk_saved);
   wk_node *node = wk_object_new(sizeof *node + values * sizeof(wk_value) + copies * each_copy + lists, destroy);
   if (!node) return NULL;
-  *node = (wk_node){.object = node->object, .op = call->op, .trace = wk_tracing() ? wk_tracing()->id : 0};
+  *node = (wk_node){
+      .object = node->object, .op = call->op, .serial = next_serial++, .trace = wk_tracing() ? wk_tracing()->id : 0};
   char *spare = (char *)(node + 1);
   node->arg = carve(&spare, values, sizeof(wk_value));
   node->copies = carve(&spare, copies, sizeof(wk_tensor *));
+  node->results = carve(&spare, (size_t)results.count, sizeof(wk_tensor *));
   node->edges = carve(&spare, copies, sizeof(wk_edge));
   node->saved = carve(&spare, copies, sizeof(wk_saved));
   node->arg[1] = WK_DEFAULT;
@@ -125,19 +144,56 @@ wk_node *wk_record(wk_call *call) {
     own(&node->arg[i], &spare);
     if (!keep_argument(node, i, saves >> i & 1)) return NULL;
   }
-  return keep_results(node, call, saves) ? node : NULL;
+  return keep_results(node, results, saves) ? node : NULL;
 }
 
 void wk_node_spend(wk_node *node) {
-  node->spent |= node->saved_count > 0;
+  if (!node->saved_count && !(node->custom && node->custom->holds_tensors)) return;
+  node->spent = true;
   for (int i = 0; i < node->saved_count; i++) WK_HOLD(node->saved[i].tensor->storage, NULL);
   node->saved_count = 0;
+  if (node->hooks) WK_HOLD(node->hooks, NULL);
+  if (node->custom) WK_HOLD(node->custom->backward, NULL);
+}
+
+static void move_retainer(wk_retainer *retainer, wk_node *to) {
+  wk_retainer **link = retainer->node ? &retainer->node->retainers : NULL;
+  while (link && *link != retainer) link = &(*link)->next;
+  if (link) *link = retainer->next;
+  if (to) {
+    retainer->next = to->retainers;
+    to->retainers = retainer;
+  }
+  WK_HOLD(retainer->node, to);
+}
+
+static void destroy_retainer(void *retainer) { move_retainer(retainer, NULL); }
+
+bool wk_retain_grad(wk_tensor *tensor) {
+  if (tensor->history.hooks) return true;
+  wk_retainer *retainer = wk_object_new(sizeof *retainer, destroy_retainer);
+  if (!retainer) return false;
+  *retainer = (wk_retainer){.object = retainer->object, .tensor = tensor};
+  move_retainer(retainer, tensor->history.node);
+  tensor->history.hooks = wk_retain(retainer);
+  return true;
 }
 
 void wk_take_history(wk_tensor *target, const wk_tensor *source) {
+  if (target->history.hooks && target->history.node && source->history.node)
+    move_retainer((wk_retainer *)target->history.hooks, source->history.node);
+  else if (target->history.hooks && (target->history.node || source->history.node))
+    WK_HOLD(target->history.hooks, NULL);
   target->history.output = source->history.output;
   target->history.requires_grad = source->history.requires_grad;
   WK_HOLD(target->history.node, source->history.node);
+}
+
+wk_tensor *wk_graph_alias(wk_tensor *tensor) {
+  if (tensor == WK_NONE) return tensor;
+  wk_tensor *alias = tensor && wk_history_refresh(tensor) ? wk_tensor_alias(tensor) : NULL;
+  if (!alias || !tensor->history.requires_grad) return alias;
+  return stand_in_for(alias, tensor) ? alias : NULL;
 }
 
 /* A node's copy of a leaf, or a compiled function's stand-in for one, has the leaf's gradient. */

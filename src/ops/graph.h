@@ -23,6 +23,44 @@ typedef struct wk_saved {
   int argument;     /* -1 for a result */
 } wk_saved;
 
+/* A function of the host's that backward calls. It runs in the grad mode of its caller. */
+typedef struct wk_callback wk_callback;
+struct wk_callback {
+  wk_object object;
+  /* The scope owns the results, among which WK_NONE is nil. NULL once the host has withdrawn the function. */
+  bool (*call)(wk_callback *callback, wk_values arguments, wk_tensors *results);
+  /* While a hook's tensor is held by one handle alone, the host may leave the function in that handle's keeping, so
+     that the two can be collected together. It then sets this, which must be called when anything else takes hold. */
+  bool (*wake)(wk_callback *callback);
+};
+
+/* Hooks form a list, in history.hooks of a leaf or in the hooks of a node. */
+typedef struct wk_hook {
+  wk_object object;
+  struct wk_hook *next;  /* retained */
+  wk_callback *callback; /* retained */
+  int output;            /* which of a node's results it watches */
+  bool after_accumulation;
+} wk_hook;
+
+/* Gives a tensor that is no leaf a .grad. The tensor owns it, and it follows the tensor from node to node. */
+typedef struct wk_retainer {
+  wk_object object;
+  wk_tensor *tensor;
+  struct wk_node *node;     /* retained */
+  struct wk_retainer *next; /* of the same node */
+} wk_retainer;
+
+/* The derivative of a function that the host defines. */
+typedef struct wk_custom {
+  wk_object object;
+  wk_callback *backward; /* retained */
+  const char *name;
+  bool materializes;   /* a result that had no gradient gets zeros */
+  bool holds_tensors;  /* beyond those that its node saved */
+  int saved_outputs[]; /* for each saved tensor, which result it is, or -1 */
+} wk_custom;
+
 typedef struct wk_node {
   wk_object object;
   const wk_operator *op;
@@ -34,12 +72,21 @@ typedef struct wk_node {
   int saved_count;
   wk_saved *saved;
   int result_count;
-  wk_tensor *results[WK_MAX_RESULTS]; /* copies with no history, which would be a cycle; WK_NONE for other values */
-  uint32_t trace;                     /* the tracer that saw it made, or 0 */
-  bool spent;                         /* backward has freed what it saved */
-  wk_object *attachment;              /* what a node that is no plain operator keeps; released with it */
-  wk_object *hooks;                   /* on its results; released with it */
+  wk_tensor **results;        /* copies with no history, which would be a cycle; WK_NONE for other values */
+  uint64_t serial;            /* counts the thread's nodes */
+  uint32_t trace;             /* the tracer that saw it made, or 0 */
+  bool spent;                 /* backward has freed what it saved */
+  int segment_at;             /* where its saved tensors are in the segment */
+  struct wk_segment *segment; /* retained; the checkpoint that has taken away its saved data, if one has */
+  wk_custom *custom;          /* retained; NULL for an operator */
+  wk_object *hooks;           /* retained; on its results */
+  wk_retainer *retainers;
 } wk_node;
+
+static inline const char *wk_node_name(const wk_node *node) { return node->custom ? node->custom->name : node->op->id; }
+
+/* The serial number that the thread's next node will have. */
+uint64_t wk_next_serial(void);
 
 /* Brings a view's history up to date after a recorded write to its base. Read a history only after this. */
 bool wk_history_refresh(wk_tensor *tensor);
@@ -50,7 +97,10 @@ static inline bool wk_requires_grad(const wk_tensor *tensor) {
 }
 
 /* Makes the node for a finished call, and makes it the history of the inexact results, which must be new tensors. */
-wk_node *wk_record(wk_call *call);
+wk_node *wk_record_results(const wk_call *call, wk_values results);
+static inline wk_node *wk_record(const wk_call *call) {
+  return wk_record_results(call, (wk_values){call->result, call->results});
+}
 
 /* Ties a new view to the base of `source`. */
 void wk_record_view(wk_tensor *view, wk_tensor *source);
@@ -63,6 +113,20 @@ bool wk_set_grad(wk_tensor *tensor, wk_tensor *grad);
 /* Makes `target` stand in the graph where `source` does. */
 void wk_take_history(wk_tensor *target, const wk_tensor *source);
 
+/* A new tensor with the same memory, which stands in the graph where `tensor` does. WK_NONE passes through. */
+wk_tensor *wk_graph_alias(wk_tensor *tensor);
+
+/* The start of the list that a tensor's hooks are in. */
+static inline wk_object **wk_hooks_of(wk_tensor *tensor) {
+  wk_history *history = &tensor->history;
+  return history->node ? &history->node->hooks : history->leaf ? &history->leaf->history.hooks : &history->hooks;
+}
+/* Call it after taking hold of a tensor, or of its place in the graph; see wk_callback. */
+bool wk_wake_hooks(wk_tensor *tensor);
+
+/* Has backward fill the .grad of a tensor that has a node. */
+bool wk_retain_grad(wk_tensor *tensor);
+
 /* For a leaf of an inexact dtype. A view becomes a leaf of its own. */
 bool wk_set_requires_grad(wk_tensor *tensor, bool wanted);
 
@@ -71,7 +135,7 @@ bool wk_check_recordable_write(const wk_tensor *target);
 /* Records that `target` now holds the values of `source`. If target is a view, this rebases its base's history. */
 bool wk_record_write(wk_tensor *target, wk_tensor *source);
 
-/* Frees the saved data, and marks the node spent if there was any. */
+/* Frees the saved data. If there was any, the node cannot run again, so it lets go of its callbacks too. */
 void wk_node_spend(wk_node *node);
 
 #endif

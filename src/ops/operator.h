@@ -59,7 +59,6 @@ typedef struct wk_backward {
   wk_tensor *grad[WK_MAX_RESULTS]; /* with several results, WK_NONE for one that had no gradient */
   unsigned wanted;                 /* a bit for each argument that will be asked about, in order */
   int item;                        /* which tensor of a list is asked about */
-  wk_object *attachment;           /* the node's */
   wk_tensor *memo[4];              /* NULL at first; for work that the arguments' gradients share */
 } wk_backward;
 
@@ -82,6 +81,16 @@ enum wk_operator_flags {
   WK_REAL_RESULT = 1 << 9,   /* gives real numbers for complex ones */
 };
 
+/* What autocast does to the floating arguments of a user's call, float64 aside. */
+typedef enum wk_autocast_rule {
+  WK_AS_GIVEN,
+  WK_LOWERED, /* to autocast's dtype */
+  WK_WIDEST,  /* to float32 if they differ */
+  WK_FULL,    /* to float32 */
+  WK_FULL_ON_CPU,
+  WK_FULL_ON_CUDA,
+} wk_autocast_rule;
+
 struct wk_operator {
   const char *id; /* in C; overloads differ here */
   const char *signature;
@@ -91,6 +100,7 @@ struct wk_operator {
   const char *names;
   const char *doc;
   unsigned flags;
+  wk_autocast_rule autocast;
   /* Checks the arguments and returns the result, or wk_return(call, ...) for anything but one tensor. */
   wk_tensor *(*run)(wk_call *call);
   /* With a derivative, run is not recorded, and makes a tensor of its own even if it has nothing to do. Without one,

@@ -112,6 +112,8 @@ typedef struct wk_binding {
 bool wk_bind(wk_binding *binding, const wk_request *request, wk_call *call);
 /* The rest, once the overload is settled: positions, numbers as operands, devices, and whether the call is recorded. */
 bool wk_bind_finish(wk_binding *binding, wk_call *call);
+/* Casts the bound arguments as the operator's autocast rule says. */
+bool wk_autocast_arguments(const wk_signature *signature, wk_call *call);
 /* Sets the error for a misfit. */
 void wk_explain_misfit(const wk_signature *signature, const wk_misfit *misfit, const wk_request *request);
 

@@ -21,11 +21,17 @@ local function call_with_hooks(module, ...)
     local is_list = changed.n == 1 and type(changed[1]) == "table" and not getmetatable(changed[1])
     if changed[1] ~= nil then args = is_list and changed[1] or changed end
   end
+  local watch = (hooks.backward or hooks.before_backward) and require("wick.nn.module.backward_hooks")
+  local watch_outputs
+  if watch then
+    args, watch_outputs = watch(module, hooks.before_backward or {}, hooks.backward or {}, args)
+  end
   local outputs = pack(class.call(module, unpack(args, 1, args.n or #args)))
   for _, entry in ipairs(hooks.after or {}) do
     local changed = pack(entry.hook(module, args, unpack(outputs, 1, outputs.n)))
     if changed[1] ~= nil then outputs = changed end
   end
+  if watch_outputs then outputs = watch_outputs(outputs) end
   return unpack(outputs, 1, outputs.n)
 end
 
@@ -68,3 +74,12 @@ Module.register_forward_pre_hook = registrar("register_forward_pre_hook", "befor
 ---Calls `hook(module, args, output...)` after forward. It may return new outputs.
 ---@type wick.nn.AddHook
 Module.register_forward_hook = registrar("register_forward_hook", "after")
+
+---Calls `hook(module, grad_outputs)` when backward reaches the module's outputs. It may return a new array.
+---@type wick.nn.AddHook
+Module.register_full_backward_pre_hook = registrar("register_full_backward_pre_hook", "before_backward")
+
+---Calls `hook(module, grad_inputs, grad_outputs)` once backward has the gradients of the module's arguments. It may
+---return a new array of those.
+---@type wick.nn.AddHook
+Module.register_full_backward_hook = registrar("register_full_backward_hook", "backward")

@@ -1,0 +1,117 @@
+---wick.utils.checkpoint: trades time for memory, by computing a function again in backward.
+local amp = require "wick.amp.autocast"
+local callbacks = require "wick.autograd.callbacks"
+local core = require "wick.core"
+local errors = require "wick.errors"
+local names = require "wick.names"
+local template = require "wick.compile.template"
+local tracing = require "wick.tracing"
+local wick = require "wick"
+
+local unpack = table.unpack or unpack
+
+local function pack(...)
+  return { n = select("#", ...), ... }
+end
+
+local OPTIONS = { preserve_rng_state = true, use_reentrant = true }
+
+---Takes the options off the end of the arguments. Any other table is the function's own.
+local function take_options(arguments)
+  local last = arguments[arguments.n]
+  if type(last) ~= "table" or getmetatable(last) or not OPTIONS[next(last) or false] then return {} end
+  errors.check_options(last, OPTIONS, "checkpoint")
+  arguments[arguments.n], arguments.n = nil, arguments.n - 1
+  return last
+end
+
+local function tensors_in(values)
+  return (select(2, template.of(values)))
+end
+
+local function random_states(devices)
+  local states = {}
+  for device in pairs(devices) do
+    states[device] = wick.keep(wick.get_rng_state(device))
+  end
+  return states
+end
+
+local function set_random_states(states)
+  for device, state in pairs(states) do
+    wick.set_rng_state(state, device)
+  end
+end
+
+local function random_devices(inputs)
+  local devices = { [wick.device("cpu")] = true }
+  for _, input in ipairs(inputs) do
+    if input.is_cuda then devices[input.device] = true end
+  end
+  return devices
+end
+
+local function recomputer(fn, arguments, states)
+  local device, autocast = wick.get_default_device(), amp.settings()
+  return function()
+    local present = random_states(states)
+    set_random_states(states)
+    local ok, results = pcall(amp.with_settings, autocast, wick.with_device, device, wick.enable_grad, function()
+      return pack(fn(unpack(arguments, 1, arguments.n)))
+    end)
+    set_random_states(present)
+    if not ok then error(results, 0) end
+    return tensors_in(results)
+  end
+end
+
+local checkpoint = {}
+
+---Calls `fn(...)`, but keeps only its arguments for backward, which calls it again with the same random numbers. A last
+---table may hold `preserve_rng_state`, and `use_reentrant`, which changes nothing.
+---@param fn function|table
+---@return any ...
+function checkpoint.checkpoint(fn, ...)
+  errors.check_callable(fn, 1, "checkpoint")
+  local arguments = pack(...)
+  local options = take_options(arguments)
+  -- A plan decides for itself what to keep.
+  if tracing.current or not wick.is_grad_enabled() then return fn(unpack(arguments, 1, arguments.n)) end
+  local inputs = wick.keep(tensors_in(arguments))
+  local states = options.preserve_rng_state == false and {} or random_states(random_devices(inputs))
+  local since = core.next_serial()
+  local results = pack(fn(unpack(arguments, 1, arguments.n)))
+  callbacks.add(recomputer(fn, arguments, states), core.checkpoint, inputs, tensors_in(results), since)
+  return unpack(results, 1, results.n)
+end
+
+---Runs a Sequential, or an array of functions, in `segments` pieces, and checkpoints all but the last.
+---@param functions table
+---@param segments integer
+---@param input wick.Tensor
+---@param options? { preserve_rng_state: boolean?, use_reentrant: boolean? }
+---@return wick.Tensor
+function checkpoint.checkpoint_sequential(functions, segments, input, options)
+  errors.check_options(options, OPTIONS, "checkpoint_sequential")
+  local count = type(functions) == "table" and #functions or 0
+  if type(segments) ~= "number" or segments % 1 ~= 0 or segments < 1 or segments > count then
+    errors.raise("ValueError", ("Expected 1 to %d segments in call to checkpoint_sequential"):format(count))
+  end
+  local function run(first, last, x)
+    for i = first, last do
+      x = functions[i](x)
+    end
+    return x
+  end
+  local size, preserves = math.floor(count / segments), not options or options.preserve_rng_state ~= false
+  for first = 1, size * (segments - 1), size do
+    input = checkpoint.checkpoint(run, first, first + size - 1, input, { preserve_rng_state = preserves })
+  end
+  return run(size * (segments - 1) + 1, count, input)
+end
+
+getmetatable(names.guard(checkpoint, "wick.utils.checkpoint")).__call = function(_, ...)
+  return checkpoint.checkpoint(...)
+end
+
+return checkpoint

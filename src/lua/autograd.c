@@ -1,0 +1,76 @@
+/* What lua/wick/autograd needs to put its callbacks into a graph. Each function takes a callback's token first. */
+#include "autograd/callbacks.h"
+#include "lua/state.h"
+#include "ops/signature.h"
+
+static bool read_tensors(lua_State *L, int index, wk_tensors *tensors) {
+  int count = lua_istable(L, index) ? (int)lua_rawlen(L, index) : 0;
+  wk_tensor **items = wk_scratch((size_t)count, sizeof(wk_tensor *));
+  for (int i = 0; items && i < count; i++) {
+    lua_rawgeti(L, index, i + 1);
+    items[i] = wk_lua_to_tensor(L, -1);
+    lua_pop(L, 1);
+    if (!items[i]) return wk_fail(WK_RUNTIME_ERROR, "Cannot use a " WK_FREED_TENSOR WK_HINT WK_FREED_HINT);
+  }
+  *tensors = (wk_tensors){items, count};
+  return items;
+}
+
+static bool read_roles(lua_State *L, int index, int count, wk_ints *roles) {
+  int64_t *items = wk_scratch((size_t)count, sizeof *items);
+  for (int i = 0; items && i < count; i++) {
+    lua_rawgeti(L, index, i + 1);
+    items[i] = lua_tointeger(L, -1);
+    lua_pop(L, 1);
+  }
+  *roles = (wk_ints){items, count};
+  return items;
+}
+
+/* core.record_custom(token, name, inputs, saved, results, roles, materializes, holds_tensors) gives the new results. */
+static int record_custom(lua_State *L) {
+  enum { TOKEN = 1, NAME, INPUTS, SAVED, RESULTS, ROLES, MATERIALIZES, HOLDS_TENSORS };
+  wk_custom_call call = {.name = luaL_checkstring(L, NAME),
+                         .backward = wk_lua_check_callback(L, TOKEN),
+                         .materializes = lua_toboolean(L, MATERIALIZES),
+                         .holds_tensors = lua_toboolean(L, HOLDS_TENSORS)};
+  luaL_checktype(L, ROLES, LUA_TTABLE);
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, call.name);
+  bool ok = read_tensors(L, INPUTS, &call.inputs) && read_tensors(L, SAVED, &call.saved) &&
+            read_tensors(L, RESULTS, &call.results) && read_roles(L, ROLES, call.results.count, &call.roles);
+  wk_tensors results = {ok ? wk_record_custom(&call) : NULL, call.results.count};
+  return wk_lua_leave(&frame, results.at, WK_VALUES(results));
+}
+
+/* core.add_hook(token, tensor, after_accumulation, name) */
+static int add_hook(lua_State *L) {
+  const char *name = luaL_checkstring(L, 4);
+  wk_callback *callback = wk_lua_check_callback(L, 1);
+  wk_tensor *tensor = wk_lua_check_tensor(L, 2, name);
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, name);
+  return wk_lua_leave(&frame, wk_add_hook(tensor, callback, lua_toboolean(L, 3)), WK_NO_VALUES);
+}
+
+static int next_serial(lua_State *L) {
+  lua_pushnumber(L, (lua_Number)wk_next_serial());
+  return 1;
+}
+
+/* core.checkpoint(token, inputs, results, since), where `since` is from core.next_serial. */
+static int checkpoint(lua_State *L) {
+  wk_callback *callback = wk_lua_check_callback(L, 1);
+  uint64_t since = (uint64_t)luaL_checknumber(L, 4);
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, "checkpoint");
+  wk_tensors inputs, results;
+  bool ok =
+      read_tensors(L, 2, &inputs) && read_tensors(L, 3, &results) && wk_checkpoint(inputs, results, since, callback);
+  return wk_lua_leave(&frame, ok, WK_NO_VALUES);
+}
+
+const luaL_Reg wk_lua_autograd_functions[] = {
+    {"record_custom", record_custom}, {"add_hook", add_hook}, {"next_serial", next_serial},
+    {"checkpoint", checkpoint},       {NULL, NULL},
+};
