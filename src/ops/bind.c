@@ -176,8 +176,9 @@ static bool bind_positional(wk_binding *binding, wk_values arguments, wk_call *c
   int limit = binding->from_user ? signature->positional : signature->count;
   for (int i = 0; i < arguments.count; i++) {
     if (i == limit) return misfit(binding, WK_TOO_MANY, i, arguments.at[i]);
-    if (arguments.at[i].type == signature->parameters[i].ready_type && !is_absent(arguments.at[i])) {
-      call->arg[i] = arguments.at[i];
+    const wk_value *value = &arguments.at[i];
+    if (value->type == signature->parameters[i].ready_type && !is_absent(*value)) {
+      call->arg[i] = value->type == WK_TENSOR_VALUE ? wk_box_tensor(value->tensor) : *value;
       binding->given |= 1U << i;
       continue;
     }

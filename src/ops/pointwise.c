@@ -42,7 +42,7 @@ static bool all_present(wk_tensors operands) {
   return true;
 }
 
-wk_tensor *wk_map(const wk_kernel *kernel, wk_dtype operand_dtype, wk_dtype result_dtype, wk_tensors operands,
+inline __attribute__((always_inline)) wk_tensor *wk_map(const wk_kernel *kernel, wk_dtype operand_dtype, wk_dtype result_dtype, wk_tensors operands,
                   wk_reals constants, wk_tensor *destination) {
   if (!all_present(operands)) return NULL;
   wk_dtype compute = wk_dtypes[operand_dtype].compute;
