@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "core/storage.h"
+
 /* A collector frees a few thousand tensors at a time. */
 enum { SPARE_BYTES = WK_KEEPS_SPARES ? 2 << 20 : 0 };
 
@@ -11,6 +13,7 @@ static bool has_key;
 
 static void close_locker(void *closing) {
   wk_locker *locker = closing;
+  wk_memory_account_of(WK_CPU_DEVICE); /* to post what the thread has counted */
   for (int i = 0; i < WK_SPARE_CLASSES; i++)
     for (wk_object *spare = locker->spare[i], *next; spare; spare = next) {
       next = spare->next;

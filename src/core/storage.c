@@ -7,42 +7,59 @@
 #include "core/tracer.h"
 
 /* Up to this size, cpu data follows its storage in one allocation. */
-enum { INLINE_BYTES = 768 };
+enum { INLINE_BYTES = 768, UNPOSTED_BYTES = 32 << 10 };
 
 typedef struct inline_storage {
   wk_storage storage;
   alignas(max_align_t) char data[];
 } inline_storage;
 
-wk_memory_account *wk_memory_account_of(wk_device device) {
+static wk_memory_account *account_of(wk_device device) {
   static wk_memory_account accounts[WK_DEVICE_TYPE_COUNT][WK_MAX_DEVICES];
   return &accounts[device.type][device.index < 0 ? 0 : device.index];
 }
 
-static void open_account(wk_storage *storage) {
-  wk_memory_account *account = wk_memory_account_of(storage->device);
-  int64_t total = atomic_fetch_add_explicit(&account->allocated_bytes, storage->bytes, memory_order_relaxed);
+static void post(wk_memory_account *account, int64_t bytes, int64_t allocations) {
+  int64_t total = atomic_fetch_add_explicit(&account->allocated_bytes, bytes, memory_order_relaxed) + bytes;
   int64_t peak = atomic_load_explicit(&account->peak_bytes, memory_order_relaxed);
-  total += storage->bytes;
   while (total > peak && !atomic_compare_exchange_weak(&account->peak_bytes, &peak, total)) {
   }
-  atomic_fetch_add_explicit(&account->allocations, 1, memory_order_relaxed);
-  wk_this_thread.net_bytes += storage->bytes;
+  if (allocations) atomic_fetch_add_explicit(&account->allocations, allocations, memory_order_relaxed);
+}
+
+wk_memory_account *wk_memory_account_of(wk_device device) {
+  wk_thread *thread = &wk_this_thread;
+  if (thread->unposted_bytes || thread->unposted_allocations)
+    post(account_of(WK_CPU_DEVICE), thread->unposted_bytes, thread->unposted_allocations);
+  thread->unposted_bytes = thread->unposted_allocations = 0;
+  return account_of(device);
+}
+
+/* Atomic counters would cost a tiny tensor as much as its arithmetic. So each thread adds those up by itself, and
+   posts the sum when it passes UNPOSTED_BYTES, when the thread looks at an account, and when it ends. */
+static void count(const wk_storage *storage, int64_t bytes) {
+  wk_thread *thread = &wk_this_thread;
+  thread->net_bytes += bytes;
+  if (storage->release || !thread->locker) {
+    post(wk_memory_account_of(storage->device), bytes, bytes > 0);
+    return;
+  }
+  thread->unposted_allocations += bytes > 0;
+  thread->unposted_bytes += bytes;
+  if (thread->unposted_bytes > UNPOSTED_BYTES || thread->unposted_bytes < -UNPOSTED_BYTES)
+    wk_memory_account_of(storage->device);
 }
 
 static void give_back(wk_storage *storage) {
-  if (storage->capacity) {
-    atomic_fetch_sub_explicit(&wk_memory_account_of(storage->device)->allocated_bytes, storage->bytes,
-                              memory_order_relaxed);
-    wk_this_thread.net_bytes -= storage->bytes;
-  }
+  if (storage->capacity) count(storage, -storage->bytes);
   if (storage->release) storage->release(storage);
 }
 
 static void destroy(void *object) {
   wk_storage *storage = object;
   if (storage->witness) *storage->witness = NULL;
-  wk_release(atomic_load_explicit(&storage->derived, memory_order_acquire));
+  wk_object *derived = atomic_load_explicit(&storage->derived, memory_order_acquire);
+  if (derived) wk_release(derived);
   give_back(storage);
 }
 
@@ -62,10 +79,10 @@ static bool allocate_inline(wk_storage *storage) {
   return true;
 }
 
-static bool allocate_within_limit(wk_storage *storage, bool (*allocate)(wk_storage *)) {
-  wk_memory_account *account = wk_memory_account_of(storage->device);
+static inline bool allocate_within_limit(wk_storage *storage, bool (*allocate)(wk_storage *)) {
+  const wk_memory_account *account = account_of(storage->device);
   int64_t limit = atomic_load_explicit(&account->limit, memory_order_relaxed);
-  if (limit && storage->bytes > limit - account->allocated_bytes)
+  if (limit && storage->bytes > limit - wk_memory_account_of(storage->device)->allocated_bytes)
     return wk_fail(WK_OUT_OF_MEMORY_ERROR,
                    "Cannot allocate %" PRId64 " bytes on %s, where %" PRId64 " of a limit of %" PRId64
                    " are in use" WK_HINT "let go of some tensors, or raise the limit with wick.set_memory_limit",
@@ -73,7 +90,8 @@ static bool allocate_within_limit(wk_storage *storage, bool (*allocate)(wk_stora
   return allocate(storage);
 }
 
-static wk_storage *allocated(wk_storage *storage, bool (*allocate)(wk_storage *)) {
+static inline __attribute__((always_inline)) wk_storage *allocated(wk_storage *storage,
+                                                                   bool (*allocate)(wk_storage *)) {
   if (!storage) return NULL;
   if (!allocate_within_limit(storage, allocate)) {
     if (wk_last_error()->kind != WK_OUT_OF_MEMORY_ERROR) return NULL;
@@ -82,7 +100,7 @@ static wk_storage *allocated(wk_storage *storage, bool (*allocate)(wk_storage *)
     wk_backends[storage->device.type]->trim(storage->device);
     if (!allocate_within_limit(storage, allocate)) return NULL;
   }
-  if (storage->capacity) open_account(storage);
+  if (storage->capacity) count(storage, storage->bytes);
   return storage;
 }
 

@@ -96,7 +96,7 @@ static wk_tensor *with_storage(wk_tensor *tensor) {
   if (!tensor || !wk_device_resolve(&tensor->device)) return NULL;
   int64_t bytes = bytes_spanned(tensor);
   if (bytes < 0) return too_large(wk_shape(tensor));
-  tensor->storage = wk_retain(wk_storage_new(tensor->device, bytes));
+  tensor->storage = wk_take(wk_storage_new(tensor->device, bytes));
   return tensor->storage ? tensor : NULL;
 }
 
@@ -108,10 +108,31 @@ wk_tensor *wk_tensor_new_strided(wk_ints shape, wk_ints strides, wk_dtype dtype,
   return with_storage(strided(shape, strides, dtype, device));
 }
 
+static void copy_geometry(wk_tensor *tensor, const wk_tensor *source) {
+  tensor->numel = source->numel;
+  tensor->ndim = source->ndim;
+  tensor->contiguous = source->contiguous;
+  for (int d = 0; d == 0 || d < source->ndim; d++) {
+    tensor->sizes[d] = source->sizes[d];
+    tensor->strides[d] = source->strides[d];
+  }
+}
+
+/* Its sizes have been checked already, and its device resolved. */
+static wk_tensor *packed_like(const wk_tensor *like, wk_dtype dtype) {
+  wk_tensor *tensor = blank(dtype, like->device);
+  if (!tensor) return NULL;
+  copy_geometry(tensor, like);
+  tensor->storage = wk_take(wk_storage_new(like->device, like->numel * wk_dtypes[dtype].size));
+  return tensor->storage ? tensor : NULL;
+}
+
 wk_tensor *wk_tensor_new_like(const wk_tensor *like, wk_dtype dtype, wk_memory_format format) {
   if (!like) return NULL;
   if (format == WK_PRESERVE_FORMAT && like->contiguous)
-    return with_storage(shaped(wk_shape(like), like->strides, dtype, like->device));
+    return like->storage && like->numel <= INT32_MAX
+               ? packed_like(like, dtype)
+               : with_storage(shaped(wk_shape(like), like->strides, dtype, like->device));
   wk_dims strides;
   if (format == WK_PRESERVE_FORMAT)
     strides = wk_packed_strides_like(like);
@@ -137,15 +158,9 @@ wk_tensor *wk_tensor_over(wk_storage *storage, wk_dtype dtype, wk_ints shape, wk
 static void take_view(wk_tensor *tensor, const wk_tensor *source) {
   WK_HOLD(tensor->storage, source->storage);
   tensor->offset = source->offset;
-  tensor->numel = source->numel;
-  tensor->ndim = source->ndim;
   tensor->dtype = source->dtype;
   tensor->device = source->device;
-  tensor->contiguous = source->contiguous;
-  for (int d = 0; d == 0 || d < source->ndim; d++) {
-    tensor->sizes[d] = source->sizes[d];
-    tensor->strides[d] = source->strides[d];
-  }
+  copy_geometry(tensor, source);
 }
 
 void wk_tensor_rebind(wk_tensor *tensor, const wk_tensor *source) {

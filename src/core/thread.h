@@ -37,9 +37,18 @@ typedef struct wk_thread {
   wk_modes modes;
   wk_host *host;     /* may be NULL */
   int64_t net_bytes; /* bytes of tensors and objects allocated, less those freed; paces the host's collector */
+  int64_t unposted_bytes, unposted_allocations; /* of small storages; see core/storage.c */
 } wk_thread;
 
 extern _Thread_local wk_thread wk_this_thread;
+
+/* As wk_retain, for an object that the caller has no more use for. The scope's newest simply changes hands. */
+static inline void *wk_take(void *object) {
+  wk_thread *thread = &wk_this_thread;
+  if (!object || thread->owned != object) return wk_retain(object);
+  thread->owned = thread->owned->next;
+  return object;
+}
 
 static inline bool wk_grad_enabled(void) { return !wk_this_thread.modes.no_grad; }
 

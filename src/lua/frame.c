@@ -55,7 +55,7 @@ void wk_lua_enter_for_tensor(wk_lua_frame *frame, lua_State *L, const char *name
 }
 
 void wk_lua_abandon(wk_lua_frame *frame) {
-  wk_scope_close_keeping(frame->scope, NULL, 0);
+  if (wk_this_thread.owned != frame->scope.below) wk_scope_close(frame->scope, NULL);
   wk_this_thread.modes = frame->outer_modes;
   wk_this_thread.host = frame->outer_host;
   frame->state->L = frame->outer_L;
@@ -126,13 +126,15 @@ int wk_lua_leave(wk_lua_frame *frame, bool ok, wk_values results) {
   for (int i = 0; ok && i < results.count; i++) {
     const wk_value *value = &results.at[i];
     bool is_tensor = value->type == WK_TENSOR_VALUE && value->tensor != WK_NONE;
+    bool is_new = is_tensor && was_made_in(frame, value->tensor);
     if (value->type <= WK_REAL_VALUE) {
       ok = value->type != WK_INT_VALUE || wk_lua_check_integer(value->integer);
       wk_lua_push_scalar(L, *value);
-    } else if (is_tensor && !was_made_in(frame, value->tensor) && push_argument(frame, value->tensor)) {
+    } else if (is_tensor && !is_new && push_argument(frame, value->tensor)) {
       continue;
     } else if (is_tensor && frame->blank && results.count == 1) {
-      wk_lua_fill_handle(L, frame->state, frame->context, frame->blank, value->tensor);
+      wk_lua_fill_handle(L, frame->state, frame->context, frame->blank,
+                         is_new ? wk_take(value->tensor) : wk_retain(value->tensor));
     } else if (!push_protected(frame, value)) {
       wk_lua_abandon(frame);
       return lua_error(L);

@@ -108,7 +108,7 @@ static inline wk_lua_handle *wk_lua_to_handle(lua_State *L, int index) {
   return handle && lua_rawlen(L, index) == sizeof *handle && handle->mark == &wk_lua_handle_mark ? handle : NULL;
 }
 
-/* Makes the blank userdata on top of the stack a handle. It does not raise. */
+/* Makes the blank userdata on top of the stack a handle, which takes over a reference. It does not raise. */
 void wk_lua_fill_handle(lua_State *L, wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,
                         wk_tensor *tensor);
 

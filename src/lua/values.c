@@ -96,8 +96,7 @@ wk_tensor *wk_lua_check_tensor(lua_State *L, int index, const char *name) {
 void wk_lua_fill_handle(lua_State *L, wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,
                         wk_tensor *tensor) {
   wk_lua_link *scope = context ? context->scope : NULL;
-  *handle =
-      (wk_lua_handle){{&handle->scope, &handle->scope}, scope, &wk_lua_handle_mark, wk_retain(tensor), state->newest};
+  *handle = (wk_lua_handle){{&handle->scope, &handle->scope}, scope, &wk_lua_handle_mark, tensor, state->newest};
   state->newest = (wk_lua_trail){tensor, tensor->storage};
   if (scope) wk_lua_link_into(scope, &handle->scope);
   wk_lua_push_reference(L, state, WK_TENSOR_METATABLE);
@@ -107,7 +106,7 @@ void wk_lua_fill_handle(lua_State *L, wk_lua_state *state, const wk_lua_context 
 void wk_lua_push_tensor(lua_State *L, wk_tensor *tensor) {
   wk_lua_state *state = wk_lua_state_of(L);
   wk_lua_handle *handle = lua_newuserdata(L, sizeof *handle);
-  wk_lua_fill_handle(L, state, wk_lua_context_of(L, state, false), handle, tensor);
+  wk_lua_fill_handle(L, state, wk_lua_context_of(L, state, false), handle, wk_retain(tensor));
   if (wk_this_thread.host && !wk_wake_hooks(tensor)) wk_lua_raise(L, NULL);
 }
 

@@ -33,8 +33,9 @@ static bool check_order(const char *low_name, double low, const char *high_name,
 WK_GATE(threshold, "Tensor self, float threshold", "self", y <= a ? 0 : x)
 
 WK_DERIVATIVE(relu, WK_CALL(threshold_backward, grad, result, 0.0))
-WK_POINTWISE(relu, "Tensor self" INPLACE, REAL, (x < 0 ? 0 : x), .derivative = relu_derivative, .saves = "result",
-             .flags = WK_INPLACE | WK_NO_BOOL, .names = "relu nn.functional.relu", .doc = "max(self, 0).")
+WK_POINTWISE(relu, "Tensor self" INPLACE, REAL, (x < 0 ? 0 : x), .plain_operands = 1, .derivative = relu_derivative,
+             .saves = "result", .flags = WK_INPLACE | WK_NO_BOOL, .names = "relu nn.functional.relu",
+             .doc = "max(self, 0).")
 
 static wk_tensor *threshold(wk_call *call) { return map_with_bounds(call, call->arg[1].real, call->arg[2].real); }
 

@@ -59,7 +59,8 @@ static wk_tensor *add_derivative(wk_backward *b, int argument) {
 
 #define SUM_SIGNATURE WK_BINARY_SIGNATURE ", *, Operand alpha=None"
 #define SUM_FIELDS                                                                                                     \
-  .derivative = add_derivative, .saves = "other: alpha; alpha: other", .flags = WK_INPLACE | WK_HOLOMORPHIC
+  .plain_operands = 2, .derivative = add_derivative, .saves = "other: alpha; alpha: other",                            \
+  .flags = WK_INPLACE | WK_HOLOMORPHIC
 
 WK_OPERATOR(add, SUM_SIGNATURE, SUM_FIELDS, .run = add, .variant = ADDS, .map = &add_kernel,
             .complex = &add_complex_kernel, .doc = "self + alpha * other.")
@@ -73,9 +74,9 @@ WK_OPERATOR(rsub, SUM_SIGNATURE, .run = rsub, .doc = "other - alpha * self.")
 WK_MAP_COMPLEX_PAIRS(mul_complex, wk_complex_mul(x, y))
 WK_MAP_NARROW(mul, REAL, BOTH, (x * y))
 WK_DERIVATIVE(mul, wk_mul(grad, argument == 0 ? other : self))
-WK_OPERATOR(mul, WK_BINARY_SIGNATURE, .run = wk_run_pointwise, .map = &mul_kernel, .complex = &mul_complex_kernel,
-            .derivative = mul_derivative, .saves = "self: other; other: self", .flags = WK_INPLACE | WK_HOLOMORPHIC,
-            .names = "mul multiply", .doc = "Product of each pair of elements.")
+WK_OPERATOR(mul, WK_BINARY_SIGNATURE, .plain_operands = 2, .run = wk_run_pointwise, .map = &mul_kernel,
+            .complex = &mul_complex_kernel, .derivative = mul_derivative, .saves = "self: other; other: self",
+            .flags = WK_INPLACE | WK_HOLOMORPHIC, .names = "mul multiply", .doc = "Product of each pair of elements.")
 
 WK_MAP(neg_complex, COMPLEX, wk_complex_neg(x))
 WK_UNARY(neg, REAL, -x, wk_neg(grad), .complex = &neg_complex_kernel, .flags = WK_NO_BOOL, .names = "neg negative",

@@ -251,6 +251,12 @@ bool wk_dispatch(const wk_function *function, const wk_request *request, wk_call
   binding.from_user = true;
   binding.lenient = false;
   call->op = function->overloads[0];
+  if (call->op->plain_operands && !request->keyword_count && !function->inplace &&
+      wk_is_plain_map(call->op, request->arguments)) {
+    call->results = 1;
+    call->result[0] = wk_box_tensor(wk_run_plain_map(call->op, request->arguments));
+    return call->result[0].tensor;
+  }
   binding.signature = wk_signature_of(call->op);
   bool first_fits = binding.signature && wk_bind(&binding, request, call);
   return (first_fits || resolve(function, request, &binding, call)) &&

@@ -55,7 +55,7 @@ static wk_tensor *div_derivative(wk_backward *b, int argument) {
 }
 
 WK_OPERATOR(div, WK_BINARY_SIGNATURE ", *, {trunc|floor} rounding_mode=None", TRUE_DIVISION, .run = divide,
-            .derivative = div_derivative, .names = "div divide",
+            .plain_operands = 2, .derivative = div_derivative, .names = "div divide",
             .doc = "self / other, in floating point unless it is to be rounded.")
 
 /* The variant is how the quotient is rounded. */

@@ -20,7 +20,8 @@
   WK_MAP_FROM(name##_complex, COMPLEX, #complex_expression, complex_expression)                                        \
   WK_DERIVATIVE(name, gradient)                                                                                        \
   WK_POINTWISE_FROM(name, "Tensor self", FLOAT, #expression, expression, .complex = &name##_complex_kernel,            \
-                    .derivative = name##_derivative, .implied_flags = WK_INPLACE | WK_HOLOMORPHIC, __VA_ARGS__)
+                    .derivative = name##_derivative, .plain_operands = 1,                                              \
+                    .implied_flags = WK_INPLACE | WK_HOLOMORPHIC, __VA_ARGS__)
 
 /* Defines the internal operator name_backward(grad, at, constants...), a derivative in one kernel: `expression` is the
    gradient x times the slope at y. `curvature` is the slope's own derivative, written in operators on `at`. */

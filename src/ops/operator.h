@@ -112,6 +112,9 @@ struct wk_operator {
   int variant;                              /* for operators that share their functions */
   const wk_kernel *map, *integer, *complex; /* see ops/pointwise.h */
 
+  /* 1 or 2 if that many float32 tensors, given alone, make it just `map`; see wk_is_plain_map. */
+  int plain_operands;
+
   /* Filled in by wick. */
   unsigned implied_flags; /* by the macro that declared it; merged into flags */
   int line;

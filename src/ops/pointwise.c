@@ -1,5 +1,6 @@
 #include "ops/pointwise.h"
 
+#include "ops/graph.h"
 #include "ops/signature.h"
 
 static bool has_loop(const wk_kernel *kernel, wk_dtype dtype) { return kernel && kernel->dtypes & 1U << dtype; }
@@ -42,7 +43,7 @@ static bool all_present(wk_tensors operands) {
   return true;
 }
 
-inline __attribute__((always_inline)) wk_tensor *wk_map(const wk_kernel *kernel, wk_dtype operand_dtype, wk_dtype result_dtype, wk_tensors operands,
+wk_tensor *wk_map(const wk_kernel *kernel, wk_dtype operand_dtype, wk_dtype result_dtype, wk_tensors operands,
                   wk_reals constants, wk_tensor *destination) {
   if (!all_present(operands)) return NULL;
   wk_dtype compute = wk_dtypes[operand_dtype].compute;
@@ -127,4 +128,24 @@ wk_tensor *wk_run_pointwise(wk_call *call) {
   }
   return wk_pointwise(call->op, (wk_tensors){operands, operand_count}, (wk_reals){constants, constant_count},
                       call->destination);
+}
+
+bool wk_is_plain_map(const wk_operator *op, wk_values arguments) {
+  if (arguments.count != op->plain_operands) return false;
+  const wk_tensor *first = arguments.at[0].tensor;
+  for (int i = 0; i < arguments.count; i++) {
+    const wk_tensor *operand = arguments.at[i].tensor;
+    if (arguments.at[i].type != WK_TENSOR_VALUE || !operand->contiguous || operand->dtype != WK_FLOAT32 ||
+        (wk_requires_grad(operand) && wk_grad_enabled()) ||
+        (i && !(wk_same_device(operand->device, first->device) && wk_ints_equal(wk_shape(operand), wk_shape(first)))))
+      return false;
+  }
+  return true;
+}
+
+wk_tensor *wk_run_plain_map(const wk_operator *op, wk_values arguments) {
+  wk_tensor *operands[] = {arguments.at[0].tensor, arguments.at[arguments.count - 1].tensor};
+  return WK_RUN(.routine = WK_MAP_ELEMENTS, .kernel = op->map, .dtype = WK_FLOAT32,
+                .outputs = WK_TENSORS(wk_tensor_new_like(operands[0], WK_FLOAT32, WK_PRESERVE_FORMAT)),
+                .inputs = {operands, arguments.count});
 }

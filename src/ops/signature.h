@@ -121,6 +121,11 @@ void wk_explain_misfit(const wk_signature *signature, const wk_misfit *misfit, c
 #define WK_FREED_TENSOR "freed tensor"
 #define WK_FREED_HINT "x:free() or the end of a wick.scope freed it; return it from the scope, or pass it to wick.keep"
 
+/* Packed float32 operands of one shape, which nothing records, leave an operator that has `plain_operands` nothing to
+   bind, promote or broadcast. That is the commonest call of all, and these are its short way. */
+bool wk_is_plain_map(const wk_operator *op, wk_values arguments);
+wk_tensor *wk_run_plain_map(const wk_operator *op, wk_values arguments);
+
 /* "a string", "a float32 tensor of shape {2}". */
 const char *wk_describe(wk_value value);
 /* How many edits turn one word into the other, for suggestions. */

@@ -53,11 +53,11 @@ static inline bool wk_given(wk_value value) { return value.type != WK_NIL; }
 /* The rest of the value is left alone: to clear it makes the compiler build each on the stack and copy it in wider
    pieces, which stalls the processor. */
 #define WK_BOXER(name, Type, tag, field)                                                                               \
-  static inline wk_value wk_box_##name(Type value) { \
-    wk_value boxed; \
-    boxed.type = (tag); \
-    boxed.field = value; \
-    return boxed; \
+  static inline wk_value wk_box_##name(Type value) {                                                                   \
+    wk_value boxed;                                                                                                    \
+    boxed.type = (tag);                                                                                                \
+    boxed.field = value;                                                                                               \
+    return boxed;                                                                                                      \
   }
 WK_BOXER(bool, bool, WK_BOOL_VALUE, integer)
 WK_BOXER(integer, int64_t, WK_INT_VALUE, integer)
