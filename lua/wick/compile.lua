@@ -69,7 +69,7 @@ end
 local function results_of(self, plan, outcome, ...)
   if plan.has_out then return spread(out_of(...)) end
   local results = type(outcome) == "table" and outcome or { outcome }
-  if plan.leaves then results = require("wick.compile.recompute")(self.fn, plan, plans.pack(...), results) end
+  if plan.leaves then results = require("wick.compile.recompute")(self.fn, plan, results, ...) end
   local values = template.build(plan.results, results)
   return unpack(values, 1, values.n)
 end

@@ -261,6 +261,33 @@ describe("a plan", function()
   end)
 end)
 
+describe("the results of a compiled forward pass", function()
+  it("have eager's gradients, also when one call feeds another", function()
+    local model = nn.Sequential(nn.Linear(3, 3), nn.Tanh())
+    local x, grads = wick.randn(2, 3, { requires_grad = true }), {}
+    for i, f in ipairs({ model, quietly(model) }) do
+      for _ = 1, 2 do
+        grads[i] = wick.autograd.grad(f(f(x * 2)):square():sum(), { x, model[1].weight, model[1].bias })
+      end
+    end
+    close(grads[1], grads[2])
+  end)
+
+  it("refuse a backward pass after a weight has changed", function()
+    local model = nn.Linear(2, 1)
+    local y = replayed(quietly(model), wick.ones(2))
+    wick.no_grad(model.weight.zero_, model.weight)
+    raises("RuntimeError", "modified", y.backward, y)
+  end)
+
+  it("come from an eager call if it drops out", function()
+    local model = nn.Sequential(nn.Linear(2, 50), nn.Dropout())
+    local y = replayed(quietly(model), wick.ones(2))
+    y:sum():backward()
+    close(y:ne(0):float() * 2, model[1].bias.grad)
+  end)
+end)
+
 describe("a job", function()
   local weight = wick.randn(8, 8)
   local function deep(x)

@@ -28,8 +28,10 @@ end
 -- Arguments are made as Lua source, so that a failing call can be pasted into a REPL.
 local WILD_INTEGERS = { "0", "-1", "-5", "17", "2^31", "-2^31", "2^32 + 1", "2^53", "2^62", "2^63 - 1024", "-2^63" }
 local WILD_REALS = { "0/0", "1/0", "-1/0", "1e300", "-1e-300", "0", "-1", "2^63", "-1/(1/0)" }
-local DTYPES = { "bool", "uint8", "int8", "int32", "int64", "float16", "bfloat16", "float64", "complex64", "complex128" }
-local MISFITS = { "nil", "true", '"text"', "print", "{}", "{{}}", "{1, {2}}", "0.5", "cycle", "raiser", "freed", "wick.int8" }
+local DTYPES =
+  { "bool", "uint8", "int8", "int32", "int64", "float16", "bfloat16", "float64", "complex64", "complex128" }
+local MISFITS =
+  { "nil", "true", '"text"', "print", "{}", "{{}}", "{1, {2}}", "0.5", "cycle", "raiser", "freed", "wick.int8" }
 
 local function integer()
   return random(6) == 1 and pick(WILD_INTEGERS) or pick({ "1", "1", "2", "2", "3", "0" })
@@ -73,14 +75,31 @@ local function list_of(make)
 end
 
 local function entry()
-  return pick({ position, position, tensor, function() return tensor('"bool"') end, function() return tensor('"int64"') end, list_of(position) })()
+  return pick({
+    position,
+    position,
+    tensor,
+    function()
+      return tensor('"bool"')
+    end,
+    function()
+      return tensor('"int64"')
+    end,
+    list_of(position),
+  })()
 end
 
 local MAKERS = {
   Tensor = tensor,
-  Operand = function() return pick({ tensor, tensor, real, integer })() end,
-  Data = function() return some(3, list_of(real)) end,
-  Positions = function() return tensor('"int64"') end,
+  Operand = function()
+    return pick({ tensor, tensor, real, integer })()
+  end,
+  Data = function()
+    return some(3, list_of(real))
+  end,
+  Positions = function()
+    return tensor('"int64"')
+  end,
   Tensors = list_of(tensor),
   dim = position,
   newdim = position,
@@ -91,13 +110,25 @@ local MAKERS = {
   int = integer,
   float = real,
   floats = list_of(real),
-  bool = function() return pick({ "true", "false" }) end,
-  string = function() return pick({ '""', '"ij,jk->ik"', '"...i,i"', '"ii"', '"same"', '"fro"', '"nuc"', '("a,"):rep(999)', '"%s%n"' }) end,
+  bool = function()
+    return pick({ "true", "false" })
+  end,
+  string = function()
+    return pick({ '""', '"ij,jk->ik"', '"...i,i"', '"ii"', '"same"', '"fro"', '"nuc"', '("a,"):rep(999)', '"%s%n"' })
+  end,
   dtype = dtype,
-  device = function() return pick({ '"cpu"', '"meta"' }) end,
-  format = function() return "wick." .. pick({ "contiguous_format", "channels_last", "channels_last_3d" }) end,
-  generator = function() return "nil" end,
-  List = function() return some(4, entry) end,
+  device = function()
+    return pick({ '"cpu"', '"meta"' })
+  end,
+  format = function()
+    return "wick." .. pick({ "contiguous_format", "channels_last", "channels_last_3d" })
+  end,
+  generator = function()
+    return "nil"
+  end,
+  List = function()
+    return some(4, entry)
+  end,
 }
 
 local function argument(parameter)
@@ -181,7 +212,14 @@ function calls.targets()
   return targets
 end
 
-local BUGS = { "did not save", "wrongly declared", "does not fit a frame", "for parameter %d+ of", "is not linked", "has no routine" }
+local BUGS = {
+  "did not save",
+  "wrongly declared",
+  "does not fit a frame",
+  "for parameter %d+ of",
+  "is not linked",
+  "has no routine",
+}
 
 ---Makes one call, after telling `announce` its source. Returns what is wrong, if anything is.
 function calls.try(target, seed, announce)

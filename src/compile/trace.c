@@ -321,6 +321,9 @@ static void look_for_obstacles(wk_trace *trace, bool results_have_history) {
   for (int i = 0; i < plan->argument_count; i++)
     if (was_reshaped(trace, i) || trace->stand_ins[i]->history.node != trace->arguments[i]->history.node)
       wk_obstruct_trace("it changes the shape or the history of an argument");
+  for (int i = 0; i < trace->leaf_count; i++)
+    if (results_have_history && !trace->tracer.ran_backward && trace->leaves[i]->history.hooks)
+      wk_obstruct_trace("its results need gradients for a tensor that has hooks");
   if (results_have_history && !changes_gradients && plan->writes_outside && !trace->tracer.ran_backward)
     wk_obstruct_trace("its results need gradients while it also draws random numbers or writes to tensors; compile "
                       "the whole training step, or call it in wick.no_grad");

@@ -18,6 +18,7 @@ local plans = {}
 ---@field is_simple boolean it also takes one tensor, and has nothing to run before it
 ---@field has_out? boolean it writes its results to `out`
 ---@field leaves? wick.Tensor[] what its results need gradients for, beside the arguments
+---@field needs_grad boolean[] for each tensor among its results
 ---@field preludes function[]
 ---@field lists {[1]: table, [2]: table[]}[] containers, each with the numbered children that it had
 
@@ -91,6 +92,10 @@ local function watch(plan, fn, arguments, tensors, held)
 
   local results, leaves
   plan.results, results = template.of(outcome)
+  plan.needs_grad = {}
+  for i, result in ipairs(results) do
+    plan.needs_grad[i] = result.requires_grad
+  end
   results, plan.obstacle, leaves = core.take_trace_results(held.trace, results, #results)
   plan.leaves = wick.keep(leaves)
   if not is_unchanged(plan, arguments, tensors) then

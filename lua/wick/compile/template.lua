@@ -78,6 +78,14 @@ function template.match(templates, tensors, ...)
   return count
 end
 
+---@param templates wick.Template[]
+---@return wick.Tensor[] tensors of values that are known to have this form
+function template.gather(templates, ...)
+  local tensors = {}
+  template.match(templates, tensors, ...)
+  return tensors
+end
+
 local function build(form, take)
   if form == TENSOR then return take() end
   if not form.keys then return form.value end

@@ -1,0 +1,71 @@
+---Gives a replay's results a history. A plan keeps nothing for backward, so backward calls the function again, eagerly.
+---That is sound because only a plan that writes to nothing and draws no random numbers gets here.
+local errors = require "wick.errors"
+local plans = require "wick.compile.plan"
+local template = require "wick.compile.template"
+local wick = require "wick"
+
+local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
+
+local Replay = wick.autograd.Function:extend("compiled")
+
+---How many of forward's arguments come before the tensors, which are the call's and then the plan's leaves.
+local LEADING = 3
+
+function Replay.forward(ctx, fn, plan, results, ...)
+  ctx.fn, ctx.plan = fn, plan
+  ctx:save_for_backward(...)
+  ctx:set_materialize_grads(false)
+  for i, result in ipairs(results) do
+    if not plan.needs_grad[i] then ctx:mark_non_differentiable(result) end
+  end
+  return unpack(results)
+end
+
+local function check_repeatable(plan)
+  if wick.is_grad_enabled() then
+    local hint = "compile the function that takes the gradient, or call this one eagerly"
+    errors.raise("NotImplementedError", "The results of a compiled function have no second derivative", hint)
+  elseif not plans.modules_unchanged(plan) then
+    local message = "A module was changed, or put in another mode, between a compiled call and its backward"
+    errors.raise("RuntimeError", message, "call backward first")
+  end
+end
+
+function Replay.backward(ctx, ...)
+  local plan, inputs, wanted, places = ctx.plan, ctx.saved_tensors, {}, {}
+  check_repeatable(plan)
+  local argument_count = #inputs - #plan.leaves
+  for i = 1, #inputs do
+    -- An argument is cut from its own history, which the pass that called this one will follow.
+    inputs[i] = plan.leaves[i - argument_count] or inputs[i]:detach()
+    if ctx.needs_input_grad[LEADING + i] then
+      wanted[#wanted + 1], places[#wanted + 1] = inputs[i]:requires_grad_(), LEADING + i
+    end
+  end
+  local arguments, roots, gradients = template.build(plan.arguments, inputs), {}, {}
+  local results = template.gather(plan.results, wick.enable_grad(ctx.fn, unpack(arguments, 1, arguments.n)))
+  for i, result in ipairs(results) do
+    local gradient = select(i, ...)
+    if gradient and result.requires_grad then
+      roots[#roots + 1], gradients[#roots + 1] = result, gradient
+    end
+  end
+  local found, grads = wick.autograd.grad(roots, wanted, gradients, { allow_unused = true }), {}
+  for i, place in ipairs(places) do
+    grads[place] = found[i]
+  end
+  return unpack(grads, 1, LEADING + #inputs)
+end
+
+---@param fn function|table
+---@param plan wick.Plan
+---@param results wick.Tensor[] of the call with the arguments that follow
+---@return wick.Tensor[]
+return function(fn, plan, results, ...)
+  local inputs = template.gather(plan.arguments, ...)
+  for _, leaf in ipairs(plan.leaves) do
+    inputs[#inputs + 1] = leaf
+  end
+  return { Replay.apply(fn, plan, results, unpack(inputs)) }
+end
