@@ -147,6 +147,19 @@ wk_node *wk_record_results(const wk_call *call, wk_values results) {
   return keep_results(node, results, saves) ? node : NULL;
 }
 
+/* A spent node is only ever walked through, and waits for the collector with nothing but its edges. The rest is reused
+   while it is still in the cache. */
+static void keep_only_edges(wk_node *node) {
+  int kept = 0;
+  for (int i = 0; i < node->copy_count; i++) {
+    if (node->copies[i]->history.requires_grad)
+      node->copies[kept++] = node->copies[i];
+    else
+      wk_release(node->copies[i]);
+  }
+  node->copy_count = kept;
+}
+
 void wk_node_spend(wk_node *node) {
   if (!node->saved_count && !(node->custom && node->custom->holds_tensors)) return;
   node->spent = true;
@@ -154,6 +167,7 @@ void wk_node_spend(wk_node *node) {
   node->saved_count = 0;
   if (node->hooks) WK_HOLD(node->hooks, NULL);
   if (node->custom) WK_HOLD(node->custom->backward, NULL);
+  if (!node->custom && !node->segment) keep_only_edges(node);
 }
 
 static void move_retainer(wk_retainer *retainer, wk_node *to) {
