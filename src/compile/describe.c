@@ -42,8 +42,9 @@ static const char *work_text(const wk_launch *launch) {
 const char *wk_plan_line(const wk_plan *plan, int line) {
   int steps = plan->step_count - plan->setup_count;
   if (line == 0)
-    return wk_text("%d step%s from %d traced, arena %s, derived from weights %s", steps, steps == 1 ? "" : "s",
-                   plan->traced_steps, bytes_text(plan->arena_bytes), bytes_text(plan->derived_bytes));
+    return wk_text("%d step%s from %d traced, arena %s, derived from weights %s%s", steps, steps == 1 ? "" : "s",
+                   plan->traced_steps, bytes_text(plan->arena_bytes), bytes_text(plan->derived_bytes),
+                   plan->recording ? ", one graph launch" : "");
   if (line > steps) return NULL;
   const wk_launch *launch = &plan->steps[plan->setup_count + line - 1].launch;
   const wk_tensor *out = launch->outputs.at[0];

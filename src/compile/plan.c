@@ -30,6 +30,8 @@ static void destroy(void *object) {
   for (const wk_buffer *buffer = plan->buffers; buffer; buffer = buffer->next) wk_release(buffer->storage);
   for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next) wk_release(effect->leaf);
   for (int i = 0; i < plan->held_count; i++) wk_release(plan->held[i]);
+  for (int i = 0; i < plan->stage_count; i++) wk_release(plan->stages[i].own);
+  wk_release(plan->recording);
   wk_free(plan->steps);
   for (wk_block *block = plan->memory, *next; block; block = next) {
     next = block->next;

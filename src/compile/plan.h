@@ -74,6 +74,12 @@ struct wk_grad_effect {
   wk_grad_effect *next;
 };
 
+/* For a recording: an argument's or a result's memory at a fixed address, and the same bytes of its proxy. */
+typedef struct wk_staging {
+  wk_tensor *own; /* retained */
+  wk_view *proxy;
+} wk_staging;
+
 struct wk_plan {
   wk_object object;
   struct wk_block *memory;
@@ -93,7 +99,10 @@ struct wk_plan {
   wk_object **held; /* the arenas */
   int held_count;
   int64_t arena_bytes, derived_bytes;
-  bool writes_outside; /* to an argument or a captured storage */
+  bool writes_outside;     /* to an argument or a captured storage */
+  wk_recording *recording; /* retained; may be NULL */
+  wk_staging *stages;
+  int stage_count, replays;
   bool is_set_up;
   bool busy;
 };
@@ -127,6 +136,9 @@ bool wk_chain_finish(wk_step *step);
 bool wk_replay_begin(wk_plan *plan, wk_tensors arguments);
 /* Runs one of the plan's steps. */
 bool wk_replay_step(const wk_plan *plan, int at);
+/* Each runs all but the setup. */
+bool wk_replay_steps(const wk_plan *plan);
+bool wk_replay_at_once(wk_plan *plan);
 /* With `results`, completes the call and fills them in; with NULL, abandons it. */
 bool wk_replay_end(wk_plan *plan, wk_tensors arguments, wk_tensor **results);
 

@@ -107,6 +107,12 @@ bool wk_replay_step(const wk_plan *plan, int at) {
   return ok;
 }
 
+bool wk_replay_steps(const wk_plan *plan) {
+  for (int at = plan->setup_count; at < plan->step_count; at++)
+    if (!wk_replay_step(plan, at)) return false;
+  return true;
+}
+
 static wk_tensor *realize(const wk_view *view) {
   wk_tensor *tensor = wk_tensor_alias(&view->tensor);
   if (tensor) tensor->storage = wk_retain(view->buffer->bound);
@@ -133,8 +139,5 @@ bool wk_replay_end(wk_plan *plan, wk_tensors arguments, wk_tensor **results) {
 }
 
 bool wk_plan_run(wk_plan *plan, wk_tensors arguments, wk_tensor **results) {
-  if (!wk_replay_begin(plan, arguments)) return false;
-  bool ok = true;
-  for (int at = plan->setup_count; ok && at < plan->step_count; at++) ok = wk_replay_step(plan, at);
-  return wk_replay_end(plan, arguments, ok ? results : NULL);
+  return wk_replay_begin(plan, arguments) && wk_replay_end(plan, arguments, wk_replay_at_once(plan) ? results : NULL);
 }

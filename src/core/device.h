@@ -20,6 +20,7 @@ typedef struct wk_device {
 
 struct wk_launch;
 struct wk_storage;
+typedef struct wk_recording wk_recording; /* a wk_object */
 
 typedef struct wk_backend {
   /* Optional, for a type with numbered devices. Starts the driver on first use, replaces an index of -1 by the current
@@ -36,6 +37,11 @@ typedef struct wk_backend {
   bool (*run)(const struct wk_launch *launch, wk_device device);
   /* Optional. Waits for the device's work, and reports an error that a kernel met. */
   bool (*synchronize)(wk_device device);
+  /* Optional, all three. `record` calls launch_all, whose launches on the device are kept and not run. They hold the
+     addresses that their tensors have then. `can_replay` says whether the settings that they were made under hold. */
+  wk_recording *(*record)(wk_device device, bool (*launch_all)(void *context), void *context);
+  bool (*can_replay)(const wk_recording *recording);
+  bool (*replay)(const wk_recording *recording);
 } wk_backend;
 
 /* Filled in by wk_start (ops/registry.h). Meta has no back end. */

@@ -73,6 +73,11 @@ static bool run(const wk_launch *launch, wk_device device) {
   return wk_gpu_leave(queued) && (!blocking || wk_cuda_stream_synchronize(wk_gpu_stream(gpu)));
 }
 
+/* Blocking is for finding the launch that fails, which a graph would hide. */
+static wk_recording *record(wk_device device, bool (*launch_all)(void *), void *context) {
+  return blocking ? NULL : wk_cuda_record(device, launch_all, context);
+}
+
 static bool synchronize(wk_device device) {
   wk_gpu *gpu = wk_gpu_of(device);
   return gpu && wk_gpu_enter(gpu) &&
@@ -85,4 +90,7 @@ const wk_backend wk_cuda_backend = {.resolve = resolve,
                                     .trim = wk_cuda_trim,
                                     .supports = supports,
                                     .run = run,
-                                    .synchronize = synchronize};
+                                    .synchronize = synchronize,
+                                    .record = record,
+                                    .can_replay = wk_cuda_can_replay,
+                                    .replay = wk_cuda_replay};

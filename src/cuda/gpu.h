@@ -24,7 +24,14 @@ typedef struct wk_gpu {
 
 extern wk_gpu wk_gpus[WK_MAX_DEVICES];
 
+/* While a graph is recorded, launches go to its stream, and memory that they give back stays with it. */
+typedef struct wk_cuda_capture {
+  void *stream;
+  struct wk_cuda_block *scratch;
+} wk_cuda_capture;
+
 typedef struct wk_cuda_choices {
+  wk_cuda_capture *capture; /* NULL unless this thread is recording */
   int8_t device;
   uint8_t streams[WK_MAX_DEVICES];
 } wk_cuda_choices;
@@ -42,7 +49,9 @@ bool wk_gpu_leave(bool ok);
 static inline wk_cuda_stream wk_gpu_stream(const wk_gpu *gpu) {
   return (wk_cuda_stream){gpu->device, wk_cuda_current.streams[gpu->device.index]};
 }
-static inline void *wk_gpu_stream_handle(const wk_gpu *gpu) { return gpu->streams[wk_gpu_stream(gpu).number]; }
+static inline void *wk_gpu_stream_handle(const wk_gpu *gpu) {
+  return wk_cuda_current.capture ? wk_cuda_current.capture->stream : gpu->streams[wk_gpu_stream(gpu).number];
+}
 
 /* Reports, once, what a kernel has met. Every wait for the device ends with this. */
 bool wk_gpu_check_fault(wk_gpu *gpu);
@@ -53,9 +62,15 @@ bool wk_cuda_event_wait(const wk_cuda_event *event);
 bool wk_cuda_allocate(wk_storage *storage);
 bool wk_cuda_allocate_pinned(wk_storage *storage);
 void wk_cuda_trim(wk_device device);
+/* Returns a capture's scratch to the cache. */
+void wk_cuda_give_back(struct wk_cuda_block *scratch);
 /* Notes that a stream uses the storage, so that its memory is not reused before that stream is done with it. */
 void wk_cuda_note_use(wk_storage *storage, wk_cuda_stream stream);
 /* For wick's pinned memory, the event that marks the end of its latest copy. Otherwise NULL. */
 wk_cuda_event *wk_cuda_fence_of(wk_storage *storage);
+
+wk_recording *wk_cuda_record(wk_device device, bool (*launch_all)(void *), void *context);
+bool wk_cuda_can_replay(const wk_recording *recording);
+bool wk_cuda_replay(const wk_recording *recording);
 
 #endif

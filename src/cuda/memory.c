@@ -9,7 +9,7 @@ enum { SMALLEST = 512, PAGE = 2 << 20, CLASSES_PER_DOUBLING = 8, CLASSES = 64 * 
 /* A cache may grow to this, or to the most that has been in use at once. */
 enum { FREE_CACHE_BYTES = 256 << 20 };
 
-typedef struct block {
+typedef struct wk_cuda_block {
   void *data;
   int64_t bytes;
   struct pool *pool;
@@ -17,7 +17,7 @@ typedef struct block {
   wk_cuda_stream stream;   /* pinned blocks name only a device, and are anyone's */
   _Atomic uint32_t guests; /* a bit for each other stream that has used it */
   wk_cuda_event fence;     /* it is not reused before this */
-  struct block *next;
+  struct wk_cuda_block *next;
 } block;
 
 typedef struct pool {
@@ -154,8 +154,7 @@ static void fence_off_guests(block *freed) {
   }
 }
 
-static void release(wk_storage *storage) {
-  block *freed = storage->owner;
+static void make_idle(block *freed) {
   if (freed->guests) fence_off_guests(freed);
   pthread_mutex_lock(&lock);
   freed->next = freed->pool->idle[freed->size_class];
@@ -164,11 +163,41 @@ static void release(wk_storage *storage) {
   pthread_mutex_unlock(&lock);
 }
 
+static void release(wk_storage *storage) {
+  block *freed = storage->owner;
+  wk_cuda_capture *capture = wk_cuda_current.capture;
+  if (!capture) {
+    make_idle(freed);
+    return;
+  }
+  freed->next = capture->scratch;
+  capture->scratch = freed;
+}
+
+void wk_cuda_give_back(block *scratch) {
+  for (block *next; scratch; scratch = next) {
+    next = scratch->next;
+    make_idle(scratch);
+  }
+}
+
+/* A graph's launches follow one another, so they can share their scratch. */
+static block *reuse_scratch(wk_cuda_capture *capture, const block *wanted) {
+  block **link = &capture->scratch;
+  while (*link && ((*link)->pool != wanted->pool || (*link)->stream.number != wanted->stream.number ||
+                   (*link)->guests || (*link)->bytes < wanted->bytes))
+    link = &(*link)->next;
+  block *found = *link;
+  if (found) *link = found->next;
+  return found;
+}
+
 static bool allocate(wk_storage *storage, const wk_gpu *gpu, pool *from, wk_cuda_stream stream) {
   block wanted = {.bytes = storage->bytes, .pool = from, .stream = stream};
   wanted.size_class = classify(&wanted.bytes);
-  bool overgrown;
-  block *given = reuse(&wanted, &overgrown);
+  bool overgrown = false;
+  block *given = wk_cuda_current.capture ? reuse_scratch(wk_cuda_current.capture, &wanted) : NULL;
+  if (!given) given = reuse(&wanted, &overgrown);
   if (!given && overgrown) empty(from);
   if (!given) given = create(gpu, &wanted);
   if (!given) return false;

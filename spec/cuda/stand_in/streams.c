@@ -12,6 +12,7 @@ enum { LONGEST_QUEUE = 4096 };
 typedef struct work {
   work_function *run;
   bool aside;
+  size_t bytes;
   struct work *next;
   alignas(max_align_t) char payload[];
 } work;
@@ -20,7 +21,7 @@ typedef struct queue {
   int device;
   work *first, *last;
   uint64_t queued, finished;
-  bool polled;
+  bool polled, capturing;
   struct queue *next; /* of the same device */
 } queue;
 
@@ -78,10 +79,11 @@ static int add_work(void *stream, work_function *run, bool aside, const void *pa
   if (!own) return INVALID_HANDLE;
   work *added = malloc(sizeof *added + bytes);
   if (!added) return CUDA_ERROR_OUT_OF_MEMORY;
-  *added = (work){.run = run, .aside = aside};
+  *added = (work){.run = run, .aside = aside, .bytes = bytes};
   memcpy(added->payload, payload, bytes);
   *(own->first ? &own->last->next : &own->first) = added;
   own->last = added;
+  if (own->capturing) return 0;
   return ++own->queued - own->finished > LONGEST_QUEUE ? reach(end_of(own)) : failures[own->device];
 }
 
@@ -113,7 +115,71 @@ int cuStreamCreate(void **stream, unsigned flags) {
 int cuStreamQuery(void *stream) { return own_stream(stream) ? poll(end_of(own_stream(stream))) : INVALID_HANDLE; }
 
 int cuStreamSynchronize(void *stream) {
-  return own_stream(stream) ? reach(end_of(own_stream(stream))) : INVALID_HANDLE;
+  return own_stream(stream) && !own_stream(stream)->capturing ? reach(end_of(own_stream(stream))) : INVALID_HANDLE;
+}
+
+int cuStreamDestroy_v2(void *stream) {
+  LOCKED;
+  if (!stream || !own_stream(stream)) return INVALID_HANDLE;
+  queue *before = own_stream(NULL);
+  while (before->next != stream) before = before->next;
+  reach(end_of(stream));
+  before->next = before->next->next;
+  free(stream);
+  return 0;
+}
+
+/* A graph is the work that a capturing stream was given, counted by its handles. */
+typedef struct graph {
+  int device, handles;
+  work *first;
+} graph;
+
+int cuStreamBeginCapture_v2(void *stream, int mode) {
+  LOCKED;
+  queue *own = stream ? own_stream(stream) : NULL;
+  if (!own || own->capturing || own->first || mode != CU_STREAM_CAPTURE_MODE_RELAXED) return INVALID_VALUE;
+  own->capturing = true;
+  return 0;
+}
+
+int cuStreamEndCapture(void *stream, void **graph_handle) {
+  LOCKED;
+  queue *own = own_stream(stream);
+  graph *made = own && own->capturing ? malloc(sizeof *made) : NULL;
+  if (!made) return INVALID_VALUE;
+  *made = (graph){own->device, 1, own->first};
+  own->first = NULL;
+  own->capturing = false;
+  *graph_handle = made;
+  return 0;
+}
+
+int cuGraphInstantiateWithFlags(void **executable, void *graph_handle, unsigned long long flags) {
+  ((graph *)graph_handle)->handles++;
+  *executable = graph_handle;
+  return flags ? INVALID_VALUE : 0;
+}
+
+int cuGraphDestroy(void *graph_handle) {
+  graph *old = graph_handle;
+  if (--old->handles) return 0;
+  for (work *each = old->first, *next; each; each = next) {
+    next = each->next;
+    free(each);
+  }
+  free(old);
+  return 0;
+}
+
+int cuGraphExecDestroy(void *executable) { return cuGraphDestroy(executable); }
+
+int cuGraphLaunch(void *executable, void *stream) {
+  const graph *launched = executable;
+  int status = launched->device == current_device() ? 0 : INVALID_HANDLE;
+  for (const work *each = launched->first; each && !status; each = each->next)
+    status = add_work(stream, each->run, each->aside, each->payload, each->bytes);
+  return status;
 }
 
 static int run_wait(void *payload) { return reach(*(point *)payload); }
