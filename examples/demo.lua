@@ -1,4 +1,4 @@
--- Trains a classifier of irises and saves it. Then builds it again with no memory, gives it some, loads it and predicts.
+-- Trains a classifier of irises and saves it. Then rebuilds it with no memory, gives it some, loads it and predicts.
 local wick = require "wick"
 local nn, F = wick.nn, wick.nn.functional
 

@@ -264,6 +264,32 @@ describe("a run with dropout, clipping and a schedule", function()
 end)
 
 describe("a compiled step", function()
+  it("shares its state with eager steps, when another parameter first has a gradient", function()
+    local a, late = wick.zeros(2, 2):t():requires_grad_(), leaf({ 0 })
+    local optimizer = optim.SGD({ a, late }, 1, 1)
+    local function train(loss)
+      optimizer:zero_grad()
+      loss():backward()
+      optimizer:step()
+    end
+    local function of_a()
+      return a:sum()
+    end
+    local compiled = wick.compile(function()
+      train(of_a)
+    end)
+    for step = 1, 7 do
+      if step == 4 then
+        train(function()
+          return a:sum() + late:sum()
+        end)
+      else
+        compiled()
+      end
+    end
+    close({ -28, -28 }, a[1]) -- 1 + 2 + ... + 7
+  end)
+
   it("takes up a group that is added later", function()
     local a, b = leaf({ 0 }), leaf({ 0 })
     local optimizer = optim.SGD({ a }, 1)

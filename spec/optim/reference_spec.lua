@@ -20,7 +20,8 @@ local function under(prefix)
 end
 
 local function evaluate(expression, variables, namespace)
-  return assert(utils.load("return " .. expression, expression, "t", setmetatable(variables, { __index = namespace })))()
+  setmetatable(variables, { __index = namespace })
+  return assert(utils.load("return " .. expression, expression, "t", variables))()
 end
 
 local function through_a_file(owner)

@@ -7,6 +7,7 @@ local signature = require "wick.nn.signature"
 local tracing = require "wick.tracing"
 local wick = require "wick"
 
+local unpack = table.unpack or unpack
 local step, tune = core.namespaces.core.step, core.namespaces.core.tune
 
 local SETTINGS, BUFFERS, NOTHING = 8, 3, {}
@@ -17,6 +18,7 @@ local SETTINGS, BUFFERS, NOTHING = 8, 3, {}
 ---@field settings fun(group: wick.optim.Group): ... what the kernel reads
 ---@field buffers fun(group: wick.optim.Group): ... the name of each of the kernel's buffers, or false
 ---@field check? fun(group: wick.optim.Group): string? what is wrong with the options together
+---@field lists? table<string, number[]> the defaults that a signature cannot spell
 ---@field initial? string the option that the buffers start from, if not from zero
 
 ---@class wick.optim.Tuning a group's options as the kernel has them
@@ -46,7 +48,9 @@ function Fused:init(...)
   for name in pairs(IGNORED) do
     defaults[name] = nil
   end
-  if self.rule.signature:names().betas and defaults.betas == nil then defaults.betas = { 0.9, 0.999 } end
+  for name, list in pairs(self.rule.lists or NOTHING) do
+    if defaults[name] == nil then defaults[name] = { unpack(list) } end
+  end
   self._tunings, self._entries = {}, {}
   Optimizer.init(self, params, defaults)
 end
@@ -147,7 +151,10 @@ local function refresh(self, group)
   local rule, tuning = self.rule, self._tunings[group]
   if tuning and not differs(tuning.values, rule.settings(group)) then return tuning end
   check_options(self, group)
-  if tuning and differs(tuning.buffers, rule.buffers(group)) then tuning = retire(tuning) end
+  if tuning and differs(tuning.buffers, rule.buffers(group)) then
+    retire(tuning)
+    tuning = nil
+  end
   tuning = tuning or { buffers = { rule.buffers(group) }, on = {}, of = {} }
   local values = { rule.settings(group) }
   for _, settings in pairs(tuning.on) do
@@ -205,7 +212,8 @@ local function settle_state(self, group, parameter, buffers)
     errors.raise("ShapeError", "The optimizer " .. problem, "drop it with optimizer.state[parameter] = nil")
   end
   for name, value in pairs(state) do
-    if wick.is_tensor(value) then
+    -- A plan may hold the memory of state that is in place, so that stays as it is.
+    if wick.is_tensor(value) and not Optimizer.is_placed(name, value, parameter) then
       local has_values = parameter.is_meta or not value.is_meta
       state[name] = has_values and Optimizer.place_state(name, value, parameter) or nil
     end

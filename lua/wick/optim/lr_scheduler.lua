@@ -4,6 +4,7 @@ local LRScheduler = require "wick.optim.scheduler"
 local errors = require "wick.errors"
 local names = require "wick.names"
 local signature = require "wick.nn.signature"
+local wick = require "wick"
 
 local cos, floor, pi = math.cos, math.floor, math.pi
 
@@ -66,17 +67,11 @@ function MultiplicativeLR:rate(lr, _, group)
   return self.last_epoch > 0 and lr * self.lr_lambdas[group](self.last_epoch) or lr
 end
 
----Going on from `last_epoch`, the optimizer's rate is already that of the first step, which must not scale it again.
+---Makes a class multiply the rate by a factor for each epoch.
 local function scaling(class, factor)
   function class:rate(lr)
-    local is_resuming = not self.has_begun and self.last_epoch > 0
-    return is_resuming and lr or lr * factor(self, self.last_epoch)
+    return self.is_resuming and lr or lr * factor(self, self.last_epoch)
   end
-  function class:advance(epoch)
-    LRScheduler.advance(self, epoch)
-    self.has_begun = true
-  end
-  return class
 end
 
 local StepLR = schedule("StepLR", "count step_size, float gamma=0.1")
@@ -98,7 +93,7 @@ end)
 
 local ConstantLR = schedule("ConstantLR", "probability factor=None, size total_iters=5")
 function ConstantLR:prepare()
-  self.factor = self.factor or 1 / 3
+  self.factor = self.factor or (1 / 3)
   expect(self, "factor", self.factor > 0, "a factor above 0")
 end
 function ConstantLR:rate(lr)
@@ -108,7 +103,7 @@ end
 
 local LinearLR = schedule("LinearLR", "probability start_factor=None, probability end_factor=1, size total_iters=5")
 function LinearLR:prepare()
-  self.start_factor = self.start_factor or 1 / 3
+  self.start_factor = self.start_factor or (1 / 3)
   expect(self, "start_factor", self.start_factor > 0, "a factor above 0")
 end
 scaling(LinearLR, function(self, epoch)
@@ -134,11 +129,10 @@ end
 local CosineAnnealingLR = schedule("CosineAnnealingLR", "count T_max, float eta_min=0")
 function CosineAnnealingLR:rate(lr, base)
   local epoch, period, least = self.last_epoch, self.T_max, self.eta_min
-  if epoch == 0 or not self.has_begun then return lr end
+  if epoch == 0 or self.is_resuming then return lr end
   if (epoch - 1 - period) % (2 * period) == 0 then return lr + cosine(0, base - least, 1 / period) end
   return least + (lr - least) * (1 + cos(pi * epoch / period)) / (1 + cos(pi * (epoch - 1) / period))
 end
-CosineAnnealingLR.advance = LinearLR.advance
 
 local WarmRestarts = schedule("CosineAnnealingWarmRestarts", "count T_0, count T_mult=1, float eta_min=0")
 function WarmRestarts:rate(_, base)
@@ -265,10 +259,10 @@ end
 local PLATEAU_STEP = signature.new("step", "float metrics")
 
 ---Lowers the rates once the metric has not improved for more than `patience` epochs.
----@param metrics number|wick.Tensor
+---@param metrics any a number, or a tensor that has one
 function Plateau:step(metrics)
   LRScheduler.check_step(self)
-  local metric = PLATEAU_STEP:unpack(type(metrics) == "userdata" and metrics:item() or metrics)
+  local metric = PLATEAU_STEP:unpack(wick.is_tensor(metrics) and metrics:item() or metrics)
   local sign, best = self.mode == "min" and -1 or 1, self.best
   local bar = self.threshold_mode == "rel" and best * (1 + sign * self.threshold) or best + sign * self.threshold
   local is_better, is_cooling = sign * metric > sign * bar, self.cooldown_counter > 0

@@ -160,17 +160,30 @@ function Optimizer:state_dict()
   return dict
 end
 
----A state tensor on its parameter's device and, unless it is the count of steps, of its dtype.
+local function state_dtype(name, tensor, parameter)
+  local is_inexact = tensor:is_floating_point() or tensor:is_complex()
+  return name == "step" and wick.float64 or is_inexact and parameter.dtype or tensor.dtype
+end
+
+---Whether a state tensor is on its parameter's device and, unless it counts something, of its dtype.
 ---@param name string
 ---@param tensor wick.Tensor
 ---@param parameter wick.Tensor
----@param copy? boolean
+---@return boolean
+function Optimizer.is_placed(name, tensor, parameter)
+  return tensor.device == parameter.device and tensor.dtype == state_dtype(name, tensor, parameter)
+end
+
+---A copy that is so placed, and is laid out as the parameter is.
+---@param name string
+---@param tensor wick.Tensor
+---@param parameter wick.Tensor
 ---@return wick.Tensor
-function Optimizer.place_state(name, tensor, parameter, copy)
-  local dtype = name == "step" and wick.float64 or tensor:is_floating_point() and parameter.dtype or nil
-  local placed = tensor:detach():to({ device = parameter.device, dtype = dtype, copy = copy })
-  if parameter:is_contiguous() or not placed:is_same_size(parameter) then return wick.keep(placed) end
-  return wick.keep(wick.empty_like(parameter, { dtype = placed.dtype }):copy_(placed))
+function Optimizer.place_state(name, tensor, parameter)
+  local options = { device = parameter.device, dtype = state_dtype(name, tensor, parameter) }
+  return wick.keep(
+    wick.empty_like(tensor:is_same_size(parameter) and parameter or tensor, options):copy_(tensor:detach())
+  )
 end
 
 ---Raises if the state that is being loaded for a parameter is unfit. A class may override it.
@@ -220,7 +233,7 @@ function Optimizer:load_state_dict(dict)
       -- A parameter on meta is yet to be given memory, and its state waits where it is until then.
       if wick.is_tensor(value) then
         state[name] = parameter.is_meta and wick.keep(value:detach():clone())
-          or Optimizer.place_state(name, value, parameter, true)
+          or Optimizer.place_state(name, value, parameter)
       end
     end
   end

@@ -42,6 +42,7 @@ define(
 
 local adam = {
   kernel = "adam",
+  lists = { betas = { 0.9, 0.999 } },
   settings = function(g)
     local betas = type(g.betas) == "table" and g.betas or {}
     return g.lr, g.weight_decay, g.maximize, betas[1], betas[2], g.eps, g.decoupled_weight_decay, g.amsgrad

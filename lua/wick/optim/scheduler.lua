@@ -9,6 +9,7 @@ local tracing = require "wick.tracing"
 ---@field optimizer wick.optim.Optimizer
 ---@field base_lrs number[] each group's rate before any schedule
 ---@field last_epoch integer how many times it has stepped
+---@field is_resuming? boolean in the first step from a given `last_epoch`, whose rate the groups already have
 ---@field schedulers? wick.optim.LRScheduler[] those that it is made of
 ---@field extend fun(self: wick.optim.LRScheduler, name: string): any
 ---@field [string] any
@@ -48,7 +49,9 @@ function LRScheduler:init(optimizer, last_epoch)
     group.initial_lr = group.initial_lr or group.lr
   end
   self.base_lrs = self:gather("initial_lr")
+  self.is_resuming = self.last_epoch ~= -1
   self:advance(self.last_epoch + 1)
+  self.is_resuming = nil
 end
 
 ---A group's rate at `last_epoch`. A class overrides this, or `get_lr`.
