@@ -11,7 +11,7 @@ $(BUILD)/obj/cuda/source.o: $(wildcard src/core/scalar/*.h src/cuda/kernels/*)
 test: test-cuda
 
 test-cuda: ready
-	$(INSTALL_PACKAGES) g++ lua-busted
+	$(INSTALL_PACKAGES) g++ lua-busted liblapacke
 	$(QUIET)$(MAKE) $(PARALLEL) test-cuda-toolkit test-stand-in
 
 ifeq ($(wildcard $(CUDA_HOME)/include/nvrtc.h),)
@@ -31,7 +31,7 @@ $(CUDA_BUILD)/compile_kernels: spec/cuda/compile_kernels.c $(CORE_OBJECTS)
 	@mkdir -p $(@D)
 	$(QUIET)$(CC) $(REQUIRED_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-# One library answers to all four names.
+# One library answers to all the names.
 STAND_IN = $(CUDA_BUILD)/stand-in
 ON_STAND_IN = LD_LIBRARY_PATH=$(abspath $(STAND_IN)) WICK_CACHE_DIR=$(abspath $(CUDA_BUILD))/cache
 
@@ -41,7 +41,8 @@ $(STAND_IN)/libcuda.so.1: $(wildcard spec/cuda/stand_in/* src/cuda/libraries/*)
 	@mkdir -p $(@D)
 	$(QUIET)$(CC) $(LANGUAGE_FLAGS) -Ispec/cuda/stand_in -O2 -U_FORTIFY_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden \
 	  -shared -o $@ $(filter %.c,$^) $(LDLIBS)
-	$(QUIET)for name in libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9; do ln -sf $(@F) $(@D)/$$name; done
+	$(QUIET)for name in libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9 libcusolver.so.12 libcufft.so.12; \
+	  do ln -sf $(@F) $(@D)/$$name; done
 
 # The specs that need a device are named so that `make specs` leaves them out.
 DEVICE_SPECS = spec/run.lua --pattern=_on_gpu spec/cuda

@@ -3,7 +3,7 @@
 INSTALL_PACKAGES = $(QUIET)sh make/install-packages
 
 BUILD_PACKAGES = gcc libc6-dev pkg-config
-OPTIONAL_PACKAGES = $(if $(filter 1,$(SLIM)),,libopenblas-dev liblapacke-dev libdnnl-dev libdlpack-dev)
+OPTIONAL_PACKAGES = $(if $(filter 1,$(SLIM)),,libopenblas0)
 lua_packages = $1 $(if $(filter luajit,$1),libluajit-5.1-dev,$(if $(filter lua5.1,$1),liblua5.1-0-dev,lib$1-dev))
 
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))

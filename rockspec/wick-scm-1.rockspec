@@ -9,7 +9,7 @@ description = {
   summary = "A tensor runtime for Lua, with PyTorch's API and a C core",
   detailed = [[
 Tensors, neural network modules and safetensors files for LuaJIT and Lua 5.1 to 5.4.
-OpenBLAS, LAPACKE and oneDNN are optional. With SLIM=1 in the environment it builds without them.]],
+It needs no library to build. The larger decompositions of wick.linalg open OpenBLAS on first use.]],
   license = "MIT",
 }
 

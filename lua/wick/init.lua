@@ -16,7 +16,7 @@ wick.error_kind = errors.kind
 wick.is_tensor = core.is_tensor_or_wrapper
 wick.jagged, wick.strided = "jagged", "strided"
 
-for _, name in ipairs({ "special", "linalg" }) do
+for _, name in ipairs({ "special", "linalg", "fft" }) do
   wick[name] = names.guard(core.namespaces[name] or {}, "wick." .. name)
 end
 

@@ -2,6 +2,8 @@
 #include <cublasLt.h>
 #include <cuda.h>
 #include <cudnn.h>
+#include <cufftXt.h>
+#include <cusolverDn.h>
 #include <nvrtc.h>
 
 #include <type_traits>

@@ -135,7 +135,9 @@ static bool compare(const wk_launch *launch, wk_tensor *const *operands, wk_devi
 static bool run_on_both(const wk_launch *launch, wk_device device) {
   wk_tensor *operands[MOST_OPERANDS] = {0};
   bool partly_sorted = launch->routine == WK_SORT && launch->ints.count > 1 && launch->ints.at[1] > 0;
-  bool comparable = !partly_sorted && !takes_columns_side_by_side(launch->kernel) &&
+  /* Libraries differ in the signs of vectors, and in what they leave in a matrix that they used up. */
+  bool is_open_ended = launch->routine >= WK_CHOLESKY && launch->routine <= WK_SVD;
+  bool comparable = !partly_sorted && !is_open_ended && !takes_columns_side_by_side(launch->kernel) &&
                     wk_cuda_backend.supports(launch->routine, (int)launch->dtype);
   for (int i = 0; comparable && i < launch->outputs.count + launch->inputs.count; i++) {
     operands[i] = i < launch->outputs.count ? launch->outputs.at[i] : launch->inputs.at[i - launch->outputs.count];

@@ -62,6 +62,21 @@ bool wk_os_start_thread(void *(*run)(void *), void *argument) {
 
 void *wk_os_open_library(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
 
+/* Affinity belongs to the calling thread, whereas a variable in the environment would race with the host's threads. */
+void *wk_os_open_library_unthreaded(const char *name) {
+#ifdef __linux__
+  cpu_set_t allowed, one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && sched_setaffinity(0, sizeof one, &one) == 0) {
+    void *library = wk_os_open_library(name);
+    sched_setaffinity(0, sizeof allowed, &allowed);
+    return library;
+  }
+#endif
+  return wk_os_open_library(name);
+}
+
 void *wk_os_library_symbol(void *library, const char *name) { return dlsym(library, name); }
 
 const char *wk_os_library_error(void) {

@@ -24,6 +24,8 @@ bool wk_os_start_thread(void *(*run)(void *), void *argument);
 
 /* NULL, with no error set, if it is missing; wk_os_library_error then says why. Libraries stay open. */
 void *wk_os_open_library(const char *name);
+/* The same, for a library that would start a thread for each processor as it loads: it is shown only one. */
+void *wk_os_open_library_unthreaded(const char *name);
 void *wk_os_library_symbol(void *library, const char *name);
 const char *wk_os_library_error(void);
 

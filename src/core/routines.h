@@ -55,6 +55,36 @@ enum {
 
   /* Optional. outputs {weight_grad}, inputs {in, out_grad}: its adjoint in `weight`. */
   WK_CONVOLUTION_WEIGHT_GRAD,
+
+  /* outputs {a, pivots, info}: LAPACK's getrf. In this and the next six, a[batch..., m, n] is overwritten, is not empty
+     and has `dtype`, which is float32, float64 or complex. Every operand is packed, with matrices by columns. Pivots
+     and info[batch...] are int32, and info is 0 for each matrix where all went well. */
+  WK_LU,
+
+  /* outputs {a, info}: potrf, of the lower triangle. */
+  WK_CHOLESKY,
+
+  /* outputs {a, tau}: geqrf. */
+  WK_QR,
+
+  /* Optional. outputs {a}, inputs {tau}: orgqr or ungqr. */
+  WK_HOUSEHOLDER_PRODUCT,
+
+  /* outputs {a, values, info}, ints {vectors}: syevd or heevd, of the lower triangle. */
+  WK_EIGH,
+
+  /* outputs {a, values, vectors, info}: geev, for the right vectors unless they are WK_NONE. All have `dtype`. If that
+     is real, values[batch..., 2, n] holds the real parts and then the imaginary ones. */
+  WK_EIG,
+
+  /* outputs {a, values, u, vh, info}: gesvd, where m >= n. U has n or m columns; or it and vh are WK_NONE. */
+  WK_SVD,
+
+  /* outputs {out}, inputs {in}, ints {inverse}: the unscaled Fourier transform of each in[outer, :, inner], into packed
+     out. Both are complex, or one is real and the other has only the first n / 2 + 1 terms: real input goes forward,
+     and real output comes of the inverse. `dtype` is that of their parts, float32 or float64. No prime factor of n is
+     above 64. */
+  WK_FFT,
 };
 
 const char *wk_routine_name(int routine);

@@ -3,7 +3,9 @@
 
 #include "core/routines.h"
 #include "cpu/cpu.h"
+#include "cpu/fft.h"
 #include "cpu/isa.h"
+#include "cpu/lapack.h"
 #include "cpu/products.h"
 #include "cpu/reductions.h"
 
@@ -38,6 +40,7 @@ static bool supports(int routine, int dtype) {
     case WK_CONVOLUTION:
     case WK_CONVOLUTION_INPUT_GRAD:
     case WK_CONVOLUTION_WEIGHT_GRAD: return dtype == WK_FLOAT32;
+    case WK_HOUSEHOLDER_PRODUCT: return wk_lapack_is_present();
     default: return false;
   }
 }
@@ -59,6 +62,14 @@ static bool run(const wk_launch *launch, wk_device device) {
     case WK_CONVOLUTION: return wk_cpu_convolution(launch);
     case WK_CONVOLUTION_INPUT_GRAD: return wk_cpu_convolution_input_grad(launch);
     case WK_CONVOLUTION_WEIGHT_GRAD: return wk_cpu_convolution_weight_grad(launch);
+    case WK_LU:
+    case WK_CHOLESKY:
+    case WK_QR:
+    case WK_HOUSEHOLDER_PRODUCT:
+    case WK_EIGH:
+    case WK_EIG:
+    case WK_SVD: return wk_cpu_decompose(launch);
+    case WK_FFT: return wk_cpu_fft(launch);
     default: return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "The cpu has no routine %d", launch->routine);
   }
 }

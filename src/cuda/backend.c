@@ -19,6 +19,13 @@ static wk_cuda_routine *const routines[] = {
     [WK_CONVOLUTION] = wk_cuda_convolve,
     [WK_CONVOLUTION_INPUT_GRAD] = wk_cuda_convolve,
     [WK_CONVOLUTION_WEIGHT_GRAD] = wk_cuda_convolve,
+    [WK_LU] = wk_cuda_decompose,
+    [WK_CHOLESKY] = wk_cuda_decompose,
+    [WK_QR] = wk_cuda_decompose,
+    [WK_EIGH] = wk_cuda_decompose,
+    [WK_EIG] = wk_cuda_decompose,
+    [WK_SVD] = wk_cuda_decompose,
+    [WK_FFT] = wk_cuda_fft,
 };
 
 static wk_cuda_routine *routine_for(int routine) {

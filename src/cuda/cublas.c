@@ -22,7 +22,7 @@ typedef struct descriptors {
   void *operation, *layouts[MATRICES];
 } descriptors;
 
-static const int types[WK_DTYPE_COUNT] = {
+const int wk_cuda_data_types[WK_DTYPE_COUNT] = {
     [WK_FLOAT16] = CUDA_R_16F, [WK_BFLOAT16] = CUDA_R_16BF, [WK_FLOAT32] = CUDA_R_32F,
     [WK_FLOAT64] = CUDA_R_64F, [WK_COMPLEX64] = CUDA_C_32F, [WK_COMPLEX128] = CUDA_C_64F};
 
@@ -31,7 +31,7 @@ static int64_t alignment_of(uintptr_t address) { return (int64_t)1 << __builtin_
 /* The library's view of the transpose of a [rows, columns] matrix of wick's. */
 static matrix matrix_of(const wk_cuda_matrices *m, wk_dtype dtype, int64_t rows, int64_t columns) {
   bool by_rows = m->column_stride == 1 && m->row_stride >= columns;
-  return (matrix){.type = types[dtype],
+  return (matrix){.type = wk_cuda_data_types[dtype],
                   .rows = by_rows ? columns : rows,
                   .columns = by_rows ? rows : columns,
                   .lead = by_rows ? m->row_stride : m->column_stride,
@@ -162,7 +162,7 @@ wk_cublas_outcome wk_cublas_multiply(wk_gpu *gpu, const wk_cuda_product *product
                .device = gpu->device.index,
                .batch = product->batch,
                .compute_type = compute_type(dtype),
-               .scale_type = types[wk_is_half(dtype) ? WK_FLOAT32 : dtype],
+               .scale_type = wk_cuda_data_types[wk_is_half(dtype) ? WK_FLOAT32 : dtype],
                .epilogue = epilogue_code(epilogue)};
   p.matrices[RESULT].alignment = alignment_of((uintptr_t)product->out.data | (uintptr_t)epilogue.bias);
 

@@ -4,6 +4,9 @@
 
 #include "cuda/routines.h"
 
+/* The cudaDataType of each inexact dtype. */
+extern const int wk_cuda_data_types[WK_DTYPE_COUNT];
+
 /* What is done to a product before it is stored. */
 typedef struct wk_cublas_epilogue {
   const void *bias; /* one element for each column, or NULL */

@@ -29,6 +29,12 @@ static const symbol cublaslt_symbols[] = {
 static const symbol cudnn_symbols[] = {
 #include "cuda/libraries/cudnn.inc"
     {0}};
+static const symbol cusolver_symbols[] = {
+#include "cuda/libraries/cusolver.inc"
+    {0}};
+static const symbol cufft_symbols[] = {
+#include "cuda/libraries/cufft.inc"
+    {0}};
 
 enum { OLDEST_CUDA = 12, NEWEST_CUDA = 13 };
 
@@ -36,7 +42,7 @@ enum { OLDEST_CUDA = 12, NEWEST_CUDA = 13 };
 
 static const struct library {
   const char *title, *file;
-  int version; /* of the file; 0 for one that follows CUDA's */
+  int version; /* of the file; or, if not positive, what to add to CUDA's */
   const symbol *symbols;
   int out_of_memory; /* its status for that */
   const char *hint;
@@ -45,6 +51,9 @@ static const struct library {
                    "install NVIDIA's driver, or choose the device with wick.cuda.is_available()"},
     [WK_NVRTC] = {"NVRTC", "libnvrtc.so", 0, nvrtc_symbols, 0, TOOLKIT_HINT},
     [WK_CUBLASLT] = {"cuBLASLt", "libcublasLt.so", 0, cublaslt_symbols, CUBLAS_STATUS_ALLOC_FAILED, TOOLKIT_HINT},
+    [WK_CUSOLVER] = {"cuSOLVER", "libcusolver.so", -1, cusolver_symbols, CUSOLVER_STATUS_ALLOC_FAILED,
+                     "install the CUDA Toolkit, version 12.6 or later, and put its lib64 folder on LD_LIBRARY_PATH"},
+    [WK_CUFFT] = {"cuFFT", "libcufft.so", -1, cufft_symbols, CUFFT_ALLOC_FAILED, TOOLKIT_HINT},
     [WK_CUDNN] = {"cuDNN", "libcudnn.so", 9, cudnn_symbols, CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
                   "install cuDNN 9, and put its folder on LD_LIBRARY_PATH"},
 };
@@ -60,6 +69,8 @@ static const char *status_text(wk_cuda_library library, int status) {
     case WK_NVRTC: return wk_nv.nvrtcGetErrorString(status);
     case WK_CUBLASLT: return wk_nv.cublasLtGetStatusString(status);
     case WK_CUDNN: return wk_nv.cudnnGetErrorString(status);
+    case WK_CUSOLVER:
+    case WK_CUFFT: return wk_text("status %d", status);
     default: return wk_nv.cuGetErrorString(status, &text) == 0 ? text : wk_text("error %d", status);
   }
 }
@@ -72,10 +83,10 @@ static int newest_usable_cuda(void) {
 }
 
 static void *open_file(const struct library *library) {
-  if (library->version) return wk_os_open_library(wk_text("%s.%d", library->file, library->version));
+  if (library->version > 0) return wk_os_open_library(wk_text("%s.%d", library->file, library->version));
   void *handle = NULL;
   for (int version = newest_usable_cuda(); !handle && version >= OLDEST_CUDA; version--)
-    handle = wk_os_open_library(wk_text("%s.%d", library->file, version));
+    handle = wk_os_open_library(wk_text("%s.%d", library->file, version + library->version));
   return handle;
 }
 

@@ -21,7 +21,15 @@ typedef struct wk_nvidia {
 /* A library's functions are here once it is open. */
 extern wk_nvidia wk_nv;
 
-typedef enum wk_cuda_library { WK_DRIVER, WK_NVRTC, WK_CUBLASLT, WK_CUDNN, WK_CUDA_LIBRARY_COUNT } wk_cuda_library;
+typedef enum wk_cuda_library {
+  WK_DRIVER,
+  WK_NVRTC,
+  WK_CUBLASLT,
+  WK_CUDNN,
+  WK_CUSOLVER,
+  WK_CUFFT,
+  WK_CUDA_LIBRARY_COUNT
+} wk_cuda_library;
 
 /* Fails with a DeviceError that names what is missing. The outcome of the first try stands for the process. */
 bool wk_cuda_open(wk_cuda_library library);

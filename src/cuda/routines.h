@@ -10,7 +10,8 @@
 typedef bool wk_cuda_routine(wk_gpu *gpu, const wk_launch *launch);
 
 wk_cuda_routine wk_cuda_copy, wk_cuda_transfer, wk_cuda_map, wk_cuda_each_item, wk_cuda_reduce, wk_cuda_arg_reduce,
-    wk_cuda_sort, wk_cuda_matmul, wk_cuda_softmax, wk_cuda_normalize_rows, wk_cuda_attend, wk_cuda_convolve;
+    wk_cuda_sort, wk_cuda_matmul, wk_cuda_softmax, wk_cuda_normalize_rows, wk_cuda_attend, wk_cuda_convolve,
+    wk_cuda_decompose, wk_cuda_fft;
 
 /* Steps of the larger routines. Each returns `out`, and NULL passes through. */
 wk_tensor *wk_cuda_assign(wk_gpu *gpu, wk_tensor *out, wk_tensor *in);

@@ -21,6 +21,7 @@ EMBED(wk_cuda_shared_text,
       FILE_TEXT("core/scalar/arithmetic.h")
       FILE_TEXT("core/scalar/complex.h")
       FILE_TEXT("core/scalar/descent.h")
+      FILE_TEXT("core/scalar/field.h")
       FILE_TEXT("core/scalar/fold.h")
       FILE_TEXT("core/scalar/channels.h")
       FILE_TEXT("core/scalar/log_sum.h")

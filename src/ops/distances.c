@@ -17,15 +17,19 @@ static wk_reduction norm_reduction(const wk_value *arg) {
   return wk_reduction_over(arg[0].tensor, arg[2].ints, arg[3].integer);
 }
 
+bool wk_check_norm_dtype(const wk_tensor *x, wk_dtype dtype) {
+  return (wk_is_complex(dtype) == wk_is_complex(x->dtype) && wk_promote_types(x->dtype, dtype) == dtype) ||
+         wk_fail_parameter("dtype", WK_TYPE_ERROR, "Expected a dtype like %s, and at least as wide, but got %s",
+                           wk_dtypes[x->dtype].name, wk_dtypes[dtype].name);
+}
+
 static wk_tensor *vector_norm(wk_call *call) {
   wk_tensor *x = call->arg[0].tensor;
   double p = call->arg[1].real;
   wk_dtype dtype = wk_given(call->arg[4]) ? call->arg[4].dtype : x->dtype;
   wk_reduction r = norm_reduction(call->arg);
   if (!wk_check_inexact(x) || ((p < 0 || isinf(p)) && !wk_check_not_empty(x, &r))) return NULL;
-  if (wk_is_complex(dtype) != wk_is_complex(x->dtype) || wk_promote_types(x->dtype, dtype) != dtype)
-    return wk_fail_parameter("dtype", WK_TYPE_ERROR, "Expected a dtype like %s, and at least as wide, but got %s",
-                             wk_dtypes[x->dtype].name, wk_dtypes[dtype].name);
+  if (!wk_check_norm_dtype(x, dtype)) return NULL;
   return wk_cast(norm_over(wk_cast(x, dtype), p, &r), wk_real_dtype(dtype));
 }
 

@@ -70,4 +70,7 @@ typedef struct wk_ranked {
 } wk_ranked;
 wk_ranked wk_rank(wk_tensor *self, int64_t dim, int64_t k, int64_t unordered, bool descending);
 
+/* That a norm of x may be taken in `dtype`. */
+bool wk_check_norm_dtype(const wk_tensor *x, wk_dtype dtype);
+
 #endif

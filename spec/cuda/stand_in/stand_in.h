@@ -1,4 +1,4 @@
-/* A stand-in for NVIDIA's driver, NVRTC, cuBLASLt and cuDNN, with two devices, for testing where there is no card.
+/* A stand-in for NVIDIA's driver, NVRTC and the libraries, with two devices, for testing where there is no card.
 
    It is as unforgiving as the real ones are allowed to be. Work waits in its stream until something synchronises with
    it, a device's memory is mapped only while that device runs, and a handle or a pointer used under the wrong device

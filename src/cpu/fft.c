@@ -1,0 +1,82 @@
+/* Fourier transforms by Stockham's method, with the real and imaginary parts apart and a sequence in each lane of a
+   vector. Short rows take a lane each. A long or lone row is dealt out over the lanes, and they are combined after. */
+#include "cpu/fft.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/routines.h"
+#include "cpu/isa.h"
+#include "cpu/pool.h"
+
+enum { VECTOR_BYTES = 64, TILE = 64, LONGEST_IN_A_LANE = 2048 };
+
+typedef struct job {
+  const wk_tensor *in, *out;
+  bool inverse, from_real, to_real;
+  bool halved;       /* a real row of even length goes as a complex one of half that */
+  int64_t n, length; /* of a row, and of the complex sequence that stands for it */
+  int64_t rows;
+  int64_t ways; /* the lanes that one row is dealt over, or 0 if each row has its own */
+  void *roots;  /* exp(-2 pi i k / n) for each k below n */
+  char *memory;
+  int64_t share; /* each worker's bytes of it */
+} job;
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static int64_t row_offset(const wk_tensor *tensor, int64_t row) {
+  return row / tensor->sizes[2] * tensor->strides[0] + row % tensor->sizes[2] * tensor->strides[2];
+}
+
+static int64_t next_radix(int64_t length) {
+  if (length % 2 == 0) return length % 4 == 0 ? 4 : 2;
+  int64_t radix = 3;
+  while (length % radix) radix += 2;
+  return radix;
+}
+
+#define T float
+#define TYPED(name) name##_float
+#define CLONED(name, ...) WK_CLONED(name##_float, __VA_ARGS__)
+#define CLONES(name) WK_CLONES(name##_float)
+#include "cpu/fft.inc"
+
+#define T double
+#define TYPED(name) name##_double
+#define CLONED(name, ...) WK_CLONED(name##_double, __VA_ARGS__)
+#define CLONES(name) WK_CLONES(name##_double)
+#include "cpu/fft.inc"
+
+static int64_t largest_divisor(int64_t n, int64_t limit) {
+  while (n % limit) limit--;
+  return limit;
+}
+
+bool wk_cpu_fft(const wk_launch *launch) {
+  static wk_task *const tasks[2][WK_ISA_COUNT] = {WK_CLONES(transform_rows_float), WK_CLONES(transform_rows_double)};
+  job j = {launch->inputs.at[0], launch->outputs.at[0], .inverse = launch->ints.at[0]};
+  j.from_real = !wk_is_complex(j.in->dtype);
+  j.to_real = !wk_is_complex(j.out->dtype);
+  j.n = (j.to_real ? j.out : j.in)->sizes[1];
+  j.halved = (j.from_real || j.to_real) && j.n % 2 == 0;
+  j.length = j.halved ? j.n / 2 : j.n;
+  j.rows = j.in->sizes[0] * j.in->sizes[2];
+  bool is_double = launch->dtype == WK_FLOAT64;
+  int64_t pair_bytes = 2 * (int64_t)wk_dtypes[launch->dtype].size, lanes = VECTOR_BYTES / (pair_bytes / 2);
+  if (j.length > LONGEST_IN_A_LANE || (j.rows < lanes / 2 && j.length > TILE))
+    j.ways = largest_divisor(j.length, lanes);
+
+  /* Two arrays of vectors to pass between, and for a row that is dealt out, the row in order. */
+  j.share = (j.ways ? j.length / j.ways * 2 + j.length / lanes + 2 : j.length * 2) * 2 * VECTOR_BYTES;
+  int64_t tasks_count = j.ways ? j.rows : (j.rows + lanes - 1) / lanes,
+          workers = tasks_count > 1 ? wk_thread_count() : 1;
+  const wk_storage *storage = wk_storage_new(WK_CPU_DEVICE, j.share * workers + j.n * pair_bytes);
+  if (!storage) return false;
+  j.memory = storage->data;
+  j.roots = j.memory + j.share * workers;
+  if (tasks_count == 1) j.share = 0;
+  (is_double ? find_roots_double : find_roots_float)(j.roots, j.n);
+  wk_parallel(tasks_count, WK_GRAIN / (j.length * (j.ways ? 4 : 4 * lanes)) + 1, tasks[is_double][wk_cpu_isa], &j);
+  return true;
+}

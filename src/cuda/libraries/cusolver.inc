@@ -1,0 +1,22 @@
+/* What wick uses of cusolverDn.h. See cuda/libraries.h. */
+WK_NV_CONSTANT(CUSOLVER_STATUS_ALLOC_FAILED, 2)
+WK_NV_CONSTANT(CUSOLVER_EIG_MODE_NOVECTOR, 0)
+WK_NV_CONSTANT(CUSOLVER_EIG_MODE_VECTOR, 1)
+WK_NV_CONSTANT(CUBLAS_FILL_MODE_LOWER, 0)
+
+WK_NV_FUNCTION(int, cusolverDnCreate, (void **handle))
+WK_NV_FUNCTION(int, cusolverDnCreateParams, (void **options))
+WK_NV_FUNCTION(int, cusolverDnSetStream, (void *handle, void *stream))
+
+WK_NV_FUNCTION(int, cusolverDnXgetrf_bufferSize, (WK_CUSOLVER_GETRF, WK_CUSOLVER_SIZING))
+WK_NV_FUNCTION(int, cusolverDnXgetrf, (WK_CUSOLVER_GETRF, int64_t *pivots, WK_CUSOLVER_RUNNING))
+WK_NV_FUNCTION(int, cusolverDnXpotrf_bufferSize, (WK_CUSOLVER_POTRF, WK_CUSOLVER_SIZING))
+WK_NV_FUNCTION(int, cusolverDnXpotrf, (WK_CUSOLVER_POTRF, WK_CUSOLVER_RUNNING))
+WK_NV_FUNCTION(int, cusolverDnXgeqrf_bufferSize, (WK_CUSOLVER_GEQRF, WK_CUSOLVER_SIZING))
+WK_NV_FUNCTION(int, cusolverDnXgeqrf, (WK_CUSOLVER_GEQRF, WK_CUSOLVER_RUNNING))
+WK_NV_FUNCTION(int, cusolverDnXsyevd_bufferSize, (WK_CUSOLVER_SYEVD, WK_CUSOLVER_SIZING))
+WK_NV_FUNCTION(int, cusolverDnXsyevd, (WK_CUSOLVER_SYEVD, WK_CUSOLVER_RUNNING))
+WK_NV_FUNCTION(int, cusolverDnXgeev_bufferSize, (WK_CUSOLVER_GEEV, WK_CUSOLVER_SIZING))
+WK_NV_FUNCTION(int, cusolverDnXgeev, (WK_CUSOLVER_GEEV, WK_CUSOLVER_RUNNING))
+WK_NV_FUNCTION(int, cusolverDnXgesvd_bufferSize, (WK_CUSOLVER_GESVD, WK_CUSOLVER_SIZING))
+WK_NV_FUNCTION(int, cusolverDnXgesvd, (WK_CUSOLVER_GESVD, WK_CUSOLVER_RUNNING))

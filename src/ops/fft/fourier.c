@@ -1,0 +1,214 @@
+#include "core/routines.h"
+#include "cpu/kernel.h"
+#include "ops/shape.h"
+
+WK_FAMILY(fourier, "Fourier transforms")
+
+/* A transform is FORWARD or INVERSE, and at most one of its ends is real. The other then has only the first half of
+   its terms, as the rest mirror those. */
+enum { FORWARD = 0, INVERSE = 1, FROM_REAL = 2, TO_REAL = 4 };
+enum { LARGEST_FACTOR = 64 };
+
+static const double PI = 3.14159265358979323846;
+
+static bool has_small_factors(int64_t n) {
+  n >>= __builtin_ctzll((uint64_t)n);
+  for (int64_t factor = 3; n > 1 && factor <= LARGEST_FACTOR; factor += 2)
+    while (n % factor == 0) n /= factor;
+  return n == 1;
+}
+
+/* Cut short, or padded with zeros. */
+static wk_tensor *resized(wk_tensor *x, int64_t dim, int64_t length) {
+  if (!x || x->sizes[dim] == length) return x;
+  if (x->sizes[dim] > length) return wk_narrow(x, dim, 0, length);
+  int64_t padding[2 * WK_MAX_DIMS] = {0}, count = 2 * (x->ndim - dim);
+  padding[count - 1] = length - x->sizes[dim];
+  return WK_CALL(constant_pad_nd, x, ((wk_ints){padding, (int)count}));
+}
+
+/* Bluestein's method, along the last dimension: as j k = (j^2 + k^2 - (k - j)^2) / 2, the transform is a convolution
+   with a chirp, which can be padded to any length that suits. */
+static wk_tensor *by_chirp(wk_tensor *x, int64_t n, int kind) {
+  if (!x) return NULL;
+  int64_t last = x->ndim - 1, padded = (int64_t)2 << (64 - __builtin_clzll((uint64_t)n));
+  while (padded / 4 * 3 >= 2 * n && padded % 27) padded = padded / 4 * 3;
+  if (kind & TO_REAL) x = wk_cat(WK_TENSORS(x, wk_conj(wk_flip(wk_narrow(x, -1, 1, (n - 1) / 2), WK_INTS(-1)))), -1);
+  if (!x) return NULL;
+  wk_tensor *steps = wk_cast(WK_CALL(remainder, wk_square(wk_counting(0, 1, n, x->device)), 2 * n), WK_FLOAT64);
+  wk_tensor *chirp = WK_CALL(polar, wk_ones_like(steps), wk_mul(steps, (kind & INVERSE ? PI : -PI) / (double)n));
+  chirp = wk_cast(chirp, wk_complex_dtype(x->dtype));
+  wk_tensor *filter =
+      wk_cat(WK_TENSORS(resized(chirp, 0, padded - n + 1), wk_flip(wk_narrow(chirp, 0, 1, n - 1), WK_INTS(0))));
+  wk_tensor *spectrum = WK_CALL(transform, resized(wk_mul(x, chirp), last, padded), last, padded, FORWARD, 1);
+  spectrum = wk_mul_(spectrum, WK_CALL(transform, wk_conj(filter), 0, padded, FORWARD, 1 / (double)padded));
+  int64_t kept = kind & FROM_REAL ? n / 2 + 1 : n;
+  wk_tensor *y = wk_mul(wk_narrow(WK_CALL(transform, spectrum, last, padded, INVERSE, 1), -1, 0, kept),
+                        wk_narrow(chirp, 0, 0, kept));
+  return kind & TO_REAL ? WK_CALL(real, y) : y;
+}
+
+enum { SELF, DIM, LENGTH, KIND, SCALE };
+
+static wk_tensor *transform(wk_call *call) {
+  wk_tensor *x = call->arg[SELF].tensor;
+  int64_t dim = call->arg[DIM].integer, n = call->arg[LENGTH].integer;
+  int kind = (int)call->arg[KIND].integer;
+  wk_dtype real = wk_real_dtype(x->dtype);
+  wk_dims shape = wk_dims_of(wk_shape(x));
+  shape.at[dim] = kind & FROM_REAL ? n / 2 + 1 : n;
+  wk_tensor *y = wk_tensor_new(wk_list(&shape), kind & TO_REAL ? real : wk_complex_dtype(real), x->device);
+  if (!y || y->numel == 0) return y;
+  int64_t outer = wk_product(wk_shape(x), 0, dim), inner = wk_product(wk_shape(x), dim + 1, x->ndim);
+  wk_tensor *in = wk_reshape(x, WK_INTS(outer, x->sizes[dim], inner));
+  wk_tensor *out = wk_restrided(y, WK_INTS(outer, shape.at[dim], inner), WK_INTS(shape.at[dim] * inner, inner, 1), 0);
+  bool done = has_small_factors(n) ? WK_RUN(WK_FFT, .dtype = real, .outputs = WK_TENSORS(out), .inputs = WK_TENSORS(in),
+                                            .ints = WK_INTS(kind & INVERSE))
+                                   : wk_assign(out, WK_CALL(mT, by_chirp(WK_CALL(mT, in), n, kind)));
+  if (done && call->arg[SCALE].real != 1)
+    done = wk_mul_(kind & TO_REAL ? out : WK_CALL(view_as_real, out), call->arg[SCALE]);
+  return done ? y : NULL;
+}
+
+/* The adjoint goes the other way. Of half a spectrum, each term but the ends stands for two. */
+static wk_tensor *transform_back(wk_backward *b, int argument) {
+  wk_tensor *grad = b->grad[argument];
+  int64_t dim = b->arg[DIM].integer, n = b->arg[LENGTH].integer, kind = b->arg[KIND].integer;
+  if (!(kind & (FROM_REAL | TO_REAL))) return WK_CALL(transform, grad, dim, n, kind ^ INVERSE, b->arg[SCALE]);
+  wk_dims shape = {.count = grad->ndim - (int)dim};
+  for (int d = 0; d < shape.count; d++) shape.at[d] = d ? 1 : n / 2 + 1;
+  wk_tensor *counts = wk_ones(wk_list(&shape), wk_real_dtype(grad->dtype), grad->device);
+  if (!wk_fill_(wk_narrow(counts, 0, n > 1, (n - 1) / 2), 2)) return NULL;
+  if (kind & FROM_REAL) return WK_CALL(transform, wk_div(grad, counts), dim, n, TO_REAL | INVERSE, b->arg[SCALE]);
+  return wk_mul(WK_CALL(transform, grad, dim, n, FROM_REAL, b->arg[SCALE]), counts);
+}
+
+WK_OPERATOR(transform, "Tensor self, dim dim, int n, int kind, float scale", .names = "", .run = transform,
+            .derivative = transform_back, .doc = "WK_FFT along one dimension that already has the right length.")
+
+/* In the order of NORM's choices. */
+enum { SCALES_INVERSE, SCALES_FORWARD, SCALES_BOTH };
+#define NORM "{backward|forward|ortho} norm=backward"
+
+static bool check_signal(const wk_tensor *x, int kind) {
+  if (wk_is_half(x->dtype))
+    return wk_fail_tensor(x, WK_TYPE_ERROR,
+                          "Expected at least single precision but got %s" WK_HINT "convert it with " WK_CULPRIT
+                          ":float()",
+                          wk_dtypes[x->dtype].name);
+  return wk_check_ndim(x, 1, WK_MAX_DIMS) && (!(kind & FROM_REAL) || wk_check_real(x));
+}
+
+/* The last of `dims` is the one that is halved. A real end has a routine in one direction only, and the other is the
+   same with the complex end conjugated. */
+static wk_tensor *transform_all(wk_tensor *x, const wk_dims *dims, const wk_dims *lengths, int kind, int64_t norm) {
+  double points = 1;
+  for (int i = 0; i < dims->count; i++) points *= (double)lengths->at[i];
+  double scale = norm == SCALES_BOTH ? 1 / sqrt(points) : (norm == SCALES_INVERSE) == (kind & INVERSE) ? 1 / points : 1;
+  bool conjugates = kind == (FROM_REAL | INVERSE) || kind == (TO_REAL | FORWARD);
+  if (conjugates) kind ^= INVERSE;
+  wk_dtype dtype = wk_inexact_dtype(x->dtype);
+  x = wk_cast(x, kind & FROM_REAL ? dtype : wk_complex_dtype(dtype));
+  if (conjugates && kind & TO_REAL) x = wk_conj(x);
+  for (int step = 0, last = dims->count - 1; step <= last; step++) {
+    int i = kind & TO_REAL ? step : last - step, own = i == last ? kind : kind & INVERSE;
+    x = resized(x, dims->at[i], own & TO_REAL ? lengths->at[i] / 2 + 1 : lengths->at[i]);
+    x = WK_CALL(transform, x, dims->at[i], lengths->at[i], own, step == last ? scale : 1);
+  }
+  if (dims->count == 0) return wk_clone(x);
+  return conjugates && kind & FROM_REAL ? wk_conj(x) : x;
+}
+
+static int64_t usual_length(const wk_tensor *x, int64_t dim, bool is_halved) {
+  return is_halved ? 2 * (x->sizes[dim] - 1) : x->sizes[dim];
+}
+
+static bool check_length(const char *parameter, int64_t length) {
+  return length >= 1 ||
+         wk_fail_parameter(parameter, WK_VALUE_ERROR, "Expected a signal of at least 1 point but got %" PRId64, length);
+}
+
+static wk_tensor *along_one(wk_call *call) {
+  wk_tensor *x = call->arg[0].tensor;
+  int kind = call->op->variant;
+  int64_t dim = call->arg[2].integer;
+  if (!check_signal(x, kind)) return NULL;
+  int64_t n = wk_given(call->arg[1]) ? call->arg[1].integer : usual_length(x, dim, kind & TO_REAL);
+  if (!check_length("n", n)) return NULL;
+  return transform_all(x, &(wk_dims){{dim}, 1}, &(wk_dims){{n}, 1}, kind, call->arg[3].integer);
+}
+
+/* Without dims, the last `usual` dimensions are transformed, or as many as there are sizes. */
+static wk_tensor *along_several(wk_call *call, int usual) {
+  wk_tensor *x = call->arg[0].tensor;
+  wk_ints sizes = call->arg[1].ints;
+  int kind = call->op->variant;
+  bool has_sizes = wk_given(call->arg[1]), has_dims = wk_given(call->arg[2]);
+  if (!check_signal(x, kind) || (!has_dims && !wk_check_ndim(x, usual, WK_MAX_DIMS))) return NULL;
+  wk_dims dims = has_dims ? wk_dims_of(call->arg[2].ints) : (wk_dims){.count = usual};
+  if (has_sizes && sizes.count != dims.count)
+    return wk_fail_parameter("s", WK_VALUE_ERROR, "Expected %d sizes, one for each dimension, but got %d", dims.count,
+                             sizes.count);
+  if (dims.count == 0 && kind & (FROM_REAL | TO_REAL))
+    return wk_fail_parameter("dim", WK_VALUE_ERROR, "Expected at least one dimension");
+  wk_dims lengths = {.count = dims.count};
+  for (int i = 0; i < dims.count; i++) {
+    if (!has_dims) dims.at[i] = x->ndim - usual + i;
+    bool is_halved = kind & TO_REAL && i == dims.count - 1;
+    lengths.at[i] = has_sizes && sizes.at[i] != -1 ? sizes.at[i] : usual_length(x, dims.at[i], is_halved);
+    if (!check_length("s", lengths.at[i])) return NULL;
+  }
+  return transform_all(x, &dims, &lengths, kind, call->arg[3].integer);
+}
+
+static wk_tensor *along_two(wk_call *call) { return along_several(call, 2); }
+static wk_tensor *along_any(wk_call *call) {
+  return along_several(call, wk_given(call->arg[1]) ? call->arg[1].ints.count : call->arg[0].tensor->ndim);
+}
+
+#define SEVERAL "Tensor input, ints s=None, dims dim=None, " NORM
+#define TRANSFORMS(name, kind, what)                                                                                   \
+  WK_OPERATOR(name, "Tensor input, int n=None, dim dim=-1, " NORM, .names = "fft." #name, .run = along_one,            \
+              .variant = (kind), .doc = what ", along one dimension.")                                                 \
+  WK_OPERATOR(name##2, SEVERAL, .names = "fft." #name "2", .run = along_two, .variant = (kind),                        \
+              .doc = what ", over two dimensions.")                                                                    \
+  WK_OPERATOR(name##n, SEVERAL, .names = "fft." #name "n", .run = along_any, .variant = (kind),                        \
+              .doc = what ", over any number of dimensions.")
+
+TRANSFORMS(fft, FORWARD, "The discrete Fourier transform")
+TRANSFORMS(ifft, INVERSE, "The inverse Fourier transform")
+TRANSFORMS(rfft, FROM_REAL | FORWARD, "The first half of the Fourier transform of a real signal")
+TRANSFORMS(irfft, TO_REAL | INVERSE, "The real signal of which this is half the spectrum")
+TRANSFORMS(hfft, TO_REAL | FORWARD, "The real spectrum of a Hermitian signal, given half of it")
+TRANSFORMS(ihfft, FROM_REAL | INVERSE, "Half of the Hermitian signal that has this real spectrum")
+
+static wk_tensor *shift(wk_call *call) {
+  wk_tensor *x = call->arg[0].tensor;
+  wk_dims dims = wk_given(call->arg[1]) ? wk_dims_of(call->arg[1].ints) : (wk_dims){.count = x->ndim}, shifts = dims;
+  for (int i = 0; i < dims.count; i++) {
+    if (!wk_given(call->arg[1])) dims.at[i] = i;
+    shifts.at[i] = (x->sizes[dims.at[i]] + call->op->variant) / 2;
+  }
+  return dims.count && x->ndim ? WK_CALL(roll, x, wk_list(&shifts), wk_list(&dims)) : wk_clone(x);
+}
+WK_OPERATOR(fftshift, "Tensor input, dims dim=None", .names = "fft.fftshift", .run = shift,
+            .doc = "Puts a spectrum in order of frequency, with 0 in the middle.")
+WK_OPERATOR(ifftshift, "Tensor input, dims dim=None", .names = "fft.ifftshift", .run = shift, .variant = INVERSE,
+            .doc = "Undoes fftshift.")
+
+static wk_tensor *frequencies(wk_call *call) {
+  int64_t n = call->arg[0].integer;
+  wk_options options = wk_merge_options(wk_default_options(wk_default_dtype()), &call->arg[2]);
+  if (!wk_check_at_least("n", n, 0)) return NULL;
+  if (!wk_is_inexact(options.dtype))
+    return wk_fail_parameter("dtype", WK_TYPE_ERROR, "Expected a floating dtype but got %s",
+                             wk_dtypes[options.dtype].name);
+  wk_tensor *cycles = wk_counting(0, 1, call->op->variant ? n / 2 + 1 : n, options.device);
+  if (!call->op->variant) cycles = wk_where(wk_gt(cycles, (n - 1) / 2), wk_sub(cycles, n), cycles);
+  cycles = wk_div(wk_cast(cycles, WK_FLOAT64), (double)n * call->arg[1].real);
+  return cycles ? wk_assign(wk_new(wk_shape(cycles), options), cycles) : NULL;
+}
+WK_OPERATOR(fftfreq, "int n, float d=1, *, " WK_OPTIONS, .names = "fft.fftfreq", .run = frequencies,
+            .doc = "The frequency of each term of fft, for n samples that are d apart.")
+WK_OPERATOR(rfftfreq, "int n, float d=1, *, " WK_OPTIONS, .names = "fft.rfftfreq", .run = frequencies,
+            .variant = FROM_REAL, .doc = "The frequency of each term of rfft, for n samples that are d apart.")
