@@ -1,4 +1,4 @@
-"""Ragged batches, half of whose padded size is empty, beside their padded form and PyTorch's nested tensors."""
+"""Ragged batches, half of whose padded size is empty, beside their padded form and PyTorch."""
 
 import torch
 from harness import Budget, PyTorch, Race, case
@@ -34,23 +34,23 @@ def against_padding(lengths):
         end
         print(100 * without / with_padding)
     """
-    return Budget(script, 100 / 1.6, "% of the padded time")
+    return Budget(script, 100 / 1.6, "%")
 
 
-case("nested/attention-against-padding")(lambda: against_padding(SPREAD))
-case("nested/attention-against-padding-worst")(lambda: against_padding(ALL_OR_NOTHING))
+case("nested/over-padded")(lambda: against_padding(SPREAD))
+case("nested/over-padded-worst")(lambda: against_padding(ALL_OR_NOTHING))
 
 
 @case("nested/attention")
 def attention():
     lengths = torch.tensor(SPREAD[:-1])
     values = torch.randn(int(lengths.sum()), HEADS, WIDTH)
-    members = [member.transpose(0, 1) for member in values.split(lengths.tolist())]
-    x = torch.nested.nested_tensor(members)
+    # On the cpu a loop over the members is far quicker than PyTorch's own nested attention.
+    members = [member.transpose(0, 1)[None] for member in values.split(lengths.tolist())]
 
     def attend():
-        return torch.cat([member.transpose(0, 1) for member in F.scaled_dot_product_attention(x, x, x).unbind()])
+        return torch.cat([F.scaled_dot_product_attention(x, x, x)[0].transpose(0, 1) for x in members])
 
     setup = "local x = wick.nested.nested_tensor_from_jagged(values, { lengths = lengths }):transpose(2, 3)"
     wick = "F.scaled_dot_product_attention(x, x, x):transpose(2, 3):values()"
-    return Race(wick, [PyTorch(attend)], {"values": values, "lengths": lengths}, setup, {"PyTorch": 2})
+    return Race(wick, [PyTorch(attend)], {"values": values, "lengths": lengths}, setup)

@@ -15,6 +15,7 @@ end
 wick.error_kind = errors.kind
 wick.is_tensor = core.is_tensor_or_wrapper
 wick.jagged, wick.strided = "jagged", "strided"
+wick.e, wick.pi, wick.inf, wick.nan = math.exp(1), math.pi, math.huge, math.abs(0 / 0)
 
 for _, name in ipairs({ "special", "linalg", "fft" }) do
   wick[name] = names.guard(core.namespaces[name] or {}, "wick." .. name)
@@ -40,9 +41,16 @@ local DEFERRED = {
   save = { "wick.files", "save" },
   serialize = { "wick.files", "serialize" },
   set_printoptions = { "wick.printing", "set_printoptions" },
+  testing = "wick.testing",
   utils = "wick.utils",
 }
 
+names.held_by(
+  DEFERRED,
+  "wick.compatibility",
+  [[Size BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor
+    ShortTensor]]
+)
 names.defer(wick, "wick", DEFERRED)
 
 for _, name in ipairs({ "register_hook", "register_post_accumulate_grad_hook" }) do
@@ -51,7 +59,11 @@ for _, name in ipairs({ "register_hook", "register_post_accumulate_grad_hook" })
   end
 end
 core.methods.tolist = core.tolist
-names.guard(core.methods, "A tensor")
+core.methods.layout = wick.strided
+for name in ("is_mkldnn is_mps is_quantized is_sparse is_sparse_csr is_xla is_xpu"):gmatch("%S+") do
+  core.methods[name] = false
+end
+names.defer(core.methods, "A tensor", names.held_by({}, "wick.compatibility", "apply_ map_"))
 
 function core.tensor_metatable.__tostring(tensor)
   return core.is_freed(tensor) and "tensor(freed)" or require("wick.printing").format(tensor)

@@ -1,5 +1,4 @@
 ---Explains a name that wick lacks, where Lua would only say "attempt to call a nil value".
-local errors = require "wick.errors"
 
 local names = {}
 
@@ -9,11 +8,10 @@ local names = {}
 ---@param name any
 function names.missing(owner, known, name)
   if type(name) ~= "string" or name:sub(1, 1) == "_" then return nil end
-  local nearest = errors.nearest(name, known)
-  errors.raise("NotImplementedError", ("%s has no '%s'"):format(owner, name), ("did you mean '%s'?"):format(nearest))
+  require "wick.names.explain"(owner, known, name)
 end
 
----Makes reading a missing name of `namespace` an error that suggests the nearest.
+---Makes reading a missing name of `namespace` an error that says what to use.
 ---@generic T: table
 ---@param namespace T
 ---@param owner string
@@ -49,6 +47,18 @@ function names.defer(namespace, owner, deferred)
       return namespace[name]
     end,
   })
+end
+
+---Adds to a table for `defer` the names that one module holds.
+---@param deferred table<string, string|string[]>
+---@param module string
+---@param list string separated by spaces
+---@return table<string, string|string[]> deferred
+function names.held_by(deferred, module, list)
+  for name in list:gmatch("%S+") do
+    deferred[name] = { module, name }
+  end
+  return deferred
 end
 
 return names

@@ -76,7 +76,7 @@ end
 
 local AS_NESTED_TENSOR = signature.new("as_nested_tensor", "any ts" .. OPTIONS)
 
----As `nested_tensor`, but gradients flow back to the tensors. It also takes one dense tensor, whose rows are the members.
+---As `nested_tensor`, but gradients flow back to the tensors. It also takes one dense tensor, as its rows.
 ---@param ... any the list or the tensor, and the options `dtype`, `device` and `layout`
 ---@return wick.Tensor
 function nested.as_nested_tensor(...)
@@ -118,7 +118,7 @@ end
 local NARROW = signature.new("narrow", "Tensor tensor, int dim, any start, any length, {strided|jagged} layout=None")
 
 ---Copies a stretch of dimension `dim` from each row of a dense batch. Gradients flow back.
----@param ... any the tensor, `dim`, and `start` and `length`: each a number, or a list or a tensor with one for each row
+---@param ... any the tensor, `dim`, and `start` and `length`: each a number, or a list or a tensor of them
 ---@return wick.Tensor
 function nested.narrow(...)
   local tensor, dim, start, length = NARROW:unpack(...)

@@ -40,7 +40,7 @@ static wk_tensor *dropout(wk_call *call) {
 
 #define DROPOUT(training) "Tensor input, float p=0.5, bool training=" #training ", bool inplace=false"
 
-WK_OPERATOR(dropout, DROPOUT(true), .names = "nn.functional.dropout", .run = dropout, .variant = ELEMENTS,
+WK_OPERATOR(dropout, DROPOUT(true), .names = "nn.functional.dropout dropout", .run = dropout, .variant = ELEMENTS,
             .doc = "Zeroes each element with probability p, and scales the rest to keep the mean.")
 WK_OPERATOR(dropout1d, DROPOUT(true), .names = "nn.functional.dropout1d", .run = dropout, .variant = 1,
             .doc = "Dropout of whole one-dimensional channels.")
@@ -59,7 +59,7 @@ static wk_tensor *alpha_dropout(wk_call *call) {
   double scale = p < 1 ? 1 / sqrt((depth * depth * p + 1) * (1 - p)) : 0;
   return wk_add(wk_mul(wk_add(input, depth), kept(call, scale)), depth * scale * (p - 1));
 }
-WK_OPERATOR(alpha_dropout, DROPOUT(false), .names = "nn.functional.alpha_dropout", .run = alpha_dropout,
+WK_OPERATOR(alpha_dropout, DROPOUT(false), .names = "nn.functional.alpha_dropout alpha_dropout", .run = alpha_dropout,
             .variant = ELEMENTS, .doc = "Dropout that keeps the mean and the variance of SELU's outputs.")
 WK_OPERATOR(feature_alpha_dropout, DROPOUT(false), .names = "nn.functional.feature_alpha_dropout", .run = alpha_dropout,
             .variant = WHOLE_CHANNELS, .doc = "Alpha dropout of whole channels.")

@@ -308,18 +308,20 @@ static wk_tensor *fractional_max_pool(wk_call *call) {
   return maxima(call, window, starts, call->arg[4].integer);
 }
 
-#define POOL(name, n, signature, text)                                                                                 \
-  WK_OPERATOR(name##n##d, "Tensor input, " signature, .names = "nn.functional." #name #n "d", .run = (name),           \
+#define POOL(name, n, signature, text) ALIASED_POOL(name, n, "", signature, text)
+#define ALIASED_POOL(name, n, alias, signature, text)                                                                  \
+  WK_OPERATOR(name##n##d, "Tensor input, " signature, .names = "nn.functional." #name #n "d" alias, .run = (name),     \
               .variant = (n), .doc = (text))
 #define SLIDING "ints kernel_size, ints stride=None, "
 #define MAXIMA "bool return_indices=false -> Tensor output, Positions indices"
 
 #define POOLS(n, space)                                                                                                \
-  POOL(max_pool, n, SLIDING "ints padding=0, ints dilation=1, bool ceil_mode=false, " MAXIMA,                          \
-       "The largest element under a window that slides over " space "; if asked, with its flat position.")             \
-  POOL(avg_pool, n,                                                                                                    \
-       SLIDING "ints padding=0, bool ceil_mode=false, bool count_include_pad=true, int divisor_override=None",         \
-       "The mean under a window that slides over " space ".")                                                          \
+  ALIASED_POOL(max_pool, n, " max_pool" #n "d",                                                                        \
+               SLIDING "ints padding=0, ints dilation=1, bool ceil_mode=false, " MAXIMA,                               \
+               "The largest element under a window that slides over " space "; if asked, with its flat position.")     \
+  ALIASED_POOL(avg_pool, n, " avg_pool" #n "d",                                                                        \
+               SLIDING "ints padding=0, bool ceil_mode=false, bool count_include_pad=true, int divisor_override=None", \
+               "The mean under a window that slides over " space ".")                                                  \
   POOL(lp_pool, n, "float norm_type, " SLIDING "bool ceil_mode=false",                                                 \
        "The root of the sum of powers under a window that slides over " space ".")                                     \
   POOL(adaptive_max_pool, n, "ints output_size, " MAXIMA, "Shrinks " space " to a given size by taking maxima.")       \

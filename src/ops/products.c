@@ -285,5 +285,5 @@ static wk_tensor *bilinear(wk_call *call) {
 }
 
 WK_OPERATOR(bilinear, "Tensor input1, Tensor input2, Tensor weight, Tensor bias=None",
-            .names = "nn.functional.bilinear", .run = bilinear,
+            .names = "nn.functional.bilinear bilinear", .run = bilinear,
             .doc = "For each matrix W of the weight, input1 W input2, plus its bias.")

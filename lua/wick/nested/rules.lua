@@ -225,8 +225,8 @@ for rule, names in pairs({
     logcumsumexp narrow normalize slice softmax softmin sort topk unflatten]],
   [dimensions.along("dims")] = "flip",
   [dimensions.split] = "chunk split split_with_sizes unbind",
-  [dimensions.reduce] = [[all amax amin aminmax any argmax argmin count_nonzero logsumexp mean median nanmean nansum norm
-    prod std std_mean sum var var_mean vector_norm]],
+  [dimensions.reduce] = [[all amax amin aminmax any argmax argmin count_nonzero logsumexp mean median nanmean nansum
+    norm prod std std_mean sum var var_mean vector_norm]],
   [dimensions.select] = "select",
   [dimensions.squeeze] = "squeeze",
   [dimensions.unsqueeze] = "unsqueeze",

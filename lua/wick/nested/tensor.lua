@@ -36,6 +36,10 @@ function fields.is_nested()
   return true
 end
 
+function fields.layout()
+  return wick.jagged
+end
+
 function fields.grad(packed)
   local grad = packed.values.grad
   return grad and packing.rewrap(packed, grad)
@@ -162,7 +166,7 @@ function metatable.__index(self, key)
   end
   if fields[key] then return fields[key](packed, self) end
   local found = methods[key] or core.methods[key]
-  if found == nil or type(found) == "function" then return found end
+  if not found or type(found) == "function" then return found end
   errors.raise("NotImplementedError", ("A nested tensor has no '%s'"):format(key), "read it from each of x:unbind()")
 end
 

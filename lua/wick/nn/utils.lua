@@ -7,4 +7,12 @@ local names = require "wick.names"
 local utils = core.namespaces["nn.utils"]
 utils.rnn = require "wick.nn.utils.rnn"
 
-return names.guard(utils, "wick.nn.utils")
+local deferred = {}
+names.held_by(deferred, "wick.nn.utils.weights", "remove_spectral_norm remove_weight_norm spectral_norm weight_norm")
+names.held_by(
+  deferred,
+  "wick.nn.utils.parameters",
+  "fuse_conv_bn_eval fuse_linear_bn_eval parameters_to_vector skip_init vector_to_parameters"
+)
+
+return names.defer(utils, "wick.nn.utils", deferred)

@@ -51,6 +51,14 @@ local function entries_without(state, stage, unwanted)
   return entries
 end
 
+---@param module wick.nn.Module
+---@param stage "before"|"after"
+---@param entry table one of the module's hooks
+local function remove(module, stage, entry)
+  local state = tree.state(module)
+  set_hooks(state, stage, entries_without(state, stage, entry))
+end
+
 local function registrar(call, stage)
   return signature.method(call, "callable hook, *, bool prepend=false", function(self, hook, prepend)
     local state, entry = tree.state(self), { hook = hook }
@@ -59,7 +67,7 @@ local function registrar(call, stage)
     set_hooks(state, stage, entries)
     return {
       remove = function()
-        set_hooks(state, stage, entries_without(state, stage, entry))
+        remove(self, stage, entry)
       end,
     }
   end)
@@ -83,3 +91,5 @@ Module.register_full_backward_pre_hook = registrar("register_full_backward_pre_h
 ---return a new array of those.
 ---@type wick.nn.AddHook
 Module.register_full_backward_hook = registrar("register_full_backward_hook", "backward")
+
+return { remove = remove }

@@ -112,7 +112,7 @@ end
 ---@param value any
 function tree.adopt(module, value)
   tracing.holders[module] = true
-  if core.is_tensor(value) then
+  if wick.is_tensor(value) then
     wick.keep(value)
   elseif tree.is_module(value) then
     -- A module that was never a child is below no other, which spares most assignments the search.
