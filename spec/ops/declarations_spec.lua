@@ -114,7 +114,7 @@ local WITH_ZERO_IN_TENSOR = {
   unravel_index = { indices = { zero, { 2, 2 } } },
 }
 
-local HINT = "positions start at 1"
+local HINT = "start at 1"
 local SCALAR_POSITIONS = set("dim newdim dims position positions")
 
 describe("the declarations", function()

@@ -1,6 +1,7 @@
 ---wick.nn.init: functions that fill a tensor in place, with no gradient recorded, and return it.
 
 local errors = require "wick.errors"
+local names = require "wick.names"
 local signature = require "wick.nn.signature"
 local wick = require "wick"
 
@@ -175,4 +176,4 @@ init.sparse_ = initialiser(
   end
 )
 
-return init
+return names.guard(init, "wick.nn.init")

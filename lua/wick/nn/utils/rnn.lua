@@ -1,6 +1,7 @@
 ---wick.nn.utils.rnn: batches of sequences with different lengths, padded or packed.
 
 local core = require "wick.core"
+local names = require "wick.names"
 local signature = require "wick.nn.signature"
 local wick = require "wick"
 
@@ -201,4 +202,4 @@ function rnn.unpack_sequence(packed_sequences)
   return rnn.unpad_sequence(rnn.pad_packed_sequence(packed_sequences))
 end
 
-return rnn
+return names.guard(rnn, "wick.nn.utils.rnn")
