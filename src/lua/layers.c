@@ -21,7 +21,12 @@ static int describe_layer(lua_State *L) {
 
 /* The stack of run_layers. */
 enum { SEQUENCE = 1, FIRST, INPUT, RECORDS, PLAIN_CALL };
-enum { CALL_KEY = 2, FORWARD_KEY }; /* upvalues */
+enum { CALL_KEY = 2, FORWARD_KEY, FIELDS_KEY, FUSION }; /* upvalues */
+
+/* Two layers that one operator does together, with the first one's fields. */
+typedef struct fusion {
+  const wk_function *first, *second, *both;
+} fusion;
 
 typedef struct step {
   const wk_function *function;
@@ -32,20 +37,22 @@ typedef struct step {
 static bool read_step(lua_State *L, int position, step *into) {
   luaL_checkstack(L, WK_MAX_PARAMETERS + LUA_MINSTACK, NULL);
   lua_rawgeti(L, SEQUENCE, position);
-  int module = lua_gettop(L), record = module + 3;
+  int module = lua_gettop(L), fields = module + 3, record = module + 4;
   if (!lua_getmetatable(L, module)) return false;
   lua_pushvalue(L, lua_upvalueindex(CALL_KEY));
   lua_rawget(L, -2);
   if (!lua_rawequal(L, -1, PLAIN_CALL)) return false;
+  lua_pushvalue(L, lua_upvalueindex(FIELDS_KEY));
+  lua_rawget(L, module + 1);
   lua_pushvalue(L, lua_upvalueindex(FORWARD_KEY));
-  lua_gettable(L, module);
+  lua_gettable(L, fields);
   lua_rawget(L, RECORDS);
   if (!lua_istable(L, record)) return false;
   lua_rawgeti(L, record, 0);
   *into = (step){lua_touserdata(L, -1), record + 2, (int)lua_rawlen(L, record)};
   for (int i = 1; i <= into->field_count; i++) {
     lua_rawgeti(L, record, i);
-    lua_gettable(L, module);
+    lua_gettable(L, fields);
   }
   return true;
 }
@@ -82,8 +89,16 @@ static int run_layers(lua_State *L) {
     wk_lua_frame frame;
     wk_lua_enter_for_tensor(&frame, L, NULL);
     wk_tensor *tensor = wk_lua_to_tensor(L, INPUT);
-    for (wk_tensor *next; tensor && taken < count && (next = take_step(L, steps[taken], tensor)); taken++)
-      tensor = wk_scope_close(frame.scope, next);
+    const fusion *fuses = lua_touserdata(L, lua_upvalueindex(FUSION));
+    while (tensor && taken < count) {
+      step next = steps[taken];
+      bool is_pair = next.function == fuses->first && taken + 1 < count && steps[taken + 1].function == fuses->second;
+      if (is_pair) next.function = fuses->both;
+      wk_tensor *output = take_step(L, next, tensor);
+      if (!output) break;
+      tensor = wk_scope_close(frame.scope, output);
+      taken += 1 + is_pair;
+    }
     wk_lua_leave_tensor(&frame, tensor ? tensor : WK_NONE);
   }
   lua_pushinteger(L, first + taken);
@@ -96,6 +111,10 @@ void wk_lua_open_layers(lua_State *L) {
   wk_lua_register(L, (const luaL_Reg[]){{"describe_layer", describe_layer}, {NULL, NULL}});
   lua_pushliteral(L, "__call");
   lua_pushliteral(L, "forward");
-  wk_lua_push_function(L, run_layers, 2);
+  lua_pushliteral(L, "fields");
+  *(fusion *)lua_newuserdata(L, sizeof(fusion)) =
+      (fusion){wk_function_named("nn.functional.linear"), wk_function_named("nn.functional.relu"),
+               wk_function_named("core.linear_relu")};
+  wk_lua_push_function(L, run_layers, 4);
   lua_setfield(L, -2, "run_layers");
 }

@@ -81,7 +81,7 @@ static bool check_addend(const wk_tensor *addend, wk_ints shape, wk_dtype dtype)
 }
 
 /* A batch against one matrix is a single taller product, and a vector is always a row, which the addend then fits. */
-static bool launch_product(product p, wk_tensor *out) {
+static bool launch_product(product p, wk_activation activation, wk_tensor *out) {
   if (p.a->ndim > 2 && p.b->ndim <= 2 && p.addend->ndim < p.b->ndim) {
     int64_t rows = row_count(p.a);
     out = p.b->ndim == 2 ? as_matrix(out, rows, p.b->sizes[1]) : as_matrix(out, 1, rows);
@@ -99,16 +99,18 @@ static bool launch_product(product p, wk_tensor *out) {
     p.a = as_row(p.a);
   }
   return out && WK_RUN(.routine = WK_MATMUL, .dtype = out->dtype, .outputs = WK_TENSORS(out),
-                       .inputs = WK_TENSORS(p.a, p.b, p.beta == 0 ? WK_NONE : p.addend),
-                       .ints = WK_INTS(WK_NO_ACTIVATION), .reals = WK_REALS(p.alpha, p.beta));
+                       .inputs = WK_TENSORS(p.a, p.b, p.beta == 0 ? WK_NONE : p.addend), .ints = WK_INTS(activation),
+                       .reals = WK_REALS(p.alpha, p.beta));
 }
 
-static wk_tensor *multiply(const wk_call *call, product p) {
+static wk_tensor *multiply_and_activate(const wk_call *call, product p, wk_activation activation) {
   wk_dims shape;
   if (!p.b || !product_shape(p.a, p.b, &shape) || !check_addend(p.addend, wk_list(&shape), p.a->dtype)) return NULL;
   wk_tensor *out = wk_new_result(call, wk_list(&shape), p.a->dtype, p.a->device);
-  return out && (out->numel == 0 || launch_product(p, out)) ? out : NULL;
+  return out && (out->numel == 0 || launch_product(p, activation, out)) ? out : NULL;
 }
+
+static wk_tensor *multiply(const wk_call *call, product p) { return multiply_and_activate(call, p, WK_NO_ACTIVATION); }
 
 /* An operator's variant is the dimensions that its factors must have. */
 enum { ANY_FACTORS, VECTORS, MATRIX_AND_VECTOR, MATRICES, BATCHES };
@@ -255,11 +257,17 @@ static wk_tensor *linear(wk_call *call) {
                           "Expected %" PRId64 " features in the last dimension, to match a weight of shape %s, "
                           "but got shape %s",
                           wk_size(weight, -1), wk_shape_text(weight), wk_shape_text(input));
-  return multiply(call, (product){input, weight->ndim == 2 ? transposed(weight) : weight, call->arg[2].tensor, 1, 1});
+  if (call->op->variant != WK_NO_ACTIVATION && !wk_check_floating(input)) return NULL;
+  product p = {input, weight->ndim == 2 ? transposed(weight) : weight, call->arg[2].tensor, 1, 1};
+  return multiply_and_activate(call, p, (wk_activation)call->op->variant);
 }
 
 static wk_tensor *linear_derivative(wk_backward *b, int argument) {
   wk_tensor *grad = b->grad[0], *input = b->arg[0].tensor, *weight = b->arg[1].tensor;
+  if (b->op->variant == WK_RELU) {
+    if (!b->memo[0]) b->memo[0] = WK_CALL(threshold_backward, grad, b->result[0], 0.0);
+    if (!(grad = b->memo[0])) return NULL;
+  }
   if (argument == 2) return grad;
   if (weight->ndim == 1) return factor_gradient(grad, input, weight, argument == 0);
   return argument == 0 ? wk_matmul(grad, weight) : sum_of_outers(grad, input);
@@ -268,3 +276,7 @@ static wk_tensor *linear_derivative(wk_backward *b, int argument) {
 WK_OPERATOR(linear, "Tensor input, Tensor weight, Tensor bias=None", .names = "nn.functional.linear", .run = linear,
             .derivative = linear_derivative, .saves = "input: weight; weight: input", .flags = WK_HOLOMORPHIC,
             .doc = "matmul(input, weight.T) + bias.")
+
+WK_OPERATOR(linear_relu, "Tensor input, Tensor weight, Tensor bias=None", .names = "core.linear_relu",
+            .variant = WK_RELU, .run = linear, .derivative = linear_derivative,
+            .saves = "result; input: weight; weight: input", .doc = "linear and then relu, as one launch.")

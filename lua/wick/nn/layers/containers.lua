@@ -183,14 +183,11 @@ end
 ---@return any
 function Sequential:forward(input)
   if tracing.current then tracing.current.called[self] = true end
-  local i = 1
+  local output, i = core.run_layers(self, 1, input)
   while i <= #self do
-    input, i = core.run_layers(self, i, input)
-    if i <= #self then
-      input, i = self[i](input), i + 1
-    end
+    output, i = core.run_layers(self, i + 1, (self[i](output)))
   end
-  return input
+  return output
 end
 
 ---Items are fields, so `dict.name` and `dict[name]` read and write them.
