@@ -82,15 +82,16 @@ WK_KERNEL(rmsprop, VECTOR, {
   const T least = (T)wk_least_normal(sizeof(T));
   const T *grad = (const T *)k->in[0].data + at;
   T *p = (T *)k->out[0].data + at, *square = (T *)k->out[1].data + at;
-  /* An absent buffer reads as zero, and is written to `square`, which is then overwritten. */
+  /* An absent buffer is read as zero times the gradient, and written to `square`, which is then overwritten. */
   T *buffer = k->out[2].data ? (T *)k->out[2].data + at : square;
   T *mean = k->out[3].data ? (T *)k->out[3].data + at : square;
-  const T carries = (T)(buffer != square), centers = (T)(mean != square);
+  const T *old_buffer = buffer != square ? buffer : grad, *old_mean = mean != square ? mean : grad;
+  const T centers = (T)(mean != square);
   WK_EACH_VECTOR_LANE (i, count) {
     const T x = p[i], g = sign * grad[i] + decay * (decay != 0 ? x : 0);
     const T v = alpha * square[i] + intake * g * g;
-    const T moved = mean[i] + intake * (g - mean[i]), m = centers != 0 ? moved : 0;
-    const T carried = momentum * buffer[i], b = (carries != 0 ? carried : 0) + g / (sqrt(v - m * m) + eps);
+    const T m = centers * (old_mean[i] + intake * (g - old_mean[i]));
+    const T b = momentum * old_buffer[i] + g / (sqrt(v - m * m) + eps);
     mean[i] = fabs(m) < least ? 0 : m;
     buffer[i] = fabs(b) < least ? 0 : b;
     square[i] = v < least ? 0 : v;
