@@ -58,13 +58,17 @@ RESNET = """
 """
 
 
-@case("vision/resnet-18")
-def resnet():
+def resnet_18():
     widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
     blocks = [Block(channels, width, width // channels) for channels, width in zip(widths, widths[1:])]
     stem = *convolution(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)
     model = nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)).eval()
-    x = torch.randn(1, 3, 224, 224)
+    return model, torch.randn(1, 3, 224, 224)
+
+
+@case("vision/resnet-18")
+def resnet():
+    model, x = resnet_18()
     peers = [PyTorch(lambda: model(x)), OnnxRuntime(model, x)]
     return Race("model(x)", peers, {"x": x, **model.state_dict()}, RESNET, targets={"PyTorch": 3, "ONNX Runtime": 1})
 

@@ -31,6 +31,9 @@ static const char *work_text(const wk_launch *launch) {
   switch (launch->routine) {
     case WK_MATMUL: return with_epilogue("matmul", launch->inputs.at[2], launch->ints.at[0]);
     case WK_CONVOLUTION: return with_epilogue("convolution", launch->inputs.at[3], launch->ints.at[WK_CONV_ACTIVATION]);
+    case WK_QUANTIZED_PRODUCT: return with_epilogue("quantized matmul", launch->inputs.at[2], launch->ints.at[0]);
+    case WK_QUANTIZED_CONVOLUTION:
+      return with_epilogue("quantized convolution", launch->inputs.at[3], launch->ints.at[WK_CONV_ACTIVATION]);
     case WK_REDUCE: return wk_text("reduce by %s", launch->kernel->name);
     case WK_MAP_ELEMENTS:
     case WK_EACH_ITEM:

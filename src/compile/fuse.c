@@ -107,22 +107,32 @@ static bool join_maps(wk_plan *plan, const pair *p) {
 typedef struct epilogue {
   int64_t *activation;
   wk_tensor **weight, **bias, **addend;
+  wk_tensor **gains;    /* what scales each channel, in place of a weight that cannot be scaled */
   double *addend_scale; /* NULL where it is always 1 */
   int channels;         /* which of the result's dimensions the weight makes */
   int weight_channels;  /* and which of the weight's that is */
 } epilogue;
+
+static bool is_convolution(const wk_step *step) {
+  return step->launch.routine == WK_CONVOLUTION || step->launch.routine == WK_QUANTIZED_CONVOLUTION;
+}
 
 static bool find_epilogue(const wk_step *step, epilogue *e) {
   const wk_launch *launch = &step->launch;
   wk_tensor **inputs = step->operands + 1;
   int64_t *ints = (int64_t *)launch->ints.at;
   if (launch->routine == WK_CONVOLUTION)
-    *e = (epilogue){&ints[WK_CONV_ACTIVATION], &inputs[1], &inputs[2], &inputs[3], NULL, 1, 0};
+    *e = (epilogue){&ints[WK_CONV_ACTIVATION], &inputs[1], &inputs[2], &inputs[3], NULL, NULL, 1, 0};
+  else if (launch->routine == WK_QUANTIZED_CONVOLUTION)
+    *e = (epilogue){&ints[WK_CONV_ACTIVATION], NULL, &inputs[2], &inputs[3], &inputs[4], NULL, 1, 0};
+  else if (launch->routine == WK_QUANTIZED_PRODUCT)
+    *e = (epilogue){ints, NULL, &inputs[2], &inputs[2], NULL, NULL, 1, 0};
   else if (launch->routine == WK_MATMUL && wk_is_floating(launch->dtype))
     *e = (epilogue){ints,
                     &inputs[1],
                     &inputs[2],
                     &inputs[2],
+                    NULL,
                     (double *)launch->reals.at + 1,
                     step->operands[0]->ndim - 1,
                     inputs[1]->ndim - 1};
@@ -199,23 +209,26 @@ static wk_tensor *derive(wk_plan *plan, const wk_kernel *kernel, wk_tensors inpu
 static bool fold_affine(wk_plan *plan, pair *p, const epilogue *e) {
   const wk_tensor *made = p->producer->operands[0], *scale = p->consumer->operands[2],
                   *shift = p->consumer->operands[3];
-  wk_tensor *weight = *e->weight, *bias = *e->bias;
-  if (p->consumer->operands[1] != p->read || !wk_same_view(made, p->read) || weight->ndim < 2 || !wk_is_dense(weight) ||
-      wk_buffer_of(weight)->varies || (e->addend != e->bias && *e->addend != WK_NONE) ||
-      !is_constant_per_channel(scale, made, e->channels) || !is_constant_per_channel(shift, made, e->channels))
+  wk_tensor *weight = e->weight ? *e->weight : NULL, *bias = *e->bias;
+  bool scales = weight ? weight->ndim >= 2 && wk_is_dense(weight) && !wk_buffer_of(weight)->varies
+                       : e->gains && *e->gains == WK_NONE;
+  if (!scales || p->consumer->operands[1] != p->read || !wk_same_view(made, p->read) ||
+      (e->addend != e->bias && *e->addend != WK_NONE) || !is_constant_per_channel(scale, made, e->channels) ||
+      !is_constant_per_channel(shift, made, e->channels))
     return false;
   if (bias != WK_NONE && (bias->ndim != 1 || !bias->contiguous || bias->numel != scale->numel ||
                           wk_buffer_of(bias)->varies || (e->addend_scale && *e->addend_scale != 1)))
     return false;
   ptrdiff_t from = p->producer - plan->steps;
-  weight = derive(plan, &mul_kernel, WK_TENSORS(weight, along(plan, scale, e->weight_channels, weight->ndim)));
+  weight = weight ? derive(plan, &mul_kernel, WK_TENSORS(weight, along(plan, scale, e->weight_channels, weight->ndim)))
+                  : along(plan, scale, 0, 1);
   bias = bias == WK_NONE
              ? along(plan, shift, 0, 1)
              : derive(plan, &affine_kernel, WK_TENSORS(bias, along(plan, scale, 0, 1), along(plan, shift, 0, 1)));
   p->producer = &plan->steps[from];
   p->consumer = &plan->steps[p->at];
   if (!weight || !bias) return false;
-  *e->weight = weight;
+  *(e->weight ? e->weight : e->gains) = weight;
   *e->bias = bias;
   if (e->addend_scale) *e->addend_scale = 1;
   return true;
@@ -231,7 +244,9 @@ static bool join_epilogue(wk_plan *plan, pair *p) {
   epilogue e;
   if (!shaped) return false;
   if (!is_map(p->consumer))
-    return (routine == WK_MATMUL || routine == WK_CONVOLUTION || routine == WK_SOFTMAX) && replace_consumer(p, shaped);
+    return (routine == WK_MATMUL || routine == WK_QUANTIZED_PRODUCT || is_convolution(p->producer) ||
+            routine == WK_SOFTMAX) &&
+           replace_consumer(p, shaped);
   if (!find_epilogue(p->producer, &e) || p->consumer->chain || wk_is_half(made->dtype)) return false;
   const wk_kernel *kernel = p->consumer->launch.kernel;
   *e.activation = activation_of(kernel);
@@ -266,9 +281,9 @@ static void choose_layouts(wk_plan *plan) {
         if (!buffer || !buffer->is_image) continue;
         if (!choosing) {
           const wk_tensor *first = plan->steps[buffer->first].operands[0];
-          bool is_weight = i == 2 || i == 3;
-          buffer->is_image = step->launch.routine == WK_CONVOLUTION && !is_weight && view->ndim == 4 &&
-                             wk_covers_buffer(view) && wk_same_view(view, first);
+          bool is_weight = i == 2 || i == 3 || i == 5;
+          buffer->is_image = is_convolution(step) && !is_weight && view->ndim == 4 && wk_covers_buffer(view) &&
+                             wk_same_view(view, first);
         } else if (wk_format_strides(wk_shape(view), WK_CHANNELS_LAST, &strides)) {
           for (int d = 0; d < view->ndim; d++) view->strides[d] = strides.at[d];
           wk_tensor_refresh(view);

@@ -17,6 +17,8 @@ const char *wk_routine_name(int routine) {
       [WK_CONVOLUTION] = "convolution",
       [WK_CONVOLUTION_INPUT_GRAD] = "convolution_input_grad",
       [WK_CONVOLUTION_WEIGHT_GRAD] = "convolution_weight_grad",
+      [WK_QUANTIZED_PRODUCT] = "quantized_product",
+      [WK_QUANTIZED_CONVOLUTION] = "quantized_convolution",
   };
   return routine < (int)(sizeof names / sizeof *names) && names[routine] ? names[routine] : "routine";
 }

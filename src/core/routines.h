@@ -85,6 +85,15 @@ enum {
      and real output comes of the inverse. `dtype` is that of their parts, float32 or float64. No prime factor of n is
      above 64. */
   WK_FFT,
+
+  /* Optional. outputs {out}, inputs {in, blocks, addend}, ints {activation}: out[m, n] = activation(in[m, k] w[n, k]' +
+     addend), where w is what the packed blocks stand for (core/scalar/quantized.h). `in` may be rounded to 8 bits in
+     the same groups. Out is packed, and addend is [n], [m, n] or WK_NONE. */
+  WK_QUANTIZED_PRODUCT,
+
+  /* Optional. outputs {out}, inputs {in, blocks, bias, addend, gains}: WK_CONVOLUTION with one group, by such a weight
+     times the packed gains[o], unless those are WK_NONE. Its taps along three axes follow the other ints. */
+  WK_QUANTIZED_CONVOLUTION,
 };
 
 const char *wk_routine_name(int routine);

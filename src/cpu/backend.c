@@ -37,6 +37,8 @@ static bool supports(int routine, int dtype) {
   switch (routine) {
     case WK_ATTENTION: return wk_dtypes[dtype].compute == WK_FLOAT32;
     case WK_ATTENTION_BACKWARD:
+    case WK_QUANTIZED_PRODUCT:
+    case WK_QUANTIZED_CONVOLUTION:
     case WK_CONVOLUTION:
     case WK_CONVOLUTION_INPUT_GRAD:
     case WK_CONVOLUTION_WEIGHT_GRAD: return dtype == WK_FLOAT32;
@@ -70,6 +72,8 @@ static bool run(const wk_launch *launch, wk_device device) {
     case WK_EIG:
     case WK_SVD: return wk_cpu_decompose(launch);
     case WK_FFT: return wk_cpu_fft(launch);
+    case WK_QUANTIZED_PRODUCT: return wk_cpu_quantized_product(launch);
+    case WK_QUANTIZED_CONVOLUTION: return wk_cpu_quantized_convolution(launch);
     default: return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "The cpu has no routine %d", launch->routine);
   }
 }

@@ -6,6 +6,7 @@
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
 #include "cpu/products.h"
+#include "cpu/quantized.h"
 
 enum { CHUNK_FLOATS = 64 * 1024 }; /* staged images that stay in a core's cache until they are used */
 
@@ -150,6 +151,7 @@ static void plan(job *j, bool may_transform) {
   measure(conv);
   conv->tile = may_transform ? wk_winograd_tile(conv) : 0;
   j->method = conv->tile ? &wk_conv_winograd : wk_conv_is_depthwise(conv) ? &wk_conv_depthwise : &wk_conv_direct;
+  if (conv->quantized.blocks) j->method = &wk_conv_quantized;
   j->method->plan(conv);
   /* Moving an element takes about as long as 32 multiplications. */
   double work = (double)(conv->batch * conv->pixels) * (double)(conv->panels * conv->panel_width) *
@@ -219,7 +221,7 @@ static bool convolve(const wk_conv *problem, wk_storage *weights) {
 }
 
 static wk_images images_of(const wk_tensor *tensor) {
-  if (tensor == WK_NONE) return (wk_images){0};
+  if (!tensor->storage) return (wk_images){0};
   wk_images images = {wk_data(tensor), tensor->strides[0], tensor->strides[1], {0}};
   for (int d = 2; d < tensor->ndim; d++) images.strides[WK_AXES - tensor->ndim + d] = tensor->strides[d];
   return images;
@@ -296,6 +298,25 @@ bool wk_cpu_convolution(const wk_launch *launch) {
   conv.addend = images_of(inputs[3]);
   conv.activation = (wk_activation)launch->ints.at[WK_CONV_ACTIVATION];
   return convolve(&conv, inputs[1]->storage);
+}
+
+bool wk_cpu_quantized_convolution(const wk_launch *launch) {
+  wk_tensor *const *inputs = launch->inputs.at;
+  const wk_tensor *out = launch->outputs.at[0], *blocks = inputs[1], *gains = inputs[4];
+  const int64_t channels = inputs[0]->sizes[1], *taps = launch->ints.at + WK_CONV_INTS;
+  const wk_tensor weight = {
+      .ndim = 2 + WK_AXES,
+      .sizes = {out->sizes[1], wk_pieces(channels, WK_GROUP) * WK_ROUNDED_FLOATS, taps[0], taps[1], taps[2]}};
+  job j = {.conv = problem_of(launch, inputs[0], &weight, out)};
+  j.conv.addend = images_of(inputs[3]);
+  j.conv.activation = (wk_activation)launch->ints.at[WK_CONV_ACTIVATION];
+  j.conv.quantized = (struct wk_conv_quantized){wk_data(blocks), gains == WK_NONE ? NULL : wk_data(gains), channels,
+                                                wk_block_bits(blocks->sizes[2])};
+  plan(&j, false);
+  wk_scope scope = wk_scope_open();
+  bool done = run_job(&j);
+  wk_scope_close(scope, NULL);
+  return done;
 }
 
 /* The elements that are `phase` past a multiple of the stride are reached by evenly spaced taps. Taken in reverse,

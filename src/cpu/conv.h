@@ -50,6 +50,14 @@ struct wk_conv {
   int64_t bias_stride;
   wk_activation activation;
 
+  /* With a quantised weight, images are staged as wk_rounded (cpu/quantized.h), and `depth` counts their floats. */
+  struct wk_conv_quantized {
+    const uint8_t *blocks; /* else NULL */
+    const float *gains;    /* may be NULL */
+    int64_t channels;
+    int bits;
+  } quantized;
+
   int64_t taps, pixels;    /* of a filter, and of an output image */
   int64_t padded[WK_AXES]; /* a staged image's sizes */
   int64_t pitch;           /* floats from one staged pixel to the next */
@@ -63,7 +71,7 @@ struct wk_conv {
   int64_t panels, panel_floats, space_floats;
 };
 
-extern const wk_conv_method wk_conv_direct, wk_conv_depthwise, wk_conv_winograd;
+extern const wk_conv_method wk_conv_direct, wk_conv_depthwise, wk_conv_winograd, wk_conv_quantized;
 
 /* A method that stages nothing, and so takes a whole problem. */
 bool wk_conv_suits_planes(const wk_conv *conv);

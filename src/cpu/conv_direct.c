@@ -4,6 +4,7 @@
 #include "cpu/conv.h"
 #include "cpu/gemm_kernels.h"
 #include "cpu/kernel.h"
+#include "cpu/quantized.h"
 
 enum {
   MOST_PIXELS = 192,        /* in a block */
@@ -130,6 +131,34 @@ static void run_direct(const wk_conv *conv, const wk_conv_task *task) {
 }
 
 const wk_conv_method wk_conv_direct = {plan_direct, pack_direct, run_direct};
+
+/* A quantised weight is in panels as it stands. */
+static void plan_quantized(wk_conv *conv) {
+  plan_direct(conv);
+  conv->panel_width = wk_least(WK_GEMM_PANEL, wk_round_up(conv->width, WK_BLOCK_ROWS));
+  conv->panels = wk_pieces(conv->width, conv->panel_width);
+  conv->space_floats = conv->block * (conv->panel_width + patch_pitch(conv));
+}
+
+static void run_quantized(const wk_conv *conv, const wk_conv_task *task) {
+  const struct wk_conv_quantized *weight = &conv->quantized;
+  wk_span pixels = {task->first_image * conv->pixels + task->first, task->count};
+  wk_quantized_product product = {.m = task->count,
+                                  .groups = conv->taps * conv->depth / WK_ROUNDED_FLOATS,
+                                  .bits = weight->bits,
+                                  .a = patches_of(conv, task, 0, task->space + conv->block * conv->panel_width),
+                                  .out = {task->space, conv->panel_width, 1}};
+  for (int64_t panel = task->panel; panel < task->end_panel; panel++) {
+    wk_span channels = wk_conv_panel(conv, panel);
+    product.n = channels.count;
+    product.blocks = weight->blocks + channels.first / WK_BLOCK_ROWS * product.groups * wk_block_bytes(weight->bits);
+    product.gains = weight->gains ? weight->gains + channels.first : NULL;
+    wk_multiply_quantized(&product);
+    wk_conv_emit(conv, task->space, conv->panel_width, pixels, channels);
+  }
+}
+
+const wk_conv_method wk_conv_quantized = {plan_quantized, NULL, run_quantized};
 
 /* Depthwise, a panel is a stretch of channels, and its weights are [taps, panel_width]. */
 static void plan_depthwise(wk_conv *conv) {

@@ -4,6 +4,7 @@
 #include "cpu/conv.h"
 #include "cpu/gemm_kernels.h"
 #include "cpu/kernel.h"
+#include "cpu/quantized.h"
 
 enum { SIDE = 8, AHEAD = 3 * WK_CONV_LINE /* the processor cannot follow so many rows by itself */ };
 
@@ -93,8 +94,11 @@ void wk_conv_stage(const wk_conv *conv, float *staged, int64_t first_image, int6
     clear(to + (inside.first + inside.count) * pitch, (width - inside.first - inside.count) * pitch);
     float *from = in->data + (first_image + image) * in->batch_stride + d * in->strides[0] + h * in->strides[1] +
                   (inside.first - x->padding) * in->strides[2];
-    wk_copy_floats((wk_floats){to + inside.first * pitch, pitch, 1},
-                   (wk_floats){from, in->strides[2], in->channel_stride}, inside.count, channels);
+    wk_floats pixels = {from, in->strides[2], in->channel_stride};
+    if (conv->quantized.blocks)
+      wk_round_rows(to + inside.first * pitch, pitch, pixels, inside.count, conv->quantized.channels);
+    else
+      wk_copy_floats((wk_floats){to + inside.first * pitch, pitch, 1}, pixels, inside.count, channels);
   }
 }
 

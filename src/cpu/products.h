@@ -13,6 +13,8 @@ bool wk_cpu_attention_backward(const wk_launch *launch); /* float32 */
 bool wk_cpu_convolution(const wk_launch *launch);
 bool wk_cpu_convolution_input_grad(const wk_launch *launch);
 bool wk_cpu_convolution_weight_grad(const wk_launch *launch);
+bool wk_cpu_quantized_product(const wk_launch *launch);
+bool wk_cpu_quantized_convolution(const wk_launch *launch);
 
 /* About how many multiplications are worth handing to another thread. */
 enum { WK_PRODUCT_GRAIN = 1 << 20 };

@@ -28,6 +28,7 @@ EMBED(wk_cuda_shared_text,
       FILE_TEXT("core/scalar/philox.h")
       FILE_TEXT("core/scalar/places.h")
       FILE_TEXT("core/scalar/polynomials.h")
+      FILE_TEXT("core/scalar/quantized.h")
       FILE_TEXT("core/scalar/special.h")
       FILE_TEXT("core/scalar/bessel.h")
       FILE_TEXT("core/scalar/trigonometry.h")

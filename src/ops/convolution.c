@@ -1,12 +1,14 @@
 /* The convolutions that users call: their arguments and checks. ops/convolve.c computes them. */
 #include "ops/convolve.h"
 #include "ops/functions.h"
+#include "ops/quantized.h"
 #include "ops/support.h"
 
 WK_FAMILY(convolution, "Convolution")
 
 typedef struct request {
   wk_tensor *input, *weight, *bias;
+  wk_tensor *blocks; /* of a quantised weight, which then gives only its shape; else NULL */
   wk_window_arguments window;
   wk_ints output_padding;
   int64_t groups;
@@ -87,6 +89,7 @@ static wk_tensor *part(wk_tensor *tensor, bool imaginary) {
 }
 
 static wk_tensor *convolve_batch(const request *r, wk_tensor *input, const wk_convolution *plan) {
+  if (r->blocks) return wk_convolve_quantized(input, r->blocks, wk_shape(r->weight), r->bias, plan);
   __auto_type convolve = r->transposed ? wk_convolve_transposed : wk_convolve;
   if (!wk_is_complex(r->weight->dtype)) return convolve(input, r->weight, r->bias, plan);
   wk_tensor *x = part(input, false), *y = part(input, true), *u = part(r->weight, false), *v = part(r->weight, true);
@@ -163,3 +166,29 @@ static wk_tensor *convolution(wk_call *call) {
 WK_OPERATOR(convolution,
             OPERANDS "ints padding=0, ints dilation=1, bool transposed=false, ints output_padding=0, int groups=1",
             .run = convolution, .doc = "Any of the convolutions, in as many dimensions as the weight has.")
+
+static wk_tensor *quantized_conv(wk_call *call) {
+  const wk_value *arg = call->arg;
+  wk_tensor *input = arg[0].tensor;
+  bool named = call->op->variant;
+  if (!wk_check_blocks(arg[1].tensor, arg[2].ints) || !wk_check_floating(input)) return NULL;
+  if (arg[7].integer != 1) return wk_fail_parameter("groups", WK_VALUE_ERROR, "A quantised weight has only one group");
+  wk_tensor *weight = wk_tensor_new(arg[2].ints, input->dtype, (wk_device){.type = WK_META});
+  if (!weight || !wk_check_ndim(weight, 3, 2 + WK_AXES)) return NULL;
+  return serve(
+      (request){.input = input,
+                .weight = weight,
+                .bias = arg[3].tensor,
+                .blocks = arg[1].tensor,
+                .window = {weight->ndim - 2, .stride = arg[4].ints, named ? WK_INTS(0) : arg[5].ints, arg[6].ints},
+                .groups = 1,
+                .same = named && arg[5].integer == 1});
+}
+
+#define QUANTIZED_OPERANDS "Tensor input, Tensor blocks, ints shape, Tensor bias=None, ints stride=1, "
+WK_OPERATOR(quantized_conv, QUANTIZED_OPERANDS "ints padding=0, ints dilation=1, int groups=1",
+            .names = "quantized.conv", .run = quantized_conv,
+            .doc = "conv1d, conv2d or conv3d, by the weight that the blocks stand for.")
+WK_OPERATOR(quantized_conv_named_padding, QUANTIZED_OPERANDS "{valid|same} padding, ints dilation=1, int groups=1",
+            .names = "quantized.conv", .run = quantized_conv, .variant = 1,
+            .doc = "The same with no padding, or with enough to keep the input's size.")

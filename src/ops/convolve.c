@@ -44,13 +44,19 @@ static bool suits_routines(const wk_window *window) {
   return padded <= 16 * (sizes + places);
 }
 
-static wk_tensor *by_routine(const face *f, wk_tensor *out) {
-  int64_t ints[WK_CONV_INTS] = {[WK_CONV_GROUPS] = f->plan.groups, [WK_CONV_ACTIVATION] = WK_NO_ACTIVATION};
+static void describe(const wk_convolution *plan, int64_t *ints) {
+  ints[WK_CONV_GROUPS] = plan->groups;
+  ints[WK_CONV_ACTIVATION] = WK_NO_ACTIVATION;
   for (int a = 0; a < WK_AXES; a++) {
-    ints[WK_CONV_STRIDE + a] = f->plan.window.axis[a].stride;
-    ints[WK_CONV_PADDING + a] = f->plan.window.axis[a].padding;
-    ints[WK_CONV_DILATION + a] = f->plan.window.axis[a].dilation;
+    ints[WK_CONV_STRIDE + a] = plan->window.axis[a].stride;
+    ints[WK_CONV_PADDING + a] = plan->window.axis[a].padding;
+    ints[WK_CONV_DILATION + a] = plan->window.axis[a].dilation;
   }
+}
+
+static wk_tensor *by_routine(const face *f, wk_tensor *out) {
+  int64_t ints[WK_CONV_INTS];
+  describe(&f->plan, ints);
   wk_tensors inputs = WK_TENSORS(f->a, f->b, f->bias, WK_NONE);
   inputs.count = f->routine == WK_CONVOLUTION ? 4 : f->routine == WK_CONVOLUTION_INPUT_GRAD ? 3 : 2;
   return WK_RUN(.routine = f->routine, .dtype = out->dtype, .outputs = WK_TENSORS(out), .inputs = inputs,
@@ -155,6 +161,45 @@ static wk_tensor *face_derivative(wk_backward *b, int argument) {
 FACE(convolved_output, WK_CONVOLUTION, "A convolution, from its input and its weight.")
 FACE(convolved_input, WK_CONVOLUTION_INPUT_GRAD, "Its adjoint in the input, from an output and the weight.")
 FACE(convolved_weight, WK_CONVOLUTION_WEIGHT_GRAD, "Its adjoint in the weight, from the input and an output.")
+
+static wk_tensor *convolved_quantized(wk_call *call) {
+  wk_tensor *input = call->arg[0].tensor, *blocks = call->arg[1].tensor;
+  wk_ints shape = call->arg[4].ints;
+  face f = {.routine = WK_CONVOLUTION, .a = input, .bias = call->arg[3].tensor};
+  memcpy(&f.plan, call->arg[2].ints.at, sizeof f.plan);
+  wk_dtype dtype = wk_dtypes[input->dtype].compute;
+  if (!wk_supports(input->device, WK_QUANTIZED_CONVOLUTION, dtype) || !suits_routines(&f.plan.window) ||
+      !input->numel) {
+    f.b = WK_CALL(dequantize_blocks, blocks, shape, input->dtype);
+    return compute(f);
+  }
+  f.b = &(wk_tensor){.sizes = {shape.at[0]}};
+  wk_dims result = result_shape(&f);
+  int64_t ints[WK_CONV_INTS + WK_AXES];
+  describe(&f.plan, ints);
+  for (int a = 0; a < WK_AXES; a++) ints[WK_CONV_INTS + a] = f.plan.window.axis[a].kernel;
+  wk_tensor *out = wk_new_image(wk_list(&result), dtype, input->device, wk_image_format(input));
+  return wk_cast(
+      WK_RUN(.routine = WK_QUANTIZED_CONVOLUTION, .dtype = dtype, .outputs = WK_TENSORS(out),
+             .inputs = WK_TENSORS(wk_widened(input), wk_packed(blocks), wk_widened(f.bias), WK_NONE, WK_NONE),
+             .ints = {ints, WK_CONV_INTS + WK_AXES}),
+      input->dtype);
+}
+
+static wk_tensor *quantized_derivative(wk_backward *b, int argument) {
+  wk_tensor *grad = b->grad[0];
+  if (argument == 3) return bias_gradient(grad);
+  return WK_CALL(convolved_input, grad, WK_CALL(dequantize_blocks, b->arg[1], b->arg[4], grad->dtype), b->arg[2]);
+}
+
+WK_OPERATOR(convolved_quantized, "Tensor input, Tensor blocks, ints plan, Tensor bias=None, ints shape=None",
+            .names = "", .run = convolved_quantized, .derivative = quantized_derivative, .saves = "input: blocks",
+            .doc = "A convolution, from its input and the blocks of its weight.")
+
+wk_tensor *wk_convolve_quantized(wk_tensor *input, wk_tensor *blocks, wk_ints shape, wk_tensor *bias,
+                                 const wk_convolution *plan) {
+  return WK_CALL(convolved_quantized, input, blocks, plan_ints(plan), bias, shape);
+}
 
 wk_tensor *wk_convolve(wk_tensor *input, wk_tensor *weight, wk_tensor *bias, const wk_convolution *plan) {
   return WK_CALL(convolved_output, input, weight, plan_ints(plan), bias);

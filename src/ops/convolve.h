@@ -14,5 +14,8 @@ typedef struct wk_convolution {
 /* Operands are checked, real and batched, with one dtype. Bias may be WK_NONE. */
 wk_tensor *wk_convolve(wk_tensor *input, wk_tensor *weight, wk_tensor *bias, const wk_convolution *plan);
 wk_tensor *wk_convolve_transposed(wk_tensor *output, wk_tensor *weight, wk_tensor *bias, const wk_convolution *plan);
+/* With one group, by the blocks of a weight of this shape. */
+wk_tensor *wk_convolve_quantized(wk_tensor *input, wk_tensor *blocks, wk_ints shape, wk_tensor *bias,
+                                 const wk_convolution *plan);
 
 #endif

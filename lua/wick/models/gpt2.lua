@@ -16,6 +16,10 @@ function Projection:forward(x)
   return F.linear(x, self.weight.T, self.bias)
 end
 
+function Projection:quantizable()
+  return { weight = "columns" }
+end
+
 local Attention = nn.Module:extend("Attention")
 
 function Attention:init(width, heads, options)

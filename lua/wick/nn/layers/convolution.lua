@@ -104,6 +104,10 @@ for dims = 1, 3 do
   )
   Conv.build, Conv.reset_parameters = build_convolution, reset_parameters
 
+  function Conv:quantizable()
+    return { weight = self.groups == 1 and "rows" or nil }
+  end
+
   local Transposed = define(
     "ConvTranspose" .. dims .. "d",
     sized(

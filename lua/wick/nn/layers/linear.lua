@@ -24,6 +24,10 @@ function Linear:reset_parameters()
   layer.reset_uniform(self, self.in_features)
 end
 
+function Linear:quantizable()
+  return { weight = "rows" }
+end
+
 local Bilinear =
   define("Bilinear", "count in1_features, size in2_features, size out_features, bool bias=true" .. layer.OPTIONS, {
     inputs = "Tensor input1, Tensor input2",
@@ -115,6 +119,10 @@ local function from_pretrained(class, settings_taken)
     settings._weight, settings.embeddings, settings.freeze = weight, nil, nil
     return class(weight:size(1), weight:size(2), settings):requires_grad_(not freeze)
   end
+end
+
+function Embedding:quantizable()
+  return { weight = not self.max_norm and "table" or nil }
 end
 
 Embedding.build, Embedding.reset_parameters = build_table, reset_table

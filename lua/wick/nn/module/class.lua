@@ -47,6 +47,7 @@ function class.allocate(of)
     __newindex = of._newindex or tree.assign,
     __call = class.call,
     __tostring = to_text,
+    __wick_function = of._wick_function,
     class = of,
     born = tracing.traces,
     fields = fields,
@@ -92,6 +93,8 @@ end
 ---@field training boolean
 ---@field _index? function a container's `__index`, in place of its fields
 ---@field _newindex? function a container's `__newindex`
+---@field _wick_function? function takes over an operator that is given the module
+---@field quantizable? fun(self: wick.nn.Module): table<string, wick.WeightRole> the weights that wick.quantize may replace
 ---@field [any] any
 ---@overload fun(...): ...
 local Module = class.new("Module")
