@@ -166,6 +166,7 @@ describe("a nested tensor", function()
     raises("NotImplementedError", "batch dimension", x.sum, x, 1)
     raises("IndexError", "positions start at 1", x.sum, x, 0)
     raises("IndexError", "out of range", x.softmax, x, 4)
+    raises("TypeError", "Expected a dimension", x.unbind, x, {})
   end)
 
   it("reshapes into heads and back without copying", function()
@@ -210,6 +211,38 @@ describe("a nested tensor", function()
     x.grad = nil
     assert.is_nil(x.grad)
     assert.same({ { 3, 3 }, { 3 } }, wick.autograd.grad((x * 3):sum(), { x })[1]:tolist())
+  end)
+
+  it("gives a hook its gradient nested, and is refused by a Function", function()
+    local x = nested.nested_tensor({ { 1, 2 }, { 3 } }, { requires_grad = true })
+    x:register_hook(function(grad)
+      return grad / grad:sum(2, true)
+    end)
+    x:sum():backward()
+    assert.same({ { 0.5, 0.5 }, { 1 } }, x.grad:tolist())
+    local Same = wick.autograd.Function:extend("Same")
+    function Same.forward(_, input)
+      return input
+    end
+    raises("NotImplementedError", "x:values()", Same.apply, x)
+  end)
+
+  it("passes through a compiled function, which plans once for each division", function()
+    local compiled = wick.compile(function(x)
+      return x:cumsum(2) * 2
+    end)
+    local function run(list)
+      return compiled(nested.nested_tensor(list)):tolist()
+    end
+    assert.same({ { 2, 6 }, { 6 } }, run({ { 1, 2 }, { 3 } }))
+    assert.same({ { 4, 8 }, { 2 } }, run({ { 2, 2 }, { 1 } }))
+    assert.same({ { 2 }, { 4, 10 } }, run({ { 1 }, { 2, 3 } }))
+    assert.equal(2, compiled.traces)
+    for _ = 1, 2 do
+      local x = nested.nested_tensor({ { 1, 2 }, { 3 } }, { requires_grad = true })
+      compiled(x):sum():backward()
+      assert.same({ { 4, 2 }, { 2 } }, x.grad:tolist())
+    end
   end)
 
   it("is freed, returned and kept by scopes as a dense tensor is", function()

@@ -172,6 +172,9 @@ local function apply(class, ...)
   local arguments, needs_grad, records = pack(...), {}, false
   local is_enabled = wick.is_grad_enabled()
   for i = 1, arguments.n do
+    if core.wrapper_fields(arguments[i]) then
+      errors.raise("NotImplementedError", "A Function cannot take a nested tensor", "pass its x:values()")
+    end
     needs_grad[i] = is_enabled and is_tensor(arguments[i]) and arguments[i].requires_grad
     records = records or needs_grad[i]
   end

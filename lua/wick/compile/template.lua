@@ -1,5 +1,6 @@
 ---The form of a call's arguments or results: where the tensors are, and what everything else is.
 local core = require "wick.core"
+local packing = require "wick.nested.packing"
 
 local is_tensor = core.is_tensor
 
@@ -8,6 +9,7 @@ local template = {}
 ---A tensor's place, a plain table of templates, or any other value, which must stay the very same.
 ---@class wick.Template
 ---@field is_tensor? true
+---@field division? wick.nested.Division of a nested tensor, whose values take a tensor's place
 ---@field keys? any[]
 ---@field items? wick.Template[]
 ---@field value? any
@@ -23,6 +25,11 @@ local function describe(value, tensors, seen)
   if is_tensor(value) then
     tensors[#tensors + 1] = value
     return TENSOR
+  end
+  local packed = packing.of(value)
+  if packed then
+    tensors[#tensors + 1] = packed.values
+    return { division = packing.division(packed) }
   end
   if type(value) ~= "table" or getmetatable(value) or seen[value] then return { value = value } end
   seen[value] = true
@@ -50,6 +57,11 @@ local function match(form, value, tensors, count)
     if not is_tensor(value) then return nil end
     tensors[count + 1] = value
     return count + 1
+  end
+  if form.division then
+    local packed = packing.of(value)
+    return packed and packing.same_division(form.division, packed) and match(TENSOR, packed.values, tensors, count)
+      or nil
   end
   local keys = form.keys
   if not keys then return same_value(form.value, value) and count or nil end
@@ -88,6 +100,7 @@ end
 
 local function build(form, take)
   if form == TENSOR then return take() end
+  if form.division then return packing.rewrap(form.division, take()) end
   if not form.keys then return form.value end
   local built = {}
   for i, key in ipairs(form.keys) do
@@ -117,6 +130,10 @@ local function substitute(form, container, key, replace)
   if form == TENSOR then
     local replacement = replace(value)
     if container then container[key] = replacement end
+  elseif form.division then
+    local packed = packing.of(value)
+    local values = replace(packed and packed.values)
+    if packed and not rawequal(values, packed.values) then container[key] = packing.rewrap(packed, values) end
   elseif form.keys then
     for i, inner in ipairs(form.keys) do
       substitute(form.items[i], type(value) == "table" and value, inner, replace)
@@ -148,6 +165,9 @@ local function text(form, take)
     local shape = table.concat(tensor.shape, ", ")
     local grad = tensor.requires_grad and " with gradient" or ""
     return ("%s {%s} on %s%s%s"):format(tostring(tensor.dtype), shape, tostring(tensor.device), layout, grad)
+  end
+  if form.division then
+    return ("nested %s in lengths {%s}"):format(text(TENSOR, take), table.concat(form.division.lengths, ", "))
   end
   if not form.keys then
     local kind = type(form.value)

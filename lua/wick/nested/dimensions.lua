@@ -21,12 +21,13 @@ end
 ---@return table<integer, boolean> named the same as a set
 local function lower(call, name, ndim)
   local given, dims, named = call:get(name), {}, {}
-  for i, value in ipairs(type(given) == "table" and given or { given or false }) do
+  local is_list = type(given) == "table" and (select(2, call:find(name)).type or ""):find("s$")
+  for i, value in ipairs(is_list and given or { given or false }) do
     dims[i] = call:member_dim(value or nil, ndim)
     if named[dims[i]] then call:raise("ValueError", ("Dimension %d is named twice"):format(dims[i] + 1)) end
     named[dims[i]] = true
   end
-  call:set(name, type(given) == "table" and dims or dims[1])
+  call:set(name, is_list and dims or dims[1])
   return dims, named
 end
 

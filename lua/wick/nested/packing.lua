@@ -6,12 +6,14 @@ local wick = require "wick"
 
 local packing = {}
 
----@class wick.nested.Packed
----@field values wick.Tensor
+---@class wick.nested.Division
 ---@field dim integer the dimension of `values` that the members are joined along
 ---@field lengths integer[] how much of it each takes; shared, and never changed
 ---@field shapes? integer[][] the members' shapes, if they are flattened
----@field starts? integer[] where each starts, once that has been needed
+
+---@class wick.nested.Packed : wick.nested.Division
+---@field values wick.Tensor
+---@field starts? integer[] where each member starts, once that has been needed
 
 ---Of every nested tensor. wick.nested.tensor fills it in.
 packing.metatable = {}
@@ -28,8 +30,14 @@ function packing.wrap(values, dim, lengths, shapes)
   return core.new_wrapper(packing.metatable, { values = values, dim = dim, lengths = lengths, shapes = shapes })
 end
 
----Other values, divided among members in the same way.
 ---@param packed wick.nested.Packed
+---@return wick.nested.Division division which does not keep the values alive
+function packing.division(packed)
+  return { dim = packed.dim, lengths = packed.lengths, shapes = packed.shapes }
+end
+
+---Other values, divided among members in the same way.
+---@param packed wick.nested.Division
 ---@param values wick.Tensor
 ---@param dim? integer where the joined dimension has moved to
 ---@return wick.Tensor nested
@@ -48,17 +56,24 @@ function packing.same_sizes(a, b)
   return true
 end
 
+---@param a wick.nested.Division
+---@param b wick.nested.Division
+---@return boolean
+function packing.same_division(a, b)
+  if a.dim ~= b.dim or not packing.same_sizes(a.lengths, b.lengths) then return false end
+  if a.shapes == b.shapes then return true end
+  for i = 1, #a.lengths do
+    if not (a.shapes and b.shapes and packing.same_sizes(a.shapes[i], b.shapes[i])) then return false end
+  end
+  return true
+end
+
 ---Whether the two's values line up.
 ---@param a wick.nested.Packed
 ---@param b wick.nested.Packed
 ---@return boolean
 function packing.alike(a, b)
-  if a.dim ~= b.dim or not packing.same_sizes(a.lengths, b.lengths) then return false end
-  if a.shapes == b.shapes then return a.values.ndim == b.values.ndim end
-  for i = 1, #a.lengths do
-    if not (a.shapes and b.shapes and packing.same_sizes(a.shapes[i], b.shapes[i])) then return false end
-  end
-  return true
+  return a.values.ndim == b.values.ndim and packing.same_division(a, b)
 end
 
 ---@param packed wick.nested.Packed

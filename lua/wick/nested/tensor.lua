@@ -104,6 +104,17 @@ method("retain_grad", "", function(packed)
   packed.values:retain_grad()
 end)
 
+method("register_hook", ", callable hook", function(packed, formal, hook)
+  local division = packing.division(packed)
+  return packed.values:register_hook(function(grad)
+    local replacement = hook(packing.rewrap(division, grad))
+    if replacement == nil then return nil end
+    local given = packing.of(replacement)
+    if given and packing.same_division(division, given) then return given.values end
+    formal:blame("hook", "TypeError", "Expected a function that returns nothing, or a nested tensor like its argument,")
+  end)
+end)
+
 local function padded_shape(packed, formal, wanted)
   local shape = { #packed.lengths }
   for dim = 1, packing.member_ndim(packed) do
@@ -204,6 +215,11 @@ end
 for event in ("add sub mul div mod pow idiv band bor bxor shl shr bnot unm"):gmatch("%S+") do
   metatable["__" .. event] = core.tensor_metatable["__" .. event]
 end
+
+function metatable.__lt()
+  errors.raise("ShapeError", "A comparison of nested tensors is not one boolean", "a:lt(b) compares element by element")
+end
+metatable.__le = metatable.__lt
 
 metatable.__name = "wick.NestedTensor"
 metatable.__wick_function = require "wick.nested.rules"
