@@ -1,5 +1,6 @@
 /* What lua/wick/autograd needs to put its callbacks into a graph. Each function takes a callback's token first. */
 #include "autograd/callbacks.h"
+#include "autograd/engine.h"
 #include "lua/state.h"
 #include "ops/signature.h"
 
@@ -70,7 +71,38 @@ static int checkpoint(lua_State *L) {
   return wk_lua_leave(&frame, ok, WK_NO_VALUES);
 }
 
+/* core.differentiable_operators() lists the id of every operator that declares a derivative, internal ones too. */
+static int differentiable_operators(lua_State *L) {
+  lua_newtable(L);
+  int count = 0;
+  for (wk_family *const *family = wk_families; *family; family++)
+    for (const wk_operator *op = (*family)->first; op; op = op->next) {
+      if (!op->derivative) continue;
+      lua_pushstring(L, op->id);
+      lua_rawseti(L, -2, ++count);
+    }
+  return 1;
+}
+
+/* core.operators_behind(tensors) lists the operator of each node in their graph. */
+static int operators_behind(lua_State *L) {
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, NULL);
+  wk_tensors roots;
+  int count = 0;
+  wk_node **nodes = read_tensors(L, 1, &roots) ? wk_nodes_since(roots, 0, &count) : NULL;
+  wk_value *ids = nodes ? wk_scratch((size_t)count, sizeof *ids) : NULL;
+  for (int i = 0; ids && i < count; i++) ids[i] = wk_box_string(nodes[i]->op->id);
+  wk_values list = {ids, count};
+  return wk_lua_leave(&frame, ids, WK_VALUES(list));
+}
+
 const luaL_Reg wk_lua_autograd_functions[] = {
-    {"record_custom", record_custom}, {"add_hook", add_hook}, {"next_serial", next_serial},
-    {"checkpoint", checkpoint},       {NULL, NULL},
+    {"record_custom", record_custom},
+    {"add_hook", add_hook},
+    {"next_serial", next_serial},
+    {"checkpoint", checkpoint},
+    {"differentiable_operators", differentiable_operators},
+    {"operators_behind", operators_behind},
+    {NULL, NULL},
 };

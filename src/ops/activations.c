@@ -87,7 +87,7 @@ static wk_tensor *prelu(wk_call *call) {
 }
 
 WK_OPERATOR(prelu, "Tensor self, Tensor weight", .run = prelu, .names = "prelu nn.functional.prelu",
-            .doc = "leaky_relu with one learned slope, or one for each channel.")
+            .autocast = WK_LOWERED, .doc = "leaky_relu with one learned slope, or one for each channel.")
 
 static wk_tensor *rrelu(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
@@ -167,6 +167,7 @@ WK_SLOPE(softplus, ", float beta, float threshold", (x * (a * y > b ? 1 : wk_mat
          wk_where(wk_gt(wk_mul(at, b->arg[2]), b->arg[3]), 0, wk_mul(sigmoid_slope(wk_mul(at, b->arg[2])), b->arg[2])))
 ACTIVATION(softplus, ", float beta=1, float threshold=20", (a * x > b ? x : wk_math_softplus(a * x) / a),
            WK_CALL(softplus_backward, grad, self, b->arg[1], b->arg[2]), .names = "nn.functional.softplus",
+           .autocast = WK_FULL_ON_CUDA,
            .doc = "log(1 + exp(beta * self)) / beta, or self where beta * self is above the threshold.")
 
 WK_GATE(hardsigmoid, "Tensor self", "self", (fabs(y) < 3 ? x / 6 : 0))

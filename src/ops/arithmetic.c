@@ -123,7 +123,8 @@ WK_MAP(addcmul_complex, COMPLEX, wk_complex_add(x, wk_complex_mul(wk_complex_mul
 WK_OPERATOR(addcmul, PRODUCT_SIGNATURE, .run = add_product, .map = &addcmul_kernel, .complex = &addcmul_complex_kernel,
             .derivative = addcmul_derivative,
             .saves = "tensor1: tensor2 value; tensor2: tensor1 value; value: tensor1 tensor2",
-            .flags = WK_INPLACE | WK_HOLOMORPHIC | WK_NO_BOOL, .doc = "self + value * tensor1 * tensor2.")
+            .flags = WK_INPLACE | WK_HOLOMORPHIC | WK_NO_BOOL, .autocast = WK_WIDEST,
+            .doc = "self + value * tensor1 * tensor2.")
 
 static wk_tensor *addcdiv(wk_call *call) {
   if (wk_is_inexact(call->arg[1].tensor->dtype) || wk_is_inexact(call->arg[2].tensor->dtype)) return add_product(call);
@@ -143,7 +144,7 @@ WK_MAP(addcdiv_complex, COMPLEX, wk_complex_add(x, wk_complex_div(wk_complex_mul
 WK_OPERATOR(addcdiv, PRODUCT_SIGNATURE, .run = addcdiv, .map = &addcdiv_kernel, .complex = &addcdiv_complex_kernel,
             .derivative = addcdiv_derivative,
             .saves = "tensor1: tensor2 value; tensor2: tensor1 tensor2 value; value: tensor1 tensor2",
-            .flags = WK_INPLACE | WK_HOLOMORPHIC, .doc = "self + value * tensor1 / tensor2.")
+            .flags = WK_INPLACE | WK_HOLOMORPHIC, .autocast = WK_WIDEST, .doc = "self + value * tensor1 / tensor2.")
 
 static wk_tensor *lerp_derivative(wk_backward *b, int argument) {
   wk_tensor *grad = b->grad[0], *weight = b->arg[2].tensor;

@@ -194,5 +194,6 @@ WK_OPERATOR(scaled_dot_product_attention,
             "Tensor query, Tensor key, Tensor value, Tensor attn_mask=None, float dropout_p=0, bool is_causal=false, "
             "*, float scale=None, bool enable_gqa=false",
             .names = "nn.functional.scaled_dot_product_attention", .run = scaled_dot_product_attention,
+            .autocast = WK_LOWERED,
             .doc = "Mixes the values by the softmax of each query's products with the keys. A bool mask says which "
                    "keys take part, and a floating one is added to the products.")

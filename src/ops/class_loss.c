@@ -100,9 +100,9 @@ static wk_tensor *likelihood_derivative(wk_backward *b, int argument) {
 #define LIKELIHOOD "Tensor input, Positions target, Tensor weight=None, int ignored=-100, int reduction=1 -> "
 
 WK_OPERATOR(likelihood, LIKELIHOOD "Tensor loss, Tensor total", .names = "", .run = likelihood,
-            .derivative = likelihood_derivative, .saves = "target weight result")
+            .derivative = likelihood_derivative, .saves = "target weight extras")
 WK_OPERATOR(softmax_likelihood, LIKELIHOOD "Tensor loss, Tensor total, Tensor log_probs", .names = "",
-            .run = likelihood, .derivative = likelihood_derivative, .saves = "target weight result",
+            .run = likelihood, .derivative = likelihood_derivative, .saves = "target weight extras",
             .variant = FROM_LOGITS)
 
 static int class_dim(const wk_tensor *input) { return input->ndim > 1; }
@@ -277,7 +277,7 @@ static wk_tensor *label_margins_derivative(wk_backward *b, WK_UNUSED int argumen
 }
 
 WK_OPERATOR(label_margins, "Tensor input, Positions target -> Tensor losses, Tensor slopes", .names = "",
-            .run = label_margins, .derivative = label_margins_derivative, .saves = "result")
+            .run = label_margins, .derivative = label_margins_derivative, .saves = "extras")
 
 static wk_tensor *multilabel_margin_loss(wk_call *call) {
   wk_tensor *input = call->arg[0].tensor, *target = call->arg[1].tensor;

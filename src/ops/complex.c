@@ -27,7 +27,7 @@ static wk_tensor *polar_derivative(wk_backward *b, int argument) {
 
 WK_MAP(polar, COMPLEX, wk_complex_polar(x.re, y.re))
 WK_OPERATOR(polar, "Tensor abs, Tensor angle", .run = from_pair, .complex = &polar_kernel,
-            .derivative = polar_derivative, .saves = "abs: angle; angle: abs angle",
+            .derivative = polar_derivative, .saves = "abs: angle; angle: abs angle", .autocast = WK_FULL_ON_CPU,
             .doc = "Complex numbers from their sizes and angles.")
 
 WK_MAP(conj, COMPLEX, wk_complex_conj(x))

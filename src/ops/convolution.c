@@ -142,14 +142,15 @@ static wk_tensor *conv_transpose(wk_call *call) {
 #define OPERANDS "Tensor input, Tensor weight, Tensor bias=None, ints stride=1, "
 #define CONVOLUTIONS(n, space, taps)                                                                                   \
   WK_OPERATOR(conv##n##d, OPERANDS "ints padding=0, ints dilation=1, int groups=1",                                    \
-              .names = "conv" #n "d nn.functional.conv" #n "d", .run = conv, .variant = (n),                           \
+              .names = "conv" #n "d nn.functional.conv" #n "d", .run = conv, .variant = (n), .autocast = WK_LOWERED,   \
               .doc = "Cross-correlates {batch, in, " space "} with a weight {out, in / groups, " taps "}.")            \
   WK_OPERATOR(conv##n##d_named_padding, OPERANDS "{valid|same} padding, ints dilation=1, int groups=1",                \
               .names = "conv" #n "d nn.functional.conv" #n "d", .run = conv_named_padding, .variant = (n),             \
-              .doc = "The same with no padding, or with enough to keep the input's size.")                             \
+              .autocast = WK_LOWERED, .doc = "The same with no padding, or with enough to keep the input's size.")     \
   WK_OPERATOR(conv_transpose##n##d, OPERANDS "ints padding=0, ints output_padding=0, int groups=1, ints dilation=1",   \
               .names = "conv_transpose" #n "d nn.functional.conv_transpose" #n "d", .run = conv_transpose,             \
-              .variant = (n), .doc = "The adjoint of conv" #n "d, with a weight {in, out / groups, " taps "}.")
+              .variant = (n), .autocast = WK_LOWERED,                                                                  \
+              .doc = "The adjoint of conv" #n "d, with a weight {in, out / groups, " taps "}.")
 
 CONVOLUTIONS(1, "length", "taps")
 CONVOLUTIONS(2, "height, width", "rows, columns")
@@ -165,7 +166,8 @@ static wk_tensor *convolution(wk_call *call) {
 }
 WK_OPERATOR(convolution,
             OPERANDS "ints padding=0, ints dilation=1, bool transposed=false, ints output_padding=0, int groups=1",
-            .run = convolution, .doc = "Any of the convolutions, in as many dimensions as the weight has.")
+            .run = convolution, .autocast = WK_LOWERED,
+            .doc = "Any of the convolutions, in as many dimensions as the weight has.")
 
 static wk_tensor *quantized_conv(wk_call *call) {
   const wk_value *arg = call->arg;

@@ -75,7 +75,7 @@ static wk_tensor *alignments_derivative(wk_backward *b, WK_UNUSED int argument) 
 WK_OPERATOR(alignments,
             "Tensor log_probs, Positions targets, Tensor layout, int longest, int blank, bool zero_infinity "
             "-> Tensor losses, Tensor slopes",
-            .names = "", .run = alignments, .derivative = alignments_derivative, .saves = "result")
+            .names = "", .run = alignments, .derivative = alignments_derivative, .saves = "extras")
 
 /* Lengths on meta have no values to check, and read as zeros. */
 static const int64_t *read_lengths(wk_value lengths, const char *parameter, int64_t batch) {
@@ -141,7 +141,7 @@ static wk_tensor *ctc_loss(wk_call *call) {
   WK_OPERATOR(id,                                                                                                      \
               "Tensor log_probs, Positions targets, " Lengths " input_lengths, " Lengths " target_lengths, "           \
               "position blank=1, " WK_REDUCTION ", bool zero_infinity=false",                                          \
-              .names = "nn.functional.ctc_loss", .run = ctc_loss, .flags = WK_ANY_DEVICE,                              \
+              .names = "nn.functional.ctc_loss", .run = ctc_loss, .flags = WK_ANY_DEVICE, .autocast = WK_FULL,         \
               .doc = "Minus the log-probability of each target sequence, over all its alignments with the steps.")
 
 CTC_LOSS(ctc_loss, "Tensor")

@@ -56,13 +56,13 @@ static wk_tensor *vector_norm_derivative(wk_backward *b, WK_UNUSED int argument)
 
 WK_OPERATOR(vector_norm, "Tensor x, float ord=2, dims dim=None, bool keepdim=false, *, dtype dtype=None",
             .names = "linalg.vector_norm", .run = vector_norm, .derivative = vector_norm_derivative,
-            .saves = "x result",
+            .saves = "x result", .autocast = WK_FULL_ON_CUDA,
             .doc = "Norm of the vectors that the given dimensions, or all, make. Order 0 counts the nonzero elements.")
 
 #define NORM(p) "Tensor self, " p ", dims dim=None, bool keepdim=false, dtype dtype=None"
 
 WK_OPERATOR(norm, NORM("float p=2"), .run = vector_norm, .derivative = vector_norm_derivative, .saves = "self result",
-            .doc = "The p-norm over the given dimensions, or over all.")
+            .autocast = WK_FULL_ON_CUDA, .doc = "The p-norm over the given dimensions, or over all.")
 
 static wk_tensor *named_norm(wk_call *call) {
   const wk_value *arg = call->arg;
@@ -76,12 +76,13 @@ static wk_tensor *named_norm(wk_call *call) {
   return arg[3].integer ? wk_reshape(norms, wk_list(&r.kept)) : norms;
 }
 
-WK_OPERATOR(norm_named, NORM("{fro|nuc} p"), .names = "norm", .run = named_norm,
+WK_OPERATOR(norm_named, NORM("{fro|nuc} p"), .names = "norm", .run = named_norm, .autocast = WK_FULL_ON_CUDA,
             .doc = "The Frobenius norm, or the nuclear norm of matrices.")
 
 static wk_tensor *dist(wk_call *call) { return WK_CALL(norm, wk_sub(call->arg[0], call->arg[1]), call->arg[2]); }
 
-WK_OPERATOR(dist, "Tensor self, Tensor other, float p=2", .run = dist, .doc = "The p-norm of the difference.")
+WK_OPERATOR(dist, "Tensor self, Tensor other, float p=2", .run = dist, .autocast = WK_FULL_ON_CUDA,
+            .doc = "The p-norm of the difference.")
 
 static bool check_not_negative(const char *parameter, double value) {
   return value >= 0 || wk_fail_parameter(parameter, WK_VALUE_ERROR, "Expected a number that is not negative but got %s",
@@ -103,6 +104,7 @@ static wk_tensor *renorm(wk_call *call) {
 }
 
 WK_OPERATOR(renorm, "Tensor self, float p, dim dim, float maxnorm", .run = renorm, .flags = WK_INPLACE,
+            .autocast = WK_FULL_ON_CUDA,
             .doc = "Scales down each slice along a dimension whose p-norm is over maxnorm.")
 
 static wk_tensor *normalize(wk_call *call) {
@@ -112,7 +114,8 @@ static wk_tensor *normalize(wk_call *call) {
 }
 
 WK_OPERATOR(normalize, "Tensor input, float p=2, dims dim=2, float eps=1e-12", .names = "nn.functional.normalize",
-            .run = normalize, .doc = "Divides by the p-norm over the given dimensions, or by eps if that is larger.")
+            .run = normalize, .autocast = WK_FULL_ON_CUDA,
+            .doc = "Divides by the p-norm over the given dimensions, or by eps if that is larger.")
 
 static wk_tensor *cosine_similarity(wk_call *call) {
   wk_tensor *pair[] = {call->arg[0].tensor, call->arg[1].tensor};
@@ -137,7 +140,7 @@ static wk_tensor *cosine_similarity(wk_call *call) {
 
 WK_OPERATOR(cosine_similarity, "Tensor x1, Tensor x2, position dim=2, float eps=1e-8",
             .names = "cosine_similarity nn.functional.cosine_similarity", .run = cosine_similarity,
-            .doc = "Cosine of the angle between vectors along a dimension.")
+            .autocast = WK_FULL_ON_CUDA, .doc = "Cosine of the angle between vectors along a dimension.")
 
 static wk_tensor *pairwise_distance(wk_call *call) {
   wk_tensor *gap = wk_add(wk_sub(call->arg[0], call->arg[1]), call->arg[3].real);
@@ -258,7 +261,7 @@ WK_OPERATOR(cdist,
             "Tensor x1, Tensor x2, float p=2, "
             "{use_mm_for_euclid_dist_if_necessary|use_mm_for_euclid_dist|donot_use_mm_for_euclid_dist} "
             "compute_mode=use_mm_for_euclid_dist_if_necessary",
-            .run = cdist, .derivative = cdist_derivative, .saves = "x1 x2 result",
+            .run = cdist, .derivative = cdist_derivative, .saves = "x1 x2 result", .autocast = WK_FULL,
             .doc = "The p-norm distance between each row of x1 and each row of x2.")
 
 static wk_tensor *pdist(wk_call *call) {
@@ -291,5 +294,5 @@ static wk_tensor *pdist_derivative(wk_backward *b, WK_UNUSED int argument) {
 }
 
 WK_OPERATOR(pdist, "Tensor input, float p=2", .names = "pdist nn.functional.pdist", .run = pdist,
-            .derivative = pdist_derivative, .saves = "input result",
+            .derivative = pdist_derivative, .saves = "input result", .autocast = WK_FULL_ON_CUDA,
             .doc = "The p-norm distance between each pair of rows, as the upper triangle of their matrix.")

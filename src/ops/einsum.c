@@ -283,5 +283,5 @@ static wk_tensor *einsum(wk_call *call) {
   return result == operands.at[0] ? wk_view(result, wk_shape(result)) : result;
 }
 
-WK_OPERATOR(einsum, "string equation, Tensors... operands", .run = einsum,
+WK_OPERATOR(einsum, "string equation, Tensors... operands", .run = einsum, .autocast = WK_LOWERED,
             .doc = "Multiplies the operands and sums over the subscripts that the result lacks: \"bij,bjk->bik\".")

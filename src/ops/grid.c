@@ -187,7 +187,7 @@ static wk_tensor *grid_sample(wk_call *call) {
 WK_OPERATOR(grid_sample,
             "Tensor input, Tensor grid, {bilinear|nearest|bicubic} mode=bilinear, "
             "{zeros|border|reflection} padding_mode=zeros, bool align_corners=false",
-            .names = "nn.functional.grid_sample", .run = grid_sample,
+            .names = "nn.functional.grid_sample", .run = grid_sample, .autocast = WK_FULL,
             .doc = "Samples an image at a grid's points, whose x, y and z run from -1 to 1 across it.")
 
 /* outputs {points[space..., dims + 1]}, ints {align_corners}: each element's centre as x, y, z and then 1. */

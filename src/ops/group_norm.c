@@ -111,5 +111,5 @@ static wk_tensor *group_norm_derivative(wk_backward *b, int argument) {
 
 WK_OPERATOR(group_norm, "Tensor input, int num_groups, Tensor weight=None, Tensor bias=None, float eps=1e-5",
             .names = "group_norm nn.functional.group_norm", .run = group_norm, .derivative = group_norm_derivative,
-            .saves = "input weight",
+            .saves = "input weight", .autocast = WK_FULL_ON_CUDA,
             .doc = "Normalises each group of channels of each sample, then scales and shifts each channel.")

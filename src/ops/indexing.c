@@ -77,7 +77,7 @@ WK_OPERATOR(index_add, "Tensor self, dim dim, Positions index, Tensor source, *,
 
 static wk_tensor *index_copy(wk_call *call) { return put_slices(call, false, slices_for(call), false); }
 WK_OPERATOR(index_copy, "Tensor self, dim dim, Positions index, Tensor source", .run = index_copy, .flags = WK_INPLACE,
-            .doc = "Replaces the slices at the given positions by those of source.")
+            .autocast = WK_WIDEST, .doc = "Replaces the slices at the given positions by those of source.")
 
 static wk_tensor *index_fill(wk_call *call) {
   wk_tensor *value = call->arg[3].tensor;

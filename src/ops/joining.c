@@ -145,7 +145,7 @@ static wk_tensor *cat_back(wk_backward *b, int argument) {
   return wk_narrow(b->grad[0], dim, ((int64_t *)wk_data(b->memo[0]))[b->item], wk_size(part, dim));
 }
 WK_OPERATOR(cat, "Tensors tensors, position dim=1", .names = "cat concat concatenate", .run = cat,
-            .derivative = cat_back, .doc = "Joins tensors along a dimension that they have.")
+            .derivative = cat_back, .autocast = WK_WIDEST, .doc = "Joins tensors along a dimension that they have.")
 
 static wk_tensor *stack(wk_call *call) {
   wk_tensors tensors = call->arg[0].tensors;
@@ -169,7 +169,7 @@ static wk_tensor *stack(wk_call *call) {
   return result;
 }
 static wk_tensor *stack_back(wk_backward *b, int argument) { return wk_select(b->grad[argument], b->arg[1], b->item); }
-WK_OPERATOR(stack, "Tensors tensors, position dim=1", .run = stack, .derivative = stack_back,
+WK_OPERATOR(stack, "Tensors tensors, position dim=1", .run = stack, .derivative = stack_back, .autocast = WK_WIDEST,
             .doc = "Joins tensors of one shape along a new dimension.")
 
 /* How a tensor with too few dimensions gains them. The first three are the number that it needs. */

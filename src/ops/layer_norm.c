@@ -123,9 +123,9 @@ static wk_tensor *row_norm_derivative(wk_backward *b, int argument) {
 
 WK_OPERATOR(layer_norm, "Tensor input, ints normalized_shape, Tensor weight=None, Tensor bias=None, float eps=1e-5",
             .names = "layer_norm nn.functional.layer_norm", .run = normalize_rows, .variant = CENTRED,
-            .derivative = row_norm_derivative, .saves = "input weight",
+            .derivative = row_norm_derivative, .saves = "input weight", .autocast = WK_FULL_ON_CUDA,
             .doc = "Gives the last dimensions mean 0 and variance 1, then scales and shifts each element.")
 WK_OPERATOR(rms_norm, "Tensor input, ints normalized_shape, Tensor weight=None, float eps=None",
             .names = "rms_norm nn.functional.rms_norm", .run = normalize_rows, .variant = RMS,
-            .derivative = row_norm_derivative, .saves = "input weight",
+            .derivative = row_norm_derivative, .saves = "input weight", .autocast = WK_FULL_ON_CUDA,
             .doc = "Divides by the root mean square of the last dimensions, then scales each element.")

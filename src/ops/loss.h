@@ -34,6 +34,6 @@ static inline wk_tensor *wk_weighted(wk_tensor *losses, wk_tensor *weight) {
 }
 
 #define WK_LOSS(name, signature, text)                                                                                 \
-  WK_OPERATOR(name, signature, .names = "nn.functional." #name, .run = name, .doc = text)
+  WK_OPERATOR(name, signature, .names = "nn.functional." #name, .run = name, .autocast = WK_FULL, .doc = text)
 
 #endif

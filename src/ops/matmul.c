@@ -176,12 +176,14 @@ static wk_tensor *matmul_derivative(wk_backward *b, int argument) {
   WK_OPERATOR(name, "Tensor self, Tensor " other, .run = matmul, .derivative = matmul_derivative,                      \
               .saves = "self: " other "; " other ": self", .flags = WK_HOLOMORPHIC, __VA_ARGS__)
 
-PRODUCT(matmul, "other", .names = "matmul linalg.matmul",
+PRODUCT(matmul, "other", .names = "matmul linalg.matmul", .autocast = WK_LOWERED,
         .doc = "Product of vectors or matrices; dimensions before the last two are batches, which broadcast.")
-PRODUCT(mm, "mat2", .variant = MATRICES, .doc = "Product of two matrices.")
-PRODUCT(bmm, "mat2", .variant = BATCHES, .doc = "Product of each pair of matrices in two batches.")
-PRODUCT(mv, "vec", .variant = MATRIX_AND_VECTOR, .doc = "Product of a matrix and a vector.")
-PRODUCT(dot, "tensor", .variant = VECTORS, .doc = "Sum of the products of two vectors' elements.")
+PRODUCT(mm, "mat2", .variant = MATRICES, .autocast = WK_LOWERED, .doc = "Product of two matrices.")
+PRODUCT(bmm, "mat2", .variant = BATCHES, .autocast = WK_LOWERED,
+        .doc = "Product of each pair of matrices in two batches.")
+PRODUCT(mv, "vec", .variant = MATRIX_AND_VECTOR, .autocast = WK_LOWERED, .doc = "Product of a matrix and a vector.")
+PRODUCT(dot, "tensor", .variant = VECTORS, .autocast = WK_WIDEST,
+        .doc = "Sum of the products of two vectors' elements.")
 
 /* Reads a scale that is a plain number. An integer product drops its fraction. */
 static bool read_scale(wk_tensor *scale, wk_dtype dtype, double *value) {
@@ -234,9 +236,12 @@ static wk_tensor *add_product_derivative(wk_backward *b, int argument) {
               .derivative = add_product_derivative, .flags = WK_HOLOMORPHIC | WK_INPLACE,                              \
               .saves = "self: beta; " a ": " b " alpha; " b ": " a " alpha; beta: self; alpha: " a " " b, __VA_ARGS__)
 
-ADD_PRODUCT(addmm, "mat1", "mat2", .variant = MATRICES, .doc = "beta * self + alpha * mm(mat1, mat2).")
-ADD_PRODUCT(addmv, "mat", "vec", .variant = MATRIX_AND_VECTOR, .doc = "beta * self + alpha * mv(mat, vec).")
-ADD_PRODUCT(baddbmm, "batch1", "batch2", .variant = BATCHES, .doc = "beta * self + alpha * bmm(batch1, batch2).")
+ADD_PRODUCT(addmm, "mat1", "mat2", .variant = MATRICES, .autocast = WK_LOWERED,
+            .doc = "beta * self + alpha * mm(mat1, mat2).")
+ADD_PRODUCT(addmv, "mat", "vec", .variant = MATRIX_AND_VECTOR, .autocast = WK_LOWERED,
+            .doc = "beta * self + alpha * mv(mat, vec).")
+ADD_PRODUCT(baddbmm, "batch1", "batch2", .variant = BATCHES, .autocast = WK_LOWERED,
+            .doc = "beta * self + alpha * bmm(batch1, batch2).")
 
 static wk_tensor *addbmm(wk_call *call) {
   wk_tensor *a = call->arg[1].tensor, *b = call->arg[2].tensor;
@@ -247,7 +252,8 @@ static wk_tensor *addbmm(wk_call *call) {
 }
 
 WK_OPERATOR(addbmm, "Tensor self, Tensor batch1, Tensor batch2, *, Operand beta=1, Operand alpha=1", .run = addbmm,
-            .flags = WK_INPLACE, .doc = "beta * self + alpha * the sum of the matrices of bmm(batch1, batch2).")
+            .flags = WK_INPLACE, .autocast = WK_LOWERED,
+            .doc = "beta * self + alpha * the sum of the matrices of bmm(batch1, batch2).")
 
 static wk_tensor *linear(wk_call *call) {
   wk_tensor *input = call->arg[0].tensor, *weight = call->arg[1].tensor;
@@ -275,7 +281,7 @@ static wk_tensor *linear_derivative(wk_backward *b, int argument) {
 
 WK_OPERATOR(linear, "Tensor input, Tensor weight, Tensor bias=None", .names = "nn.functional.linear", .run = linear,
             .derivative = linear_derivative, .saves = "input: weight; weight: input", .flags = WK_HOLOMORPHIC,
-            .doc = "matmul(input, weight.T) + bias.")
+            .autocast = WK_LOWERED, .doc = "matmul(input, weight.T) + bias.")
 
 WK_OPERATOR(linear_relu, "Tensor input, Tensor weight, Tensor bias=None", .names = "core.linear_relu",
             .variant = WK_RELU, .run = linear, .derivative = linear_derivative,

@@ -25,11 +25,11 @@ WK_ANALYTIC(sqrt, sqrt(x), wk_complex_sqrt(x), wk_div(grad, wk_mul(result, 2)), 
             .doc = "Square root of each element.")
 
 WK_ANALYTIC(rsqrt, 1 / sqrt(x), wk_complex_reciprocal(wk_complex_sqrt(x)),
-            wk_mul(wk_mul(grad, -0.5), wk_pow(result, 3)), .saves = "result",
+            wk_mul(wk_mul(grad, -0.5), wk_pow(result, 3)), .saves = "result", .autocast = WK_FULL_ON_CUDA,
             .doc = "Reciprocal of the square root of each element.")
 
 WK_ANALYTIC(reciprocal, 1 / x, wk_complex_reciprocal(x), wk_mul(wk_neg(grad), wk_square(result)), .saves = "result",
-            .doc = "1 over each element.")
+            .autocast = WK_FULL_ON_CUDA, .doc = "1 over each element.")
 
 WK_MAP(cube, FLOAT, (x * x * x))
 WK_MAP(cube_complex, COMPLEX, wk_complex_mul(wk_complex_mul(x, x), x))
@@ -94,7 +94,7 @@ WK_MAP(pow_complex, COMPLEX, wk_complex_pow(x, y))
 WK_OPERATOR(pow, "Operand self, Operand exponent", .run = power, .map = &pow_kernel, .integer = &pow_integer_kernel,
             .complex = &pow_complex_kernel, .derivative = pow_derivative,
             .saves = "self: self exponent; exponent: self exponent result", .flags = WK_INPLACE | WK_HOLOMORPHIC,
-            .doc = "Each element raised to a power.")
+            .autocast = WK_FULL_ON_CUDA, .doc = "Each element raised to a power.")
 
 static wk_tensor *float_power(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor, *exponent = call->arg[1].tensor;
@@ -107,25 +107,26 @@ WK_OPERATOR(float_power, "Operand self, Operand exponent", .run = float_power, .
             .doc = "Each element raised to a power, in double precision.")
 
 WK_ANALYTIC(exp, wk_math_exp(x), wk_complex_exp(x), wk_mul(grad, result), .saves = "result",
-            .doc = "e to the power of each element.")
+            .autocast = WK_FULL_ON_CUDA, .doc = "e to the power of each element.")
 
 WK_ANALYTIC(exp2, wk_math_exp2(x), wk_complex_exp(wk_complex_scale(x, WK_LN2)), wk_mul(wk_mul(grad, result), WK_LN2),
             .saves = "result", .names = "exp2 special.exp2", .doc = "2 to the power of each element.")
 
 WK_ANALYTIC(expm1, wk_math_expm1(x), wk_complex_expm1(x), wk_mul(grad, wk_add(result, 1)), .saves = "result",
-            .names = "expm1 special.expm1", .doc = "exp(self) - 1, accurate near zero.")
+            .names = "expm1 special.expm1", .autocast = WK_FULL_ON_CUDA, .doc = "exp(self) - 1, accurate near zero.")
 
-WK_ANALYTIC(log, wk_math_log(x), wk_complex_log(x), wk_div(grad, self), .saves = "self",
+WK_ANALYTIC(log, wk_math_log(x), wk_complex_log(x), wk_div(grad, self), .saves = "self", .autocast = WK_FULL_ON_CUDA,
             .doc = "Natural logarithm of each element.")
 
 WK_ANALYTIC(log2, wk_math_log2(x), wk_complex_scale(wk_complex_log(x), 1 / WK_LN2), wk_div(grad, wk_mul(self, WK_LN2)),
-            .saves = "self", .doc = "Logarithm to base 2 of each element.")
+            .saves = "self", .autocast = WK_FULL_ON_CUDA, .doc = "Logarithm to base 2 of each element.")
 
 WK_ANALYTIC(log10, wk_math_log10(x), wk_complex_scale(wk_complex_log(x), 1 / WK_LN10),
-            wk_div(grad, wk_mul(self, WK_LN10)), .saves = "self", .doc = "Logarithm to base 10 of each element.")
+            wk_div(grad, wk_mul(self, WK_LN10)), .saves = "self", .autocast = WK_FULL_ON_CUDA,
+            .doc = "Logarithm to base 10 of each element.")
 
 WK_ANALYTIC(log1p, wk_math_log1p(x), wk_complex_log1p(x), wk_div(grad, wk_add(self, 1)), .saves = "self",
-            .names = "log1p special.log1p", .doc = "log(1 + self), accurate near zero.")
+            .names = "log1p special.log1p", .autocast = WK_FULL_ON_CUDA, .doc = "log(1 + self), accurate near zero.")
 
 WK_MAP(ldexp_complex, COMPLEX, wk_complex_mul(x, wk_complex_exp(wk_complex_scale(y, WK_LN2))))
 WK_BINARY(ldexp, FLOAT, wk_math_ldexp(x, y), WK_CALL(ldexp, grad, other), wk_mul(wk_mul(grad, result), WK_LN2),

@@ -10,7 +10,8 @@ static wk_tensor *conjugated(wk_tensor *tensor) { return wk_is_complex(tensor->d
 
 static wk_tensor *vdot(wk_call *call) { return WK_CALL(dot, conjugated(call->arg[0].tensor), call->arg[1]); }
 
-WK_OPERATOR(vdot, "Tensor self, Tensor other", .run = vdot, .doc = "As dot, with the first vector conjugated.")
+WK_OPERATOR(vdot, "Tensor self, Tensor other", .run = vdot, .autocast = WK_WIDEST,
+            .doc = "As dot, with the first vector conjugated.")
 
 static wk_tensor *vecdot(wk_call *call) {
   wk_tensor *x = call->arg[0].tensor, *y = call->arg[1].tensor;
@@ -21,7 +22,7 @@ static wk_tensor *vecdot(wk_call *call) {
 }
 
 WK_OPERATOR(vecdot, "Tensor x, Tensor y, *, position dim=-1", .names = "linalg.vecdot", .run = vecdot,
-            .doc = "vdot of the vectors along a dimension; the other dimensions broadcast.")
+            .autocast = WK_LOWERED, .doc = "vdot of the vectors along a dimension; the other dimensions broadcast.")
 
 static wk_tensor *outer_of(wk_tensor *a, wk_tensor *b) {
   return wk_check_ndim(a, 1, 1) && wk_check_ndim(b, 1, 1) ? wk_mul(wk_unsqueeze(a, 1), b) : NULL;
@@ -50,7 +51,7 @@ static wk_tensor *addr(wk_call *call) {
 }
 
 WK_OPERATOR(addr, "Tensor self, Tensor vec1, Tensor vec2, *, Operand beta=1, Operand alpha=1", .run = addr,
-            .flags = WK_INPLACE, .doc = "beta * self + alpha * outer(vec1, vec2).")
+            .flags = WK_INPLACE, .autocast = WK_LOWERED, .doc = "beta * self + alpha * outer(vec1, vec2).")
 
 /* The tensor as a matrix whose columns, or rows, run over `summed`. The sizes of the rest are added to `shape`. */
 static wk_tensor *as_factor(wk_tensor *tensor, wk_ints summed, bool is_left, wk_dims *shape) {
@@ -137,9 +138,10 @@ static wk_tensor *tensordot_lists(wk_call *call) {
   return contract(a, b, wk_list(&a_dims), wk_list(&b_dims));
 }
 
-WK_OPERATOR(tensordot, "Tensor a, Tensor b, int dims=2", .run = tensordot,
+WK_OPERATOR(tensordot, "Tensor a, Tensor b, int dims=2", .run = tensordot, .autocast = WK_LOWERED,
             .doc = "Multiplies and sums over the last `dims` dimensions of a and the first of b.")
 WK_OPERATOR(tensordot_lists, "Tensor a, Tensor b, List dims", .names = "tensordot", .run = tensordot_lists,
+            .autocast = WK_LOWERED,
             .doc = "Multiplies and sums over the dimensions of a in one list and those of b in another.")
 
 static wk_tensor *inner(wk_call *call) {
@@ -199,10 +201,10 @@ static wk_tensor *cross(wk_call *call) {
   return wk_cast(rotated(wk_sub(wk_mul(x, rotated(y, dim, 1)), wk_mul(rotated(x, dim, 1), y)), dim, 1), a->dtype);
 }
 
-WK_OPERATOR(cross, "Tensor self, Tensor other, dim dim=None", .run = cross,
+WK_OPERATOR(cross, "Tensor self, Tensor other, dim dim=None", .run = cross, .autocast = WK_WIDEST,
             .doc = "Cross product of the 3-vectors along a dimension, by default the first of size 3.")
 WK_OPERATOR(linalg_cross, "Tensor self, Tensor other, *, dim dim=-1", .names = "linalg.cross", .run = cross,
-            .doc = "Cross product of the 3-vectors along a dimension.")
+            .autocast = WK_WIDEST, .doc = "Cross product of the 3-vectors along a dimension.")
 
 enum { LONGEST_PLANNED_CHAIN = 256 };
 
@@ -261,7 +263,7 @@ static wk_tensor *multi_dot(wk_call *call) {
   return result;
 }
 
-WK_OPERATOR(multi_dot, "Tensors tensors", .names = "linalg.multi_dot", .run = multi_dot,
+WK_OPERATOR(multi_dot, "Tensors tensors", .names = "linalg.multi_dot", .run = multi_dot, .autocast = WK_LOWERED,
             .doc = "Product of a chain of matrices, in the cheapest order. The first and the last may be vectors.")
 
 static wk_tensor *bilinear(wk_call *call) {
@@ -285,5 +287,5 @@ static wk_tensor *bilinear(wk_call *call) {
 }
 
 WK_OPERATOR(bilinear, "Tensor input1, Tensor input2, Tensor weight, Tensor bias=None",
-            .names = "nn.functional.bilinear bilinear", .run = bilinear,
+            .names = "nn.functional.bilinear bilinear", .run = bilinear, .autocast = WK_WIDEST,
             .doc = "For each matrix W of the weight, input1 W input2, plus its bias.")

@@ -93,7 +93,8 @@ static wk_tensor *run_cell(wk_call *call) {
   WK_OPERATOR(name,                                                                                                    \
               "Tensor input, " State " hx=None, Tensor w_ih=None, Tensor w_hh=None, Tensor b_ih=None, "                \
               "Tensor b_hh=None" results,                                                                              \
-              .run = run_cell, .variant = (cell), .doc = "One step of " text "; the state is zero unless given.")
+              .run = run_cell, .variant = (cell), .autocast = WK_LOWERED,                                              \
+              .doc = "One step of " text "; the state is zero unless given.")
 
 CELL(lstm_cell, "Tensors", " -> Tensor h, Tensor c", WK_LSTM_CELL, "a long short-term memory")
 CELL(gru_cell, "Tensor", "", WK_GRU_CELL, "a gated recurrent unit")
@@ -251,9 +252,11 @@ static wk_tensor *run_packed(wk_call *call) {
 
 #define NETWORK(name, State, results, cell, text)                                                                      \
   WK_OPERATOR(name, "Tensor input, " State NETWORK_OPTIONS ", bool batch_first=false -> Tensor output, " results,      \
-              .run = run_padded, .variant = (cell), .doc = "Layers of " text " over a batch of sequences.")            \
+              .run = run_padded, .variant = (cell), .autocast = WK_LOWERED,                                            \
+              .doc = "Layers of " text " over a batch of sequences.")                                                  \
   WK_OPERATOR(name##_packed, "Tensor data, ints batch_sizes, " State NETWORK_OPTIONS " -> Tensor output, " results,    \
-              .names = #name, .run = run_packed, .variant = (cell), .doc = "The same over a packed batch.")
+              .names = #name, .run = run_packed, .variant = (cell), .autocast = WK_LOWERED,                            \
+              .doc = "The same over a packed batch.")
 
 NETWORK(lstm, "Tensors", "Tensor h, Tensor c", WK_LSTM_CELL, "long short-term memory")
 NETWORK(gru, "Tensor", "Tensor h", WK_GRU_CELL, "gated recurrent units")

@@ -74,7 +74,7 @@ static wk_tensor *cumsum_derivative(wk_backward *b, WK_UNUSED int argument) {
 }
 
 WK_OPERATOR(cumsum, "Tensor self, dim dim, *, dtype dtype=None", .run = running_total, .variant = SUM,
-            .flags = WK_INPLACE, .derivative = cumsum_derivative,
+            .flags = WK_INPLACE, .derivative = cumsum_derivative, .autocast = WK_FULL_ON_CUDA,
             .doc = "Running sum along a dimension. Integers and booleans give int64.")
 
 /* The gradient of element i is the product before it times r[i] = grad[i] + x[i + 1] r[i + 1]. Solving that by doubling
@@ -98,7 +98,7 @@ static wk_tensor *cumprod_derivative(wk_backward *b, WK_UNUSED int argument) {
 }
 
 WK_OPERATOR(cumprod, "Tensor self, dim dim, *, dtype dtype=None", .run = running_total, .variant = PRODUCT,
-            .flags = WK_INPLACE, .derivative = cumprod_derivative, .saves = "self result",
+            .flags = WK_INPLACE, .derivative = cumprod_derivative, .saves = "self result", .autocast = WK_FULL_ON_CUDA,
             .doc = "Running product along a dimension. Integers and booleans give int64.")
 
 static wk_tensor *logcumsumexp(wk_call *call) {

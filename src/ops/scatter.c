@@ -91,7 +91,7 @@ WK_OPERATOR(scatter, SCATTERS "Operand src", .run = scatter, .derivative = scatt
 WK_OPERATOR(scatter_value, SCATTERS "Operand value", .names = "scatter", .run = scatter, .derivative = scatter_back,
             .saves = "index", .flags = WK_INPLACE, .doc = "Stores one value at the positions that index gives.")
 WK_OPERATOR(scatter_add, SCATTERS "Operand src", .run = scatter, .variant = true, .derivative = scatter_back,
-            .saves = "index", .flags = WK_INPLACE,
+            .saves = "index", .flags = WK_INPLACE, .autocast = WK_WIDEST,
             .doc = "Adds each element of src at the position that index gives along a dimension.")
 
 enum { SUM, PROD, MEAN, AMAX, AMIN };

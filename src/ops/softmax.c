@@ -37,7 +37,7 @@ static wk_tensor *logsumexp_derivative(wk_backward *b, WK_UNUSED int argument) {
 }
 
 WK_OPERATOR(logsumexp, "Tensor self, dims dim, bool keepdim=false", .names = "logsumexp special.logsumexp",
-            .run = logsumexp, .derivative = logsumexp_derivative, .saves = "self result",
+            .run = logsumexp, .derivative = logsumexp_derivative, .saves = "self result", .autocast = WK_FULL_ON_CUDA,
             .doc = "Logarithm of the sum of exponentials over the given dimensions, computed without overflow.")
 
 /* With no dim, nn.functional takes the channels: the second dimension where the first could be a batch. */
@@ -110,13 +110,15 @@ static wk_tensor *softmax_derivative(wk_backward *b, WK_UNUSED int argument) {
   WK_OPERATOR(name, "Tensor self, " dim ", dtype dtype=None", .run = softmax, .derivative = softmax_derivative,        \
               .saves = "result", __VA_ARGS__)
 
-SOFTMAX(softmax, "dim dim", .names = "softmax special.softmax", .variant = PLAIN,
+SOFTMAX(softmax, "dim dim", .names = "softmax special.softmax", .variant = PLAIN, .autocast = WK_FULL_ON_CUDA,
         .doc = "Exponentials scaled to sum to 1 along a dimension.")
 SOFTMAX(log_softmax, "dim dim", .names = "log_softmax special.log_softmax", .variant = LOGARITHM,
-        .doc = "Logarithm of the softmax, computed without underflow.")
+        .autocast = WK_FULL_ON_CUDA, .doc = "Logarithm of the softmax, computed without underflow.")
 SOFTMAX(functional_softmax, "dim dim=None", .names = "nn.functional.softmax", .variant = PLAIN,
+        .autocast = WK_FULL_ON_CUDA,
         .doc = "Exponentials scaled to sum to 1 along a dimension, by default that of the channels.")
 SOFTMAX(functional_log_softmax, "dim dim=None", .names = "nn.functional.log_softmax", .variant = LOGARITHM,
+        .autocast = WK_FULL_ON_CUDA,
         .doc = "Logarithm of the softmax along a dimension, by default that of the channels.")
 
 static wk_tensor *softmin(wk_call *call) {
@@ -124,4 +126,4 @@ static wk_tensor *softmin(wk_call *call) {
 }
 
 WK_OPERATOR(softmin, "Tensor self, dim dim=None, dtype dtype=None", .names = "nn.functional.softmin", .run = softmin,
-            .doc = "Softmax of the negated elements.")
+            .autocast = WK_FULL_ON_CUDA, .doc = "Softmax of the negated elements.")

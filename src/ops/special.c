@@ -18,7 +18,8 @@ WK_UNARY(erfc, FLOAT, wk_math_erfc(x), gaussian(grad, -2 / WK_SQRT_PI, -1, self)
          .names = "erfc special.erfc", .doc = "1 - erf(self), accurate for large elements.")
 
 WK_UNARY(erfinv, FLOAT, wk_math_erfinv(x), gaussian(grad, WK_SQRT_PI / 2, 1, result), .saves = "result",
-         .names = "erfinv special.erfinv", .doc = "Inverse error function of each element.")
+         .names = "erfinv special.erfinv", .autocast = WK_FULL_ON_CUDA,
+         .doc = "Inverse error function of each element.")
 
 WK_UNARY(erfcx, DOUBLE, wk_erfcx(x), wk_mul(wk_mul(grad, 2), wk_sub(wk_mul(self, result), 1 / WK_SQRT_PI)),
          .saves = "self result", .names = "special.erfcx", .doc = "exp(self^2) * erfc(self), without overflow.")

@@ -119,9 +119,9 @@ static wk_tensor *quantile(wk_call *call) {
   "Tensor self, Operand q, dim dim=None, bool keepdim=false, *, {linear|lower|higher|midpoint|nearest} "               \
   "interpolation=linear"
 
-WK_OPERATOR(quantile, QUANTILE, .run = quantile,
+WK_OPERATOR(quantile, QUANTILE, .run = quantile, .autocast = WK_FULL_ON_CPU,
             .doc = "The values below which the fractions q of the elements lie, along a dimension or among all.")
-WK_OPERATOR(nanquantile, QUANTILE, .run = quantile, .variant = true,
+WK_OPERATOR(nanquantile, QUANTILE, .run = quantile, .variant = true, .autocast = WK_FULL_ON_CPU,
             .doc = "Quantiles of the elements that are not NaN.")
 
 static bool check_weights(wk_tensor *weights, int64_t observations, wk_category category) {

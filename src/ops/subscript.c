@@ -245,7 +245,8 @@ static wk_tensor *index_put(wk_call *call) {
                          call->arg[3].integer);
 }
 WK_OPERATOR(index_put, "Tensor self, Tensors indices, Operand values, bool accumulate=false", .run = index_put,
-            .flags = WK_INPLACE | WK_ANY_DEVICE, .doc = "Stores or adds values where x[indices] selects.")
+            .flags = WK_INPLACE | WK_ANY_DEVICE, .autocast = WK_WIDEST,
+            .doc = "Stores or adds values where x[indices] selects.")
 
 static wk_tensor *at(wk_call *call) {
   wk_tensor *view = call->arg[0].tensor;

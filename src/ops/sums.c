@@ -94,7 +94,7 @@ static wk_tensor *sum_derivative(wk_backward *b, WK_UNUSED int argument) {
   return wk_expand(wk_unreduced(b->grad[0], &r), wk_shape(b->arg[0].tensor));
 }
 
-WK_OPERATOR(sum, REDUCES, .run = sum, .derivative = sum_derivative,
+WK_OPERATOR(sum, REDUCES, .run = sum, .derivative = sum_derivative, .autocast = WK_FULL_ON_CUDA,
             .doc = "Sum over the given dimensions, or over all. Integers and booleans give int64.")
 
 static bool check_mean_dtype(const wk_tensor *self, wk_dtype dtype) {
@@ -173,7 +173,7 @@ static wk_tensor *prod_derivative(wk_backward *b, WK_UNUSED int argument) {
 }
 
 WK_OPERATOR(prod, "Tensor self, dim dim=None, bool keepdim=false, *, dtype dtype=None", .run = prod,
-            .derivative = prod_derivative, .saves = "self",
+            .derivative = prod_derivative, .saves = "self", .autocast = WK_FULL,
             .doc = "Product along a dimension, or of all elements. Integers and booleans give int64.")
 
 /* Unlike other reductions, these take an empty list of dimensions to mean none. */
@@ -197,4 +197,4 @@ static wk_tensor *trace(wk_call *call) {
   return wk_check_ndim(call->arg[0].tensor, 2, 2) ? wk_sum(wk_diagonal(call->arg[0].tensor)) : NULL;
 }
 
-WK_OPERATOR(trace, "Tensor self", .run = trace, .doc = "Sum of a matrix's diagonal.")
+WK_OPERATOR(trace, "Tensor self", .run = trace, .autocast = WK_FULL_ON_CPU, .doc = "Sum of a matrix's diagonal.")

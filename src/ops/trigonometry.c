@@ -19,13 +19,15 @@ CIRCULAR(cos, wk_mul(grad, wk_neg(wk_sin(self))), .saves = "self", .doc = "Cosin
 
 WK_MAP_WITH_SHORTCUT(tan, tan(x), wk_is_modest_angle(x), wk_modest_sin(x) / wk_modest_cos(x))
 WK_MAP(tan_complex, COMPLEX, wk_complex_over_i(wk_complex_tanh(wk_complex_times_i(x))))
-CIRCULAR(tan, wk_mul(grad, one_plus_square(result)), .saves = "result", .doc = "Tangent of each element, in radians.")
+CIRCULAR(tan, wk_mul(grad, one_plus_square(result)), .saves = "result", .autocast = WK_FULL_ON_CUDA,
+         .doc = "Tangent of each element, in radians.")
 
 WK_ANALYTIC(asin, wk_math_asin(x), wk_complex_asin(x), wk_mul(grad, wk_rsqrt(one_minus_square(self))), .saves = "self",
-            .names = "asin arcsin", .doc = "Inverse sine of each element.")
+            .names = "asin arcsin", .autocast = WK_FULL_ON_CUDA, .doc = "Inverse sine of each element.")
 
 WK_ANALYTIC(acos, wk_math_acos(x), wk_complex_acos(x), wk_mul(wk_neg(grad), wk_rsqrt(one_minus_square(self))),
-            .saves = "self", .names = "acos arccos", .doc = "Inverse cosine of each element.")
+            .saves = "self", .names = "acos arccos", .autocast = WK_FULL_ON_CUDA,
+            .doc = "Inverse cosine of each element.")
 
 WK_ANALYTIC(atan, wk_math_atan2(x, (T)1), wk_complex_over_i(wk_complex_atanh(wk_complex_times_i(x))),
             wk_div(grad, one_plus_square(self)), .saves = "self", .names = "atan arctan",
@@ -38,7 +40,7 @@ static wk_tensor *atan2_derivative(wk_backward *b, int argument) {
 }
 
 WK_POINTWISE(atan2, WK_BINARY_SIGNATURE, FLOAT, wk_math_atan2(x, y), .derivative = atan2_derivative,
-             .saves = "self other", .flags = WK_INPLACE, .names = "atan2 arctan2",
+             .saves = "self other", .flags = WK_INPLACE, .names = "atan2 arctan2", .autocast = WK_WIDEST,
              .doc = "The angle of the point (other, self), from -pi to pi.")
 
 WK_BINARY(hypot, FLOAT, wk_math_hypot(x, y), wk_mul(grad, wk_div(self, result)), wk_mul(grad, wk_div(other, result)),
@@ -46,10 +48,10 @@ WK_BINARY(hypot, FLOAT, wk_math_hypot(x, y), wk_mul(grad, wk_div(self, result)),
           .doc = "sqrt(self^2 + other^2), without overflow.")
 
 WK_ANALYTIC(sinh, wk_math_sinh(x), wk_complex_sinh(x), wk_mul(grad, WK_CALL(cosh, self)), .saves = "self",
-            .doc = "Hyperbolic sine of each element.")
+            .autocast = WK_FULL_ON_CUDA, .doc = "Hyperbolic sine of each element.")
 
 WK_ANALYTIC(cosh, wk_math_cosh(x), wk_complex_cosh(x), wk_mul(grad, WK_CALL(sinh, self)), .saves = "self",
-            .doc = "Hyperbolic cosine of each element.")
+            .autocast = WK_FULL_ON_CUDA, .doc = "Hyperbolic cosine of each element.")
 
 WK_SLOPE(tanh, "", (x * (1 - y * y)), wk_mul(at, -2))
 WK_ANALYTIC(tanh, wk_math_tanh(x), wk_complex_tanh(x),

@@ -350,4 +350,5 @@ static wk_tensor *view_as_complex_back(wk_backward *b, int argument) {
   return WK_CALL(view_as_real, b->grad[argument]);
 }
 WK_OPERATOR(view_as_complex, "Tensor self", .run = view_as_complex, .derivative = view_as_complex_back,
-            .flags = WK_VIEW, .doc = "A view of the pairs in the last dimension as complex numbers.")
+            .flags = WK_VIEW, .autocast = WK_FULL_ON_CPU,
+            .doc = "A view of the pairs in the last dimension as complex numbers.")

@@ -169,11 +169,11 @@ static wk_tensor *along_any(wk_call *call) {
 #define SEVERAL "Tensor input, ints s=None, dims dim=None, " NORM
 #define TRANSFORMS(name, kind, what)                                                                                   \
   WK_OPERATOR(name, "Tensor input, int n=None, dim dim=-1, " NORM, .names = "fft." #name, .run = along_one,            \
-              .variant = (kind), .doc = what ", along one dimension.")                                                 \
+              .variant = (kind), .autocast = WK_FULL_ON_CPU, .doc = what ", along one dimension.")                     \
   WK_OPERATOR(name##2, SEVERAL, .names = "fft." #name "2", .run = along_two, .variant = (kind),                        \
-              .doc = what ", over two dimensions.")                                                                    \
+              .autocast = WK_FULL_ON_CPU, .doc = what ", over two dimensions.")                                        \
   WK_OPERATOR(name##n, SEVERAL, .names = "fft." #name "n", .run = along_any, .variant = (kind),                        \
-              .doc = what ", over any number of dimensions.")
+              .autocast = WK_FULL_ON_CPU, .doc = what ", over any number of dimensions.")
 
 TRANSFORMS(fft, FORWARD, "The discrete Fourier transform")
 TRANSFORMS(ifft, INVERSE, "The inverse Fourier transform")

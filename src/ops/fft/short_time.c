@@ -57,7 +57,8 @@ WK_OPERATOR(stft,
             FRAMING
             "{constant|reflect|replicate|circular} pad_mode=reflect, bool normalized=false, bool onesided=None, "
             "bool return_complex=true, bool align_to_window=None",
-            .run = stft, .doc = "The spectra of overlapping frames of a signal, with a row for each frequency.")
+            .run = stft, .autocast = WK_FULL_ON_CPU,
+            .doc = "The spectra of overlapping frames of a signal, with a row for each frequency.")
 
 /* Adds up frames[..., count, n] that start `hop` apart. Cut to pieces of that length, piece p of each frame falls p
    places after the frame's own. */

@@ -51,10 +51,12 @@ static wk_tensor *cholesky_back(wk_backward *b, WK_UNUSED int argument) {
 
 WK_OPERATOR(cholesky_ex, "Tensor A, *, bool upper=false, bool check_errors=false -> Tensor L, Tensor info",
             .names = "linalg.cholesky_ex", .run = cholesky_ex, .derivative = cholesky_back, .saves = "result",
+            .autocast = WK_FULL_ON_CPU,
             .doc = "The Cholesky factor, and the order of the first minor that is not positive, or 0.")
 
 static wk_tensor *cholesky(wk_call *call) { return WK_CALL(cholesky_ex, call->arg[0], call->arg[1], true); }
 WK_OPERATOR(cholesky, "Tensor self, *, bool upper=false", .names = "linalg.cholesky", .run = cholesky,
+            .autocast = WK_FULL_ON_CPU,
             .doc = "The lower triangular L with L L^H = A, for Hermitian positive-definite A; or its adjoint.")
 
 static wk_tensor *solve_with(wk_tensor *lower, wk_tensor *b) {
@@ -66,7 +68,7 @@ static wk_tensor *cholesky_solve(wk_call *call) {
   return wk_check_square(factor) ? solve_with(as_lower(factor, call->arg[2]), call->arg[0].tensor) : NULL;
 }
 WK_OPERATOR(cholesky_solve, "Tensor self, Tensor input2, bool upper=false", .run = cholesky_solve,
-            .doc = "The X of A X = self, given the Cholesky factor of A.")
+            .autocast = WK_FULL_ON_CPU, .doc = "The X of A X = self, given the Cholesky factor of A.")
 
 static wk_tensor *cholesky_inverse(wk_call *call) {
   wk_tensor *factor = call->arg[0].tensor;
@@ -75,5 +77,5 @@ static wk_tensor *cholesky_inverse(wk_call *call) {
     return NULL;
   return solve_with(as_lower(factor, call->arg[1]), wk_identity(factor, wk_size(factor, -1), wk_size(factor, -1)));
 }
-WK_OPERATOR(cholesky_inverse, "Tensor self, bool upper=false", .run = cholesky_inverse,
+WK_OPERATOR(cholesky_inverse, "Tensor self, bool upper=false", .run = cholesky_inverse, .autocast = WK_FULL_ON_CPU,
             .doc = "The inverse of a matrix, given its Cholesky factor.")

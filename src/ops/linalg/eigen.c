@@ -34,9 +34,10 @@ static wk_tensor *eigh_back(wk_backward *b, WK_UNUSED int argument) {
 #define EIGENPAIRS " -> Tensor eigenvalues, Tensor eigenvectors"
 
 WK_OPERATOR(eigh, HERMITIAN EIGENPAIRS, .names = "linalg.eigh", .run = eigh, .derivative = eigh_back, .saves = "result",
+            .autocast = WK_FULL_ON_CPU,
             .doc = "Rising eigenvalues, and eigenvectors as columns, of Hermitian matrices given by one triangle.")
 WK_OPERATOR(eigvalsh, HERMITIAN, .names = "linalg.eigvalsh", .run = eigh, .variant = VALUES_ONLY,
-            .doc = "Rising eigenvalues of Hermitian matrices given by one triangle.")
+            .autocast = WK_FULL_ON_CPU, .doc = "Rising eigenvalues of Hermitian matrices given by one triangle.")
 
 /* WK_EIG gives the vectors of a conjugate pair of values as two real columns: the parts of the first. An item is one
    eigenvalue, and its column if there are any. ints {n} */
@@ -93,6 +94,7 @@ static wk_tensor *eig_back(wk_backward *b, WK_UNUSED int argument) {
 }
 
 WK_OPERATOR(eig, "Tensor A" EIGENPAIRS, .names = "linalg.eig", .run = eig, .derivative = eig_back, .saves = "result",
+            .autocast = WK_FULL_ON_CPU,
             .doc = "Complex eigenvalues in no set order, and eigenvectors of unit length as columns.")
 WK_OPERATOR(eigvals, "Tensor A", .names = "linalg.eigvals", .run = eig, .variant = VALUES_ONLY,
-            .doc = "Complex eigenvalues in no set order.")
+            .autocast = WK_FULL_ON_CPU, .doc = "Complex eigenvalues in no set order.")

@@ -160,7 +160,8 @@ static wk_tensor *lu_solve(wk_call *call) {
               : wk_mH(solve_factored(factors, pivots, wk_mH(b), !adjoint));
 }
 WK_OPERATOR(lu_solve, "Tensor LU, Tensor pivots, Tensor B, *, bool left=true, bool adjoint=false",
-            .names = "linalg.lu_solve", .run = lu_solve, .doc = "As solve, given the results of lu_factor.")
+            .names = "linalg.lu_solve", .run = lu_solve, .autocast = WK_FULL_ON_CPU,
+            .doc = "As solve, given the results of lu_factor.")
 
 static wk_tensor *solve_matrices(wk_call *call) {
   wk_tensor *a = call->arg[0].tensor, *b = call->arg[1].tensor;
@@ -193,6 +194,7 @@ WK_OPERATOR(solve_ex, "Tensor A, Tensor B, *, bool left=true, bool check_errors=
 
 static wk_tensor *solve(wk_call *call) { return WK_CALL(solve_ex, call->arg[0], call->arg[1], call->arg[2], true); }
 WK_OPERATOR(solve, "Tensor A, Tensor B, *, bool left=true", .names = "linalg.solve", .run = solve,
+            .autocast = WK_FULL_ON_CPU,
             .doc = "The X of A X = B, or of X A = B if not left. B holds matrices or vectors.")
 
 static wk_tensor *inv_ex(wk_call *call) {
@@ -207,11 +209,12 @@ static wk_tensor *inv_back(wk_backward *b, int argument) {
   return wk_neg(wk_matmul(adjoint, wk_matmul(b->grad[argument], adjoint)));
 }
 WK_OPERATOR(inv_ex, "Tensor A, *, bool check_errors=false -> Tensor inverse, Tensor info", .names = "linalg.inv_ex",
-            .run = inv_ex, .derivative = inv_back, .saves = "result",
+            .run = inv_ex, .derivative = inv_back, .saves = "result", .autocast = WK_FULL_ON_CPU,
             .doc = "As inv, with a number that is 0 unless A is singular.")
 
 static wk_tensor *inverse(wk_call *call) { return WK_CALL(inv_ex, call->arg[0], true); }
-WK_OPERATOR(inverse, "Tensor self", .names = "inverse linalg.inv", .run = inverse, .doc = "The inverse of each matrix.")
+WK_OPERATOR(inverse, "Tensor self", .names = "inverse linalg.inv", .run = inverse, .autocast = WK_FULL_ON_CPU,
+            .doc = "The inverse of each matrix.")
 
 /* The first `count` dimensions as rows, and the others as columns. */
 static wk_tensor *as_square(wk_tensor *a, int64_t count) {
@@ -232,7 +235,7 @@ static wk_tensor *tensorinv(wk_call *call) {
   for (int d = 0; d < a->ndim; d++) shape.at[d] = a->sizes[(d + count) % a->ndim];
   return wk_reshape(WK_CALL(inverse, as_square(a, count)), wk_list(&shape));
 }
-WK_OPERATOR(tensorinv, "Tensor A, int ind=2", .names = "linalg.tensorinv", .run = tensorinv,
+WK_OPERATOR(tensorinv, "Tensor A, int ind=2", .names = "linalg.tensorinv", .run = tensorinv, .autocast = WK_FULL_ON_CPU,
             .doc = "The inverse of A under tensordot over ind dimensions.")
 
 static wk_tensor *tensorsolve(wk_call *call) {
@@ -245,4 +248,5 @@ static wk_tensor *tensorsolve(wk_call *call) {
   return wk_reshape(WK_CALL(solve, as_square(a, b->ndim), wk_flatten(b)), shape);
 }
 WK_OPERATOR(tensorsolve, "Tensor A, Tensor B, dims dims=None", .names = "linalg.tensorsolve", .run = tensorsolve,
+            .autocast = WK_FULL_ON_CPU,
             .doc = "The X whose tensordot with A, over all of X's dimensions, is B. Dims of A first move to the end.")

@@ -84,7 +84,7 @@ static wk_tensor *cond(wk_call *call) {
   wk_tensor *finite = wk_where(wk_as_column(wk_as_column(singular)), 0, inverse.at[0].tensor);
   return wk_where(singular, INFINITY, wk_mul(norm_of_each(a, order), norm_of_each(finite, order)));
 }
-WK_OPERATOR(cond, "Tensor A, float p=2", .names = "linalg.cond", .run = cond,
+WK_OPERATOR(cond, "Tensor A, float p=2", .names = "linalg.cond", .run = cond, .autocast = WK_FULL_ON_CPU,
             .doc = "The condition number: the norm of each matrix times that of its inverse.")
-WK_OPERATOR(cond_named, "Tensor A, " NAMED_ORDER " p", .names = "linalg.cond", .run = cond,
+WK_OPERATOR(cond_named, "Tensor A, " NAMED_ORDER " p", .names = "linalg.cond", .run = cond, .autocast = WK_FULL_ON_CPU,
             .doc = "The condition number in the Frobenius or the nuclear norm.")

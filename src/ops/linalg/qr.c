@@ -11,6 +11,7 @@ static wk_tensor *geqrf(wk_call *call) {
   return wk_return(call, WK_RUN(WK_QR, .dtype = a->dtype, .outputs = WK_TENSORS(wk_copy_by_columns(a), tau)), tau);
 }
 WK_OPERATOR(geqrf, "Tensor self -> Tensor a, Tensor tau", .run = geqrf, .flags = WK_CONSTANT,
+            .autocast = WK_FULL_ON_CPU,
             .doc = "R with the reflections that make Q below its diagonal, and their scales. It has no gradient.")
 
 static bool check_reflections(const wk_tensor *a, const wk_tensor *tau) {
@@ -50,6 +51,7 @@ static wk_tensor *ormqr(wk_call *call) {
   return left ? reflected(a, tau, c, adjoint) : wk_mH(reflected(a, tau, wk_mH(c), !adjoint));
 }
 WK_OPERATOR(ormqr, "Tensor self, Tensor tau, Tensor other, bool left=true, bool transpose=false", .run = ormqr,
+            .autocast = WK_FULL_ON_CPU,
             .doc = "Multiplies other by the Q that geqrf's results stand for, or by its adjoint.")
 
 /* The first columns of Q, of which there are at least as many as reflections. */
@@ -72,7 +74,8 @@ static wk_tensor *householder_product(wk_call *call) {
   return columns_of_q(a, tau, wk_size(a, -1), call->records);
 }
 WK_OPERATOR(householder_product, "Tensor self, Tensor tau", .names = "orgqr linalg.householder_product",
-            .run = householder_product, .doc = "The first columns of the Q that geqrf's results stand for.")
+            .run = householder_product, .autocast = WK_FULL_ON_CPU,
+            .doc = "The first columns of the Q that geqrf's results stand for.")
 
 enum { REDUCED, COMPLETE, ONLY_R };
 
@@ -105,5 +108,5 @@ static wk_tensor *qr_back(wk_backward *b, WK_UNUSED int argument) {
 }
 
 WK_OPERATOR(qr, "Tensor A, {reduced|complete|r} mode=reduced -> Tensor Q, Tensor R", .names = "linalg.qr", .run = qr,
-            .derivative = qr_back, .saves = "result",
+            .derivative = qr_back, .saves = "result", .autocast = WK_FULL_ON_CPU,
             .doc = "Orthonormal columns and an upper triangle whose product is A.")

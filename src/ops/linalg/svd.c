@@ -63,14 +63,14 @@ static wk_tensor *svd_back(wk_backward *b, WK_UNUSED int argument) {
 #define DRIVER "{gesvd|gesvdj|gesvda} driver=None"
 
 WK_OPERATOR(svd, "Tensor A, bool full_matrices=true, *, " DRIVER " -> Tensor U, Tensor S, Tensor Vh",
-            .names = "linalg.svd", .run = svd, .derivative = svd_back, .saves = "result",
+            .names = "linalg.svd", .run = svd, .derivative = svd_back, .saves = "result", .autocast = WK_FULL_ON_CPU,
             .doc = "Unitary U and Vh, and falling singular values S, with U diag(S) Vh = A.")
 
 static wk_tensor *svdvals(wk_call *call) {
   if (call->records) return WK_CALL_ALL(svd, call->arg[0], false).at[1].tensor;
   return decompose(call->arg[0].tensor, NO_VECTORS).values;
 }
-WK_OPERATOR(svdvals, "Tensor A, *, " DRIVER, .names = "linalg.svdvals", .run = svdvals,
+WK_OPERATOR(svdvals, "Tensor A, *, " DRIVER, .names = "linalg.svdvals", .run = svdvals, .autocast = WK_FULL_ON_CPU,
             .doc = "The singular values, from the largest.")
 
 enum { MATRIX, ATOL, RTOL, IS_HERMITIAN };
@@ -95,13 +95,14 @@ static wk_tensor *matrix_rank(wk_call *call) {
   return wk_sum(significant(call->arg, values), WK_INTS(-1));
 }
 WK_OPERATOR(matrix_rank, TOLERANCES, .names = "linalg.matrix_rank", .run = matrix_rank, .flags = WK_CONSTANT,
-            .doc = "How many singular values exceed both atol and rtol times the largest.")
+            .autocast = WK_FULL_ON_CPU, .doc = "How many singular values exceed both atol and rtol times the largest.")
 
 static wk_tensor *matrix_rank_above(wk_call *call) {
   return WK_CALL(matrix_rank, call->arg[0], call->arg[1], 0, call->arg[2]);
 }
 WK_OPERATOR(matrix_rank_above, "Tensor A, Operand tol, bool hermitian=false", .names = "linalg.matrix_rank",
-            .run = matrix_rank_above, .flags = WK_CONSTANT, .doc = "How many singular values exceed tol.")
+            .run = matrix_rank_above, .flags = WK_CONSTANT, .autocast = WK_FULL_ON_CPU,
+            .doc = "How many singular values exceed tol.")
 
 static wk_tensor *pseudoinverse(wk_call *call) {
   singular parts;
@@ -138,15 +139,16 @@ WK_OPERATOR(pseudoinverse, TOLERANCES " -> Tensor inverse, Tensor rank, Tensor v
 static wk_tensor *pinv(wk_call *call) {
   return WK_CALL(pseudoinverse, call->arg[MATRIX], call->arg[ATOL], call->arg[RTOL], call->arg[IS_HERMITIAN]);
 }
-WK_OPERATOR(pinv, TOLERANCES, .names = "linalg.pinv", .run = pinv,
+WK_OPERATOR(pinv, TOLERANCES, .names = "linalg.pinv", .run = pinv, .autocast = WK_FULL_ON_CPU,
             .doc = "The Moore-Penrose pseudoinverse, from the singular values that matrix_rank counts.")
 
 static wk_tensor *pinv_rcond(wk_call *call) {
   return WK_CALL(pseudoinverse, call->arg[0], 0, call->arg[1], call->op->variant && call->arg[2].integer);
 }
 WK_OPERATOR(pinv_rcond, "Tensor A, Operand rcond, bool hermitian=false", .names = "linalg.pinv", .run = pinv_rcond,
-            .variant = true, .doc = "The pseudoinverse, from the singular values above rcond times the largest.")
-WK_OPERATOR(pinverse, "Tensor self, Operand rcond=1e-15", .run = pinv_rcond,
+            .variant = true, .autocast = WK_FULL_ON_CPU,
+            .doc = "The pseudoinverse, from the singular values above rcond times the largest.")
+WK_OPERATOR(pinverse, "Tensor self, Operand rcond=1e-15", .run = pinv_rcond, .autocast = WK_FULL_ON_CPU,
             .doc = "The pseudoinverse, from the singular values above rcond times the largest.")
 
 enum { GELS, GELSY, GELSD, GELSS };
@@ -196,4 +198,5 @@ static wk_tensor *lstsq(wk_call *call) {
 WK_OPERATOR(lstsq,
             "Tensor A, Tensor B, float rcond=None, *, {gels|gelsy|gelsd|gelss} driver=None"
             " -> Tensor solution, Tensor residuals, Tensor rank, Tensor singular_values",
-            .names = "linalg.lstsq", .run = lstsq, .doc = "The shortest X that brings A X nearest to B.")
+            .names = "linalg.lstsq", .run = lstsq, .autocast = WK_FULL_ON_CPU,
+            .doc = "The shortest X that brings A X nearest to B.")

@@ -91,4 +91,5 @@ static wk_tensor *solve_triangular_back(wk_backward *b, int argument) {
 
 WK_OPERATOR(solve_triangular, "Tensor A, Tensor B, *, bool upper, bool left=true, bool unitriangular=false",
             .names = "linalg.solve_triangular", .run = solve_triangular, .derivative = solve_triangular_back,
-            .saves = "A result", .doc = "The X of A X = B, or of X A = B if not left, reading one triangle of A.")
+            .saves = "A result", .autocast = WK_FULL_ON_CPU,
+            .doc = "The X of A X = B, or of X A = B if not left, reading one triangle of A.")
