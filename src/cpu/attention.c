@@ -98,10 +98,28 @@ static void multiply(const job *j, const block *b, wk_matrix out, wk_gemm gemm) 
   wk_gemm_run(&gemm, b->gemm_space);
 }
 
+static bool is_hidden(const job *j, wk_matrix mask, int64_t row, int64_t key) {
+  int64_t at = row * mask.row_stride + key * mask.column_stride;
+  if (j->mask->dtype == WK_FLOAT32) return ((const float *)mask.data)[at] == -WK_INFINITY;
+  return ((const uint16_t *)mask.data)[at] == (j->mask->dtype == WK_FLOAT16 ? 0xFC00 : 0xFF80); /* minus infinity */
+}
+
+/* Leaves out the last keys where the mask hides them from all, as it does padding and the unused part of a cache. */
+static int64_t unmasked_keys(const job *j, const block *b) {
+  wk_matrix mask = own_rows(j->mask, b);
+  int64_t seen = 1;
+  for (int64_t row = mask.row_stride ? b->rows - 1 : 0; row >= 0; row--) {
+    int64_t end = j->keys;
+    while (end > seen && is_hidden(j, mask, row, end - 1)) end--;
+    seen = end;
+  }
+  return seen;
+}
+
 static block block_at(const job *j, int64_t head, int64_t index, int worker) {
   block b = {.batch = head / j->heads, .head = head % j->heads, .first = index * j->step};
   b.rows = wk_least(j->step, j->queries - b.first);
-  b.keys = j->causal ? wk_least(j->keys, b.first + b.rows) : j->keys;
+  b.keys = j->causal ? wk_least(j->keys, b.first + b.rows) : j->mask != WK_NONE ? unmasked_keys(j, &b) : j->keys;
   b.weights = j->space + worker * (j->own_floats + WK_GEMM_SPACE / (int64_t)sizeof(float));
   b.spare = b.weights + j->step * j->stride;
   b.gemm_space = b.weights + j->own_floats;
