@@ -113,6 +113,24 @@ WK_KERNEL(resample_back, VECTOR, {
   }
 })
 
+/* Pillow's arithmetic on bytes, with int32 weights that have 22 bits of fraction. An item is a row of the result. */
+WK_KERNEL(resample_bytes, DOUBLE, {
+  const wk_axis axis = *(const wk_axis *)k->ints;
+  const int64_t inner = k->ints[7], width = k->in[2].sizes[1], length = inner > 1 ? inner : axis.count;
+  const uint8_t *in = (const uint8_t *)k->in[0].data + (inner > 1 ? item / axis.count : item) * axis.size * inner;
+  const int64_t row = item % axis.count;
+  uint8_t *out = (uint8_t *)k->out[0].data + item * length;
+  WK_EACH_LANE (lane, length) {
+    const int64_t place = inner > 1 ? row : lane;
+    const wk_span span = ((const wk_span *)k->in[1].data)[place];
+    const int32_t *weights = (const int32_t *)k->in[2].data + place * width;
+    const uint8_t *taps = in + span.first * inner + (inner > 1 ? lane : 0);
+    int32_t sum = 1 << 21;
+    for (int64_t t = 0; t < span.count; t++) sum += weights[t] * taps[t * inner];
+    out[lane] = (uint8_t)wk_clamp_index(sum >> 22, 255);
+  }
+})
+
 /* A pass along one dimension, as the ints that the kernels read. */
 typedef struct pass {
   wk_axis axis;
@@ -144,7 +162,13 @@ static wk_tensor *resample_along(wk_call *call) {
                       .items = outer * p.axis.count,
                       .lanes = p.inner,
                       .cost = p.inner * taps / 2};
-  if (adjoint || p.inner == 1) {
+  if (in->dtype == WK_UINT8) {
+    launch.kernel = &resample_bytes_kernel;
+    launch.dtype = WK_FLOAT64;
+    launch.items = p.inner > 1 ? launch.items : outer;
+    launch.lanes = p.inner > 1 ? p.inner : p.axis.count;
+    launch.cost = launch.lanes * taps * 2;
+  } else if (adjoint || p.inner == 1) {
     launch.kernel = adjoint ? &resample_back_kernel : &resample_elements_kernel;
     launch.items = adjoint ? outer : wk_bundles(outer);
     launch.lanes = adjoint ? p.inner : p.axis.count;
@@ -167,10 +191,12 @@ static wk_tensor *along(wk_tensor *in, int dim, const wk_resampling *how, int a)
   if (how->rule >= WK_TAPS_SMOOTH_LINEAR)
     width = fmin(2 * ceil(wk_smooth_support(how->rule, scale)), (double)p.axis.size) + 1;
   wk_tensor *spans = wk_tensor_new(WK_INTS(p.axis.count, 2), WK_INT64, in->device);
-  wk_tensor *weights = wk_tensor_new(WK_INTS(p.axis.count, (int64_t)width), in->dtype, in->device);
-  if (!WK_RUN_ITEMS(plan_taps, .dtype = in->dtype, .outputs = WK_TENSORS(spans, weights), .ints = pass_ints(&p),
+  wk_dtype dtype = in->dtype == WK_UINT8 ? WK_FLOAT64 : in->dtype;
+  wk_tensor *weights = wk_tensor_new(WK_INTS(p.axis.count, (int64_t)width), dtype, in->device);
+  if (!WK_RUN_ITEMS(plan_taps, .dtype = dtype, .outputs = WK_TENSORS(spans, weights), .ints = pass_ints(&p),
                     .reals = WK_REALS(scale), .items = p.axis.count, .cost = (int64_t)width))
     return NULL;
+  if (in->dtype == WK_UINT8) weights = wk_cast(WK_CALL(round, wk_mul(weights, 1 << 22)), WK_INT32);
   return WK_CALL(resample_along, in, spans, weights, pass_ints(&p), dim);
 }
 
@@ -181,21 +207,32 @@ static bool changes_nothing(const wk_resampling *how, int a) {
   return how->scales[a] == 1 || how->rule == WK_TAPS_LINEAR || how->rule >= WK_TAPS_SMOOTH_LINEAR;
 }
 
-wk_tensor *wk_resample(wk_tensor *image, const wk_resampling *how) {
-  if (!image) return NULL;
-  bool channels_last = image->ndim == how->dims + 2 && wk_image_format(image) != WK_CONTIGUOUS_FORMAT;
-  wk_tensor *start =
-      wk_cast(channels_last ? wk_movedim(image, 1, -1) : image, image->dtype == WK_FLOAT64 ? WK_FLOAT64 : WK_FLOAT32);
-  int first_dim = image->ndim - WK_AXES - channels_last;
+/* Published models were trained on Pillow's results, which are rounded to bytes after the rows and the columns. */
+static wk_tensor *in_bytes(wk_tensor *image, int first_dim, const wk_resampling *how) {
+  for (int a = WK_AXES - 1; a >= WK_AXES - how->dims; a--)
+    if (!changes_nothing(how, a)) image = along(image, first_dim + a, how, a);
+  return image;
+}
+
+static wk_tensor *in_floats(wk_tensor *image, int first_dim, const wk_resampling *how) {
+  wk_tensor *out = wk_cast(image, image->dtype == WK_FLOAT64 ? WK_FLOAT64 : WK_FLOAT32);
   /* A pass along the last dimension is not vectorised, so it is taken when the data is at its smallest. */
-  wk_tensor *out = start;
   for (int a = WK_AXES - how->dims; a < WK_AXES; a++)
     if (how->window.axis[a].count <= how->window.axis[a].size && !changes_nothing(how, a))
       out = along(out, first_dim + a, how, a);
   for (int a = WK_AXES - 1; a >= WK_AXES - how->dims; a--)
     if (how->window.axis[a].count > how->window.axis[a].size) out = along(out, first_dim + a, how, a);
-  if (out == start) out = wk_clone(out);
   if (image->dtype == WK_UINT8 && how->rule >= WK_TAPS_LINEAR) out = wk_clamp(wk_add(out, 0.5), 0, 255);
-  out = wk_cast(out, image->dtype);
+  return wk_cast(out, image->dtype);
+}
+
+wk_tensor *wk_resample(wk_tensor *image, const wk_resampling *how) {
+  if (!image) return NULL;
+  bool channels_last = image->ndim == how->dims + 2 && wk_image_format(image) != WK_CONTIGUOUS_FORMAT;
+  wk_tensor *start = channels_last ? wk_movedim(image, 1, -1) : image;
+  if (!start) return NULL;
+  bool as_pillow = image->dtype == WK_UINT8 && how->rule >= WK_TAPS_SMOOTH_LINEAR;
+  wk_tensor *out = (as_pillow ? in_bytes : in_floats)(start, image->ndim - WK_AXES - channels_last, how);
+  if (out == start) out = wk_clone(out);
   return channels_last ? wk_movedim(out, -1, 1) : out;
 }
