@@ -10,11 +10,12 @@ local files = {}
 ---@field device? wick.DeviceLike the cpu by default; on meta only the header is read
 ---@field dtype? wick.DtypeLike for the floating tensors
 ---@field metadata? boolean whether to give the metadata as a second result
+---@field names? string[] no tensors but these are read
 
 ---@class wick.SaveOptions
 ---@field metadata? table<string, string>
 
-local LOAD_OPTIONS = ", *, any device=None, any dtype=None, bool metadata=false"
+local LOAD_OPTIONS = ", *, any device=None, any dtype=None, bool metadata=false, table names=None"
 local SAVE_OPTIONS = ", *, table metadata=None"
 local LOAD = signature.new("load", "string path" .. LOAD_OPTIONS)
 local DESERIALIZE = signature.new("deserialize", "string bytes" .. LOAD_OPTIONS)
@@ -38,7 +39,7 @@ end
 function files.load(path, options)
   local call = LOAD:bind(path, options)
   check_path(LOAD, call.path)
-  return results(call.metadata, core.load(call.path, call.device, call.dtype))
+  return results(call.metadata, core.load(call.path, call.device, call.dtype, call.names))
 end
 
 ---As `load`, from the contents of a file.
@@ -48,7 +49,7 @@ end
 ---@return table<string, string>? metadata
 function files.deserialize(bytes, options)
   local call = DESERIALIZE:bind(bytes, options)
-  return results(call.metadata, core.deserialize(call.bytes, call.device, call.dtype))
+  return results(call.metadata, core.deserialize(call.bytes, call.device, call.dtype, call.names))
 end
 
 local function bind_saving(formal, tensors, ...)

@@ -1,4 +1,6 @@
 /* Loads safetensors. Data is read rather than mapped, so that nothing done to the file later can reach a tensor. */
+#include <stdlib.h>
+
 #include "cpu/pool.h"
 #include "io/header.h"
 #include "ops/support.h"
@@ -82,6 +84,10 @@ static bool convert(const wk_source *source, int64_t offset, wk_dtype stored, wk
   return ok;
 }
 
+static int by_text(const void *a, const void *b) {
+  return wk_string_compare(*(const wk_string *)a, *(const wk_string *)b);
+}
+
 static bool load(const wk_source *source, wk_load_options options, wk_checkpoint *checkpoint) {
   if (options.casts && !wk_is_floating(options.dtype))
     return wk_fail(WK_TYPE_ERROR,
@@ -94,12 +100,16 @@ static bool load(const wk_source *source, wk_load_options options, wk_checkpoint
   reading direct = {.source = source, .pieces = wk_scratch(header.tensor_count, sizeof(piece))};
   if (!tensors || !direct.pieces) return false;
 
+  if (options.names) qsort(options.names, options.name_count, sizeof *options.names, by_text);
+  size_t count = 0;
   for (size_t i = 0; i < header.tensor_count; i++) {
     const wk_stored_tensor *stored = &header.tensors[i];
+    if (options.names && !bsearch(&stored->name, options.names, options.name_count, sizeof *options.names, by_text))
+      continue;
     wk_dtype dtype = options.casts && wk_is_floating(stored->dtype) ? options.dtype : stored->dtype;
     wk_tensor *tensor = wk_tensor_new(stored->shape, dtype, options.device);
     if (!tensor) return false;
-    tensors[i] = (wk_named_tensor){stored->name, tensor};
+    tensors[count++] = (wk_named_tensor){stored->name, tensor};
     if (!tensor->numel || options.device.type == WK_META) continue;
     int64_t offset = header.data_start + stored->begin;
     if (options.device.type == WK_CPU && dtype == stored->dtype) {
@@ -108,7 +118,7 @@ static bool load(const wk_source *source, wk_load_options options, wk_checkpoint
       return false;
     }
   }
-  *checkpoint = (wk_checkpoint){tensors, header.metadata, header.tensor_count, header.metadata_count};
+  *checkpoint = (wk_checkpoint){tensors, header.metadata, count, header.metadata_count};
   return read_pieces(&direct);
 }
 

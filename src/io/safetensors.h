@@ -32,7 +32,9 @@ typedef struct wk_checkpoint {
 typedef struct wk_load_options {
   wk_device device; /* on meta only the header is read */
   bool casts;
-  wk_dtype dtype; /* if `casts`, for the floating tensors */
+  wk_dtype dtype;   /* if `casts`, for the floating tensors */
+  wk_string *names; /* if not NULL, no other tensors are read. It is sorted in place */
+  size_t name_count;
 } wk_load_options;
 
 /* All that these put in the checkpoint belongs to the scope. Each tensor has a storage of its own. */

@@ -38,6 +38,19 @@ static int push_checkpoint(lua_State *L) {
   return 2;
 }
 
+static bool read_names(lua_State *L, int table, wk_load_options *options) {
+  if (!lua_istable(L, table)) return true;
+  options->name_count = lua_rawlen(L, table);
+  options->names = wk_scratch(options->name_count + 1, sizeof *options->names);
+  for (size_t i = 0; options->names && i < options->name_count; i++) {
+    lua_rawgeti(L, table, (int)i + 1);
+    if (lua_type(L, -1) != LUA_TSTRING) return wk_fail(WK_TYPE_ERROR, "Expected only strings in option 'names'");
+    options->names[i] = string_at(L, -1);
+    lua_pop(L, 1);
+  }
+  return options->names;
+}
+
 static bool read_load_options(lua_State *L, wk_load_options *options) {
   wk_value device, dtype;
   if (!wk_lua_read(L, 2, &device) || !wk_lua_read(L, 3, &dtype)) return false;
@@ -53,17 +66,17 @@ static bool read_load_options(lua_State *L, wk_load_options *options) {
          wk_fail(WK_TYPE_ERROR, "Expected a device but got %s for option 'device'", wk_describe(device));
 }
 
-/* (path or bytes, device, dtype) gives the tensors and the metadata. */
+/* (path or bytes, device, dtype, names) gives the tensors and the metadata. */
 static int read_checkpoint(lua_State *L, bool from_file) {
   luaL_checkstring(L, 1);
-  lua_settop(L, 3);
+  lua_settop(L, 4);
   wk_lua_push_function(L, push_checkpoint, 0);
   wk_lua_frame frame;
   wk_lua_enter(&frame, L, from_file ? "load" : "deserialize");
   wk_string source = string_at(L, 1);
   wk_load_options options;
   wk_checkpoint checkpoint;
-  bool ok = read_load_options(L, &options) &&
+  bool ok = read_load_options(L, &options) && read_names(L, 4, &options) &&
             (from_file ? wk_load(source.at, options, &checkpoint) : wk_deserialize(source, options, &checkpoint));
   return leave_with(&frame, ok, &checkpoint, 2);
 }
