@@ -76,24 +76,40 @@ local function absolute(search_path)
   end)))
 end
 
----Runs Lua code in a new process of this interpreter, in an empty folder, after the shell commands in `setup`.
----Returns whether it succeeded, and all that it wrote.
-function support.run_lua(code, setup)
+---This interpreter, quoted for the shell.
+function support.interpreter()
   local first = 0
   while arg[first - 1] do
     first = first - 1
   end
+  return utils.quote_arg(arg[first])
+end
+
+---Runs Lua code in a new process of this interpreter, in an empty folder, after the shell commands in `setup`.
+---Returns whether it succeeded, and all that it wrote.
+function support.run_lua(code, setup)
   local ok, output
   support.with_folder(function(folder)
     assert(utils.writefile(folder .. "/script.lua", code))
     local command = "cd %s; %s\nLUA_PATH=%s LUA_CPATH=%s %s script.lua >output.txt 2>&1"
-    local lua = utils.quote_arg(arg[first])
+    local lua = support.interpreter()
     ok = utils.execute(
       command:format(utils.quote_arg(folder), setup or "", absolute(package.path), absolute(package.cpath), lua)
     )
     output = utils.readfile(folder .. "/output.txt")
   end)
   return ok, output
+end
+
+---A page's blocks of one language. Prose becomes blank lines, so an error's line number is the page's.
+function support.program_of(page, language)
+  local lines, in_block = {}, false
+  for line in io.lines(page) do
+    local fence = line:match("^%s*```(%w*)")
+    lines[#lines + 1] = in_block and not fence and line or ""
+    if fence then in_block = fence == language end
+  end
+  return table.concat(lines, "\n")
 end
 
 return support

@@ -4,7 +4,7 @@ import time
 
 import torch
 import torch.nn.functional as F
-from cases import gpt2
+from cases import language
 from harness import Peer, Race, case
 
 DEVICE = "cuda"
@@ -91,4 +91,4 @@ def pinned_copy():
 
 @gpu_case("gpt2/gpu-decode")
 def decode():
-    return gpt2.decode(DEVICE, OnGpu)
+    return language.decode(DEVICE, OnGpu)

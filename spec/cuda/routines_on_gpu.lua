@@ -1,5 +1,5 @@
 -- CUDA's own routines against the cpu's, at the sizes and layouts where they change course.
-local GPT2 = require "wick.models.gpt2"
+local fixtures = require "spec.models.fixtures"
 local support = require "spec.support"
 local wick = require "wick"
 
@@ -271,14 +271,15 @@ describe("a compiled function", function()
   end
 end)
 
-describe("GPT-2", function()
-  it("gives transformers' logits and tokens", function()
-    local state = wick.load("spec/models/gpt2.safetensors")
-    local ids, logits, tokens = state.ids, state.logits, state.tokens:tolist()
-    state.ids, state.logits, state.tokens = nil, nil, nil
-    local model = GPT2({ vocab_size = 23, n_positions = 16, n_embd = 8, n_head = 2, n_layer = 2 }, { device = "meta" })
-    model:to_empty("cuda"):load_state_dict(state)
-    support.close(logits, wick.no_grad(model, ids:cuda()), 1e-4)
-    assert.same(tokens, model:generate(ids[1]:tolist(), #tokens))
-  end)
+describe("a language model", function()
+  for _, name in ipairs({ "gpt2", "llama" }) do
+    it("gives transformers' logits and tokens as " .. name, function()
+      local files, expected = fixtures.read(name)
+      local model, tokens = fixtures.load(files, { device = "cuda", model_only = true }), expected.tokens:tolist()
+      support.close(expected.logits, model(expected.ids:cuda()), 1e-4)
+      for _, compile in ipairs({ false, true }) do
+        assert.same(tokens, model:generate(expected.ids[1]:tolist(), #tokens, { compile = compile }))
+      end
+    end)
+  end
 end)

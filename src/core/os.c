@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -189,7 +190,46 @@ bool wk_file_commit(wk_file *file) {
   return true;
 }
 
-bool wk_os_make_folders(const char *path) {
+wk_file *wk_file_append(const char *path) {
+  wk_file *file = new_file(path, 0);
+  if (!file) return NULL;
+  file->descriptor = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
+  struct stat status;
+  if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) return fail_file(file, "write", errno);
+  file->size = status.st_size;
+  return file;
+}
+
+bool wk_file_empty(wk_file *file) { return ftruncate(file->descriptor, 0) == 0 || fail_file(file, "write", errno); }
+
+bool wk_file_try_lock(wk_file *file) {
+  /* A file system that has no locks leaves nothing to wait for. */
+  if (flock(file->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return true;
+  nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+  return false;
+}
+
+bool wk_os_examine(const char *path, bool *is_folder, int64_t *size) {
+  struct stat status;
+  if (stat(path, &status) != 0) return false;
+  *is_folder = S_ISDIR(status.st_mode);
+  *size = status.st_size;
+  return true;
+}
+
+bool wk_os_move(const char *from, const char *to) {
+  int descriptor = open(from, O_RDONLY | O_CLOEXEC);
+  int fault = descriptor >= 0 && fsync(descriptor) == 0 && rename(from, to) == 0 ? 0 : errno;
+  if (descriptor >= 0) close(descriptor);
+  return !fault || fail_file(&(wk_file){.path = to}, "write", fault);
+}
+
+bool wk_os_link(const char *target, const char *path) {
+  return symlink(target, path) == 0 || errno == EEXIST || fail_file(&(wk_file){.path = path}, "write", errno);
+}
+
+bool wk_os_make_folders(const char *path, bool shared) {
+  mode_t mode = shared ? 0777 : S_IRWXU;
   char prefix[PATH_MAX];
   size_t length = strlen(path);
   if (length >= sizeof prefix) return false;
@@ -197,7 +237,7 @@ bool wk_os_make_folders(const char *path) {
     if (path[end] != '/') continue;
     memcpy(prefix, path, end);
     prefix[end] = 0;
-    mkdir(prefix, S_IRWXU);
+    mkdir(prefix, mode);
   }
-  return mkdir(path, S_IRWXU) == 0 || errno == EEXIST;
+  return mkdir(path, mode) == 0 || errno == EEXIST;
 }

@@ -49,7 +49,19 @@ wk_file *wk_file_create(const char *path);
 bool wk_file_write(wk_file *file, const void *data, size_t bytes);
 bool wk_file_commit(wk_file *file);
 
-/* Makes a folder and any above it that are missing, for this user alone. Sets no error. */
-bool wk_os_make_folders(const char *path);
+/* A file that is written at its end, and made if it is missing. */
+wk_file *wk_file_append(const char *path);
+bool wk_file_empty(wk_file *file);
+/* Takes the file's advisory lock until it is closed. If another has it, waits a tenth of a second and gives false. */
+bool wk_file_try_lock(wk_file *file);
+
+/* Whether anything is at the path, following links. Sets no error. */
+bool wk_os_examine(const char *path, bool *is_folder, int64_t *size);
+/* Renames a file once its data is on the disk. */
+bool wk_os_move(const char *from, const char *to);
+/* Makes a symbolic link at `path`, unless there is something there. */
+bool wk_os_link(const char *target, const char *path);
+/* Makes a folder and any above it that are missing; unless `shared`, for this user alone. Sets no error. */
+bool wk_os_make_folders(const char *path, bool shared);
 
 #endif

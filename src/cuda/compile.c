@@ -110,6 +110,6 @@ const void *wk_cuda_compile(const char *source, int architecture, bool afresh) {
   image code = {0};
   if (caching && !afresh && read_cached(path, key, &code)) return code.bytes;
   if (!run_nvrtc(source, options, native, &code)) return NULL;
-  if (caching && wk_os_make_folders(folder)) write_cached(path, key, code);
+  if (caching && wk_os_make_folders(folder, false)) write_cached(path, key, code);
   return code.bytes;
 }

@@ -73,7 +73,7 @@ advise("PyTorch", TENSORS, {
   range = "use wick.arange, which leaves out its end, or wick.linspace",
   ["jit fx export compiler"] = "wick.compile(model) traces a model and plans its run",
   onnx = "save the weights with wick.save, and export from PyTorch",
-  hub = "download a safetensors file and pass it to wick.load; wick.models has ready models",
+  hub = "use wick.models.from_pretrained",
   ["vmap func"] = "give the tensors a batch dimension, or loop over x:unbind(); wick.autograd takes derivatives",
   ["cond while_loop"] = "use Lua's own if and while, or wick.where",
   svd = "use wick.linalg.svd(x, false), whose third result is the transpose of V",

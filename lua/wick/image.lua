@@ -1,0 +1,187 @@
+---wick.image: PNG and JPEG files, and the steps that prepare a picture for a model.
+---An image is {channels, height, width}.
+local core = require "wick.core"
+local errors = require "wick.errors"
+local signature = require "wick.nn.signature"
+local wick = require "wick"
+
+local image = {}
+
+---The Exif orientation of a JPEG, from 1 to 8, which is how cameras say that they were held.
+local function orientation_of(bytes)
+  local at = 3
+  while bytes:byte(at) == 0xFF and at + 3 <= #bytes and bytes:sub(at + 4, at + 9) ~= "Exif\0\0" do
+    at = at + 2 + bytes:byte(at + 2) * 256 + bytes:byte(at + 3)
+  end
+  if bytes:sub(at + 4, at + 9) ~= "Exif\0\0" then return 1 end
+  local tiff = bytes:sub(at + 10, at + 65536)
+  local function number(offset, size)
+    local digits, value = tiff:sub(offset + 1, offset + size), 0
+    if tiff:sub(1, 2) == "II" then digits = digits:reverse() end
+    for i = 1, #digits do
+      value = value * 256 + digits:byte(i)
+    end
+    return value
+  end
+  local ORIENTATION_TAG, ENTRY_BYTES, directory = 0x112, 12, math.min(number(4, 4), #tiff)
+  for entry = directory + 2, directory + 1 + number(directory, 2) * ENTRY_BYTES, ENTRY_BYTES do
+    if number(entry, 2) == ORIENTATION_TAG then return number(entry + 8, 2) end
+  end
+  return 1
+end
+
+---The dimensions to flip for each orientation. From 5 on, rows and columns change places first.
+local FLIPS = { [2] = { 3 }, [3] = { 2, 3 }, [4] = { 2 }, [6] = { 3 }, [7] = { 2, 3 }, [8] = { 2 } }
+
+local function to_bytes(x)
+  return x:round():clamp_(0, 255):to(wick.uint8)
+end
+
+local function decode_jpeg(bytes, name)
+  local x, orientation = core.decode_jpeg(bytes, name):permute(3, 1, 2), orientation_of(bytes)
+  if #x == 4 then x = to_bytes(x:narrow(1, 1, 3):float():mul_(x[4]):div_(255)) end
+  if orientation >= 5 and orientation <= 8 then x = x:transpose(2, 3) end
+  return FLIPS[orientation] and x:flip(FLIPS[orientation]) or x
+end
+
+local OTHER_FORMATS = {
+  ["^GIF8"] = "a GIF",
+  ["^RIFF....WEBP"] = "a WebP",
+  ["^BM"] = "a BMP",
+  ["^II%*"] = "a TIFF",
+  ["^....ftyp"] = "a HEIC or AVIF",
+  ["^%s*<"] = "a web page or an SVG",
+  ["^version https://git%-lfs"] = "a git-lfs pointer",
+}
+
+local function decode_any(bytes, name)
+  if bytes:sub(1, 4) == "\137PNG" then return core.decode_png(bytes, name):permute(3, 1, 2) end
+  if bytes:sub(1, 2) == "\255\216" then return decode_jpeg(bytes, name) end
+  local sort = bytes == "" and "empty" or "not a PNG or a JPEG"
+  for signature_pattern, format in pairs(OTHER_FORMATS) do
+    if bytes:find(signature_pattern) then sort = format end
+  end
+  errors.raise("IOError", ("Cannot decode %s: it is %s"):format(name, sort), "wick reads PNG and JPEG")
+end
+
+local function decode(bytes, name, mode)
+  local x = decode_any(bytes, name)
+  if mode == "GRAY" then
+    x = to_bytes(x[1]:float():mul_(0.299):add_(x[2], { alpha = 0.587 }):add_(x[3], { alpha = 0.114 })):unsqueeze(1)
+  elseif mode == "RGB" then
+    x = x:narrow(1, 1, 3)
+  elseif #x == 3 then
+    x = wick.cat({ x, wick.full_like(x:narrow(1, 1, 1), 255) })
+  end
+  return x:contiguous()
+end
+
+local MODE = ", {RGB|RGBA|GRAY} mode=RGB"
+local DECODE, LOAD = signature.new("decode", "string bytes" .. MODE), signature.new("load", "string path" .. MODE)
+
+---Reads a PNG or a JPEG, turned the way that the camera was held.
+---@param path string
+---@param options? {mode?: "RGB"|"RGBA"|"GRAY"}
+---@return wick.Tensor image uint8, on the cpu
+function image.load(path, options)
+  local call = LOAD:bind(path, options)
+  return wick.scope(decode, core.read_file(call.path), "'" .. call.path .. "'", call.mode)
+end
+
+---As `load`, from the contents of a file.
+---@param bytes string
+---@param options? {mode?: "RGB"|"RGBA"|"GRAY"}
+---@return wick.Tensor
+function image.decode(bytes, options)
+  local call = DECODE:bind(bytes, options)
+  return wick.scope(decode, call.bytes, "the image", call.mode)
+end
+
+local function check_image(formal, x, most_dimensions)
+  if x.ndim < 3 or x.ndim > most_dimensions or x:numel() == 0 then
+    formal:blame("image", "ShapeError", "Expected {channels, height, width} but got " .. signature.show(x.shape))
+  elseif x.dtype ~= wick.uint8 and not x:is_floating_point() then
+    formal:blame("image", "TypeError", "Expected uint8 or a floating dtype but got " .. tostring(x.dtype))
+  end
+end
+
+local function encode(formal, x)
+  x = x.ndim == 2 and x:unsqueeze(1) or x
+  check_image(formal, x, 3)
+  return core.encode_png((x:is_floating_point() and to_bytes(x:detach():float() * 255) or x):permute(2, 3, 1))
+end
+
+local ENCODE, SAVE = signature.new("encode", "Tensor image"), signature.new("save", "Tensor image, string path")
+
+---@param x wick.Tensor grey, grey and alpha, RGB or RGBA; uint8, or floating from 0 to 1
+---@return string png
+function image.encode(x)
+  return wick.scope(encode, ENCODE, ENCODE:unpack(x))
+end
+
+---Writes a PNG. After a failure, any file that was there is whole.
+---@param x wick.Tensor as for `encode`
+---@param path string
+function image.save(x, path)
+  x, path = SAVE:unpack(x, path)
+  if path:lower():find("%.jpe?g$") then SAVE:blame("path", "ValueError", "Cannot write a JPEG", "name it .png") end
+  core.write_file(path, wick.scope(encode, SAVE, x))
+end
+
+local RESIZE = signature.new("resize", "Tensor image, ints size, {nearest|bilinear|bicubic} interpolation=bilinear")
+
+---Resizes an image or a batch, with antialiasing. On uint8, bilinear and bicubic give Pillow's very bytes.
+---@param x wick.Tensor
+---@param size integer|integer[] {height, width}, or the length of the shorter side
+---@param options? {interpolation?: "nearest"|"bilinear"|"bicubic"}
+---@return wick.Tensor
+function image.resize(x, size, options)
+  local call = RESIZE:bind(x, size, options)
+  check_image(RESIZE, x, 4)
+  local height, width = call.size[1], call.size[2]
+  if #call.size == 1 then
+    local shorter = math.min(x:size(-2), x:size(-1))
+    height, width = math.floor(height * x:size(-2) / shorter), math.floor(height * x:size(-1) / shorter)
+  else
+    RESIZE:check_as("size", "ints2", call.size)
+  end
+  local how = call.interpolation == "nearest" and { mode = "nearest-exact" }
+    or { mode = call.interpolation, antialias = true }
+  local resized = wick.nn.functional.interpolate(x.ndim == 3 and x:unsqueeze(1) or x, { height, width }, how)
+  return x.ndim == 3 and resized[1] or resized
+end
+
+local CROP = signature.new("center_crop", "Tensor image, ints2 size")
+
+---A view of the middle of an image or a batch.
+---@param x wick.Tensor
+---@param size integer|integer[] {height, width}, or one number for both
+---@return wick.Tensor
+function image.center_crop(x, size)
+  x, size = CROP:unpack(x, size)
+  check_image(CROP, x, 4)
+  for i, length in ipairs(size) do
+    local spare = x:size(i - 3) - length
+    if spare < 0 or length < 1 then
+      CROP:blame("size", "ValueError", ("Cannot take %s from %s"):format(signature.show(size), signature.show(x.shape)))
+    end
+    -- Half of an odd margin goes to the even side, as in torchvision.
+    x = x:narrow(i - 3, math.floor(spare / 2) + (spare % 4 == 3 and 2 or 1), length)
+  end
+  return x
+end
+
+local NORMALIZE = signature.new("normalize", "Tensor image, any mean, any std")
+
+---(x - mean) / std for each channel, where uint8 is first scaled to float32 from 0 to 1.
+---@param x wick.Tensor
+---@param mean number|number[]
+---@param std number|number[]
+---@return wick.Tensor
+function image.normalize(x, mean, std)
+  check_image(NORMALIZE, (NORMALIZE:unpack(x, mean, std)), 4)
+  if x.dtype == wick.uint8 then x = x:float():div_(255) end
+  return (x - x:new_tensor(mean):view(-1, 1, 1)) / x:new_tensor(std):view(-1, 1, 1)
+end
+
+return require("wick.names").guard(image, "wick.image")

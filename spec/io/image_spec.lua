@@ -1,0 +1,61 @@
+local support = require "spec.support"
+local utils = require "pl.utils"
+local wick = require "wick"
+local image = wick.image
+
+local FOLDER = "spec/io/images/"
+local expected = wick.load(FOLDER .. "expected.safetensors")
+local rgb = expected["alpha.png"]:narrow(1, 1, 3)
+
+describe("wick.image", function()
+  for name, pixels in pairs(expected) do
+    local method, height, width = name:match("(%a+) (%d+) (%d+)")
+    it("gives Pillow's bytes for " .. name, function()
+      local actual = method and image.resize(rgb, { tonumber(height), tonumber(width) }, { interpolation = method })
+      assert.same(pixels:tolist(), (actual or image.load(FOLDER .. name, { mode = "RGBA" })):tolist())
+    end)
+  end
+
+  it("drops alpha by default, and weighs colours for grey", function()
+    assert.same(rgb:tolist(), image.load(FOLDER .. "alpha.png"):tolist())
+    local primaries = image.encode(wick.eye(3):view(3, 1, 3))
+    assert.same({ { { 76, 150, 29 } } }, image.decode(primaries, { mode = "GRAY" }):tolist())
+  end)
+
+  it("writes a PNG that reads back the same", function()
+    support.with_folder(function(folder)
+      image.save(expected["alpha.png"], folder .. "/a.png")
+      assert.same(expected["alpha.png"]:tolist(), image.load(folder .. "/a.png", { mode = "RGBA" }):tolist())
+    end)
+    assert.same({ { { 0, 128, 255 } } }, image.decode(image.encode(wick.tensor({ { -1, 0.5, 2 } })), "GRAY"):tolist())
+  end)
+
+  it("resizes the shorter side, crops the middle and normalises", function()
+    assert.same({ 2, 3, 6, 8 }, image.resize(wick.stack({ rgb, rgb }), 6).shape)
+    assert.same({ { { 8, 9 } } }, image.center_crop(wick.arange(1, 16):view(1, 3, 5):float(), { 1, 2 }):tolist())
+    local bytes = wick.tensor({ { { 51 } }, { { 255 } } }, { dtype = "uint8" })
+    support.close({ { { -0.6 } }, { { 0.5 } } }, image.normalize(bytes, { 0.5, 0 }, { 0.5, 2 }))
+  end)
+
+  it("names what is wrong with a file", function()
+    for _, path in ipairs({ FOLDER .. "alpha.png", "examples/cat.jpg" }) do
+      local bytes = utils.readfile(path, true)
+      for _, length in ipairs({ 9, 30, math.floor(#bytes / 2) }) do
+        support.raises("IOError", "cut short", image.decode, bytes:sub(1, length))
+      end
+    end
+    local huge = utils.readfile("examples/cat.jpg", true):gsub("(\255\192...)....", "%1\240\240\240\240", 1)
+    support.raises("IOError", "over the limit", image.decode, huge)
+    support.raises("IOError", "it is a WebP", image.decode, "RIFF1234WEBP")
+    support.raises("IOError", "it is empty", image.decode, "")
+    support.raises("IOError", { "absent.png", "no such file" }, image.load, "absent.png")
+  end)
+
+  it("explains wrong arguments", function()
+    support.raises("ShapeError", "1 to 4 channels", image.encode, wick.zeros(5, 2, 2))
+    support.raises("TypeError", "uint8", image.encode, wick.zeros(3, 2, 2):long())
+    support.raises("ValueError", "Cannot take {10, 10}", image.center_crop, rgb, 10)
+    support.raises("ValueError", "JPEG", image.save, rgb, "a.jpg")
+    support.raises("ValueError", {}, image.resize, rgb, 0)
+  end)
+end)
