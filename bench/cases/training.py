@@ -202,9 +202,9 @@ for name in ("convnet", "lstm", "transformer"):
     case(f"training/memory-{name}")(lambda name=name: memory(name))
 
 
-@case("training/memory-100000-steps")
+@case("training/memory-flat")
 def flat_memory():
-    """How far the peak rises after the first 10,000 steps."""
+    """How far the peak rises between step 10,000 and step 100,000."""
     steps = f"""
         for i = 1, 100000 do
           step(x, y)
