@@ -1,7 +1,5 @@
 /* A replay that is spread over time: advanced by its owner within a budget, or run by a thread of its own. */
-#define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
-#include <time.h>
 
 #include "compile/plan.h"
 #include "core/os.h"
@@ -71,10 +69,7 @@ enum { NANOSECONDS = 1000000000, LONGEST_WAIT_SECONDS = 1 << 30 };
 
 /* Returns whether the thread has ended. */
 static bool wait_for_thread(wk_job *job, int64_t nanoseconds) {
-  struct timespec until;
-  clock_gettime(CLOCK_REALTIME, &until);
-  until.tv_sec += (until.tv_nsec + nanoseconds) / NANOSECONDS;
-  until.tv_nsec = (long)((until.tv_nsec + nanoseconds) % NANOSECONDS);
+  struct timespec until = wk_os_deadline(nanoseconds);
   pthread_mutex_lock(&job->lock);
   while (nanoseconds && job->thread_running && pthread_cond_timedwait(&job->ended, &job->lock, &until) == 0) continue;
   bool ended = !job->thread_running;

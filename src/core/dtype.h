@@ -6,21 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum wk_dtype {
-  WK_BOOL,
-  WK_UINT8,
-  WK_INT8,
-  WK_INT16,
-  WK_INT32,
-  WK_INT64,
-  WK_FLOAT16,
-  WK_BFLOAT16,
-  WK_FLOAT32,
-  WK_FLOAT64,
-  WK_COMPLEX64,
-  WK_COMPLEX128,
-  WK_DTYPE_COUNT
-} wk_dtype;
+#include "wick/types.h"
 
 /* Ordered so that a value of one category can be stored in any later one. */
 typedef enum wk_category { WK_BOOLEAN, WK_INTEGRAL, WK_FLOATING, WK_COMPLEX } wk_category;

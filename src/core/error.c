@@ -57,6 +57,24 @@ void *(wk_fail_parameter)(const char *name, wk_error_kind kind, const char *form
   return NULL;
 }
 
+void wk_complete_error(const char *call) {
+  wk_error *error = wk_last_error();
+  bool blames = error->position > 0 && error->parameter;
+  size_t length = strlen(error->message);
+  bool is_sentence = length && error->message[length - 1] == '!';
+  char hint[WK_MESSAGE_SIZE] = "";
+  size_t used = 0;
+  for (const char *at = error->hint; *at && used < sizeof error->hint; at++) {
+    if (*at == *WK_CULPRIT)
+      used += (size_t)snprintf(hint + used, sizeof hint - used, "%.64s", blames ? error->parameter : "x");
+    else
+      hint[used++] = *at;
+  }
+  wk_fail(error->kind, "%s%s%s" WK_HINT "%s", error->message,
+          blames ? wk_text(" for argument #%d '%s'", error->position, error->parameter) : "",
+          call && !is_sentence ? wk_text(" in call to %s", call) : "", hint);
+}
+
 static char *next_text(void) {
   wk_locker *locker = wk_this_locker();
   return locker->texts[locker->texts_used++ % WK_TEXT_COUNT];

@@ -6,18 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum wk_error_kind {
-  WK_TYPE_ERROR,
-  WK_VALUE_ERROR,
-  WK_INDEX_ERROR,
-  WK_SHAPE_ERROR,
-  WK_DEVICE_ERROR,
-  WK_NOT_IMPLEMENTED_ERROR,
-  WK_OUT_OF_MEMORY_ERROR,
-  WK_IO_ERROR,
-  WK_RUNTIME_ERROR,
-  WK_ERROR_KIND_COUNT
-} wk_error_kind;
+#include "wick/types.h"
 
 extern const char *const wk_error_names[WK_ERROR_KIND_COUNT];
 
@@ -33,7 +22,11 @@ typedef struct wk_error {
   int position;          /* the argument's position from 1 in the outermost call so far; 0 if it has none */
 } wk_error;
 
+#ifdef __MINGW32__
+#define WK_PRINTF(format_at) __attribute__((format(gnu_printf, format_at, (format_at) + 1)))
+#else
 #define WK_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#endif
 /* Starts the next step that a message suggests: wk_fail(kind, "What is wrong" WK_HINT "what to do"). */
 #define WK_HINT "\nhint: "
 /* In a hint, stands for the name of the argument that is blamed. */
@@ -49,6 +42,8 @@ void *wk_fail_parameter(const char *name, wk_error_kind kind, const char *format
 
 /* The latest error on this thread. */
 wk_error *wk_last_error(void);
+/* Words it for the user: writes the blamed argument and `call`, which may be NULL, into the message and the hint. */
+void wk_complete_error(const char *call);
 
 /* Text for a message. It stays valid for the next few calls on this thread. */
 const char *wk_text(const char *format, ...) WK_PRINTF(1);

@@ -22,6 +22,7 @@ typedef struct wk_locker {
   unsigned texts_used;
   char texts[WK_TEXT_COUNT][WK_TEXT_SIZE];
   wk_error error;
+  wk_host host; /* of the calls that come from no Lua state */
 } wk_locker;
 
 static inline void wk_prefetch(const void *memory, size_t bytes) {

@@ -9,12 +9,35 @@
 
 _Thread_local wk_thread wk_this_thread;
 
+static wk_heap host_heap;
+static atomic_bool has_allocated;
+
+bool wk_use_heap(wk_heap heap) {
+  if (has_allocated) return false;
+  host_heap = heap;
+  return true;
+}
+
+bool wk_uses_host_heap(void) { return host_heap.allocate; }
+
+void *wk_try_malloc(size_t bytes) {
+  if (!atomic_load_explicit(&has_allocated, memory_order_relaxed)) has_allocated = true;
+  if (bytes > PTRDIFF_MAX) return NULL;
+  bytes += !bytes;
+  return host_heap.allocate ? host_heap.allocate(bytes, host_heap.context) : malloc(bytes);
+}
+
 void *wk_malloc(size_t bytes) {
-  void *memory = bytes <= PTRDIFF_MAX ? malloc(bytes ? bytes : 1) : NULL;
+  void *memory = wk_try_malloc(bytes);
   return memory ? memory : wk_fail(WK_OUT_OF_MEMORY_ERROR, "Cannot allocate %zu bytes of working memory", bytes);
 }
 
-void wk_free(void *memory) { free(memory); }
+void wk_free(void *memory) {
+  if (!host_heap.free)
+    free(memory);
+  else if (memory)
+    host_heap.free(memory, host_heap.context);
+}
 
 static size_t spare_class(size_t bytes) { return (bytes - 1) / WK_SPARE_STEP; }
 

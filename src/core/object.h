@@ -20,6 +20,19 @@ struct wk_object {
 /* Memory for bookkeeping. wk_malloc sets OutOfMemoryError when it returns NULL. */
 void *wk_malloc(size_t bytes);
 void wk_free(void *memory);
+/* As wk_malloc, but it sets no error. */
+void *wk_try_malloc(size_t bytes);
+
+/* Where all of wick's cpu memory comes from, if the host has a say. */
+typedef struct wk_heap {
+  void *(*allocate)(size_t bytes, void *context);
+  void (*free)(void *memory, void *context);
+  void *context;
+} wk_heap;
+
+/* Fails, with no error, once anything has been allocated. */
+bool wk_use_heap(wk_heap heap);
+bool wk_uses_host_heap(void);
 
 /* An uninitialised struct of `bytes` that starts with a wk_object, owned by the scope. */
 void *wk_object_new(size_t bytes, void (*destroy)(void *object));

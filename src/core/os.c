@@ -13,13 +13,14 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "core/error.h"
 
-enum { HUGE_PAGE = 2 << 20 };
+enum { HUGE_PAGE = 2 << 20, NANOSECONDS = 1000000000 };
 
 void *wk_os_map(size_t bytes) {
   void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -43,8 +44,17 @@ int wk_os_processor_count(void) {
 int64_t wk_os_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+  return (int64_t)now.tv_sec * NANOSECONDS + now.tv_nsec;
 }
+
+struct timespec wk_os_deadline(int64_t nanoseconds) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  nanoseconds += now.tv_nsec;
+  return (struct timespec){now.tv_sec + nanoseconds / NANOSECONDS, (long)(nanoseconds % NANOSECONDS)};
+}
+
+bool wk_os_entropy(uint64_t *bits) { return getentropy(bits, sizeof *bits) == 0; }
 
 void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
   pthread_atfork(before, in_parent, in_child);

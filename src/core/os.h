@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #include "core/object.h"
 
@@ -16,6 +17,10 @@ void wk_os_unmap(void *pages, size_t bytes);
 int wk_os_processor_count(void);
 /* Since some fixed moment. */
 int64_t wk_os_nanoseconds(void);
+/* That long from now, as pthread_cond_timedwait takes it. */
+struct timespec wk_os_deadline(int64_t nanoseconds);
+/* Unpredictable bits. Sets no error. */
+bool wk_os_entropy(uint64_t *bits);
 
 /* Runs `before` ahead of each fork, and one of the others after it. Any may be NULL. */
 void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));

@@ -1,9 +1,11 @@
 #include "core/storage.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdalign.h>
 #include <string.h>
 
+#include "core/os.h"
 #include "core/tracer.h"
 
 /* Up to this size, cpu data follows its storage in one allocation. */
@@ -132,8 +134,21 @@ wk_storage *wk_storage_wrap(wk_device device, void *data, int64_t bytes, void (*
 /* Storages that share memory each borrow it from a third, the lender, which no tensor views. */
 static void end_loan(wk_storage *storage) { wk_release(storage->owner); }
 
+/* To lend is only to read, which several threads may do to one storage at once. So loans change under a lock. */
+static pthread_mutex_t loans = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_loans_now(void) { pthread_mutex_lock(&loans); }
+static void unlock_loans(void) { pthread_mutex_unlock(&loans); }
+static void watch_for_forks(void) { wk_os_at_fork(lock_loans_now, unlock_loans, unlock_loans); }
+
+static void lock_loans(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_for_forks);
+  lock_loans_now();
+}
+
 static void borrow(wk_storage *storage, wk_storage *lender) {
-  storage->data = lender->data;
+  if (storage->data != lender->data) storage->data = lender->data;
   storage->capacity = 0;
   storage->release = end_loan;
   storage->owner = wk_retain(lender);
@@ -145,33 +160,58 @@ bool wk_storage_can_share(const wk_storage *storage) {
 }
 
 bool wk_storage_share(wk_storage *to, wk_storage *from) {
+  wk_storage *lender = blank(from->device, from->bytes, 0);
+  if (!lender) return false;
+  give_back(to);
+  lock_loans();
   if (from->release != end_loan) {
-    wk_storage *lender = blank(from->device, from->bytes, 0);
-    if (!lender) return false;
     lender->data = from->data;
     lender->capacity = from->capacity;
     lender->release = from->release;
     lender->owner = from->owner;
     borrow(from, lender);
   }
-  give_back(to);
   borrow(to, from->owner);
+  unlock_loans();
   to->version++;
   return true;
 }
 
+wk_storage *wk_storage_new_sharing(wk_storage *from) {
+  wk_storage *storage = blank(from->device, from->bytes, 0);
+  return storage && wk_storage_share(storage, from) ? storage : NULL;
+}
+
+static bool is_shared(const wk_storage *storage) {
+  return storage->release == end_loan && atomic_load(&((wk_object *)storage->owner)->references) > 1;
+}
+
 bool wk_storage_stop_sharing(wk_storage *storage) {
-  wk_storage *lender = storage->owner;
-  if (storage->release != end_loan || atomic_load(&lender->object.references) == 1) return true;
+  if (storage->release != end_loan) return true;
+  lock_loans();
+  wk_storage *lender = is_shared(storage) ? wk_retain(storage->owner) : NULL;
+  unlock_loans();
+  if (!lender) return true;
   wk_scope scope = wk_scope_open();
   wk_storage *own = wk_storage_new(storage->device, storage->bytes);
-  if (own) {
-    memcpy(own->data, storage->data, (size_t)storage->bytes);
-    borrow(storage, own);
-    wk_release(lender);
-  }
+  if (own) memcpy(own->data, lender->data, (size_t)storage->bytes);
+  lock_loans();
+  bool moves = own && storage->owner == lender;
+  if (moves) borrow(storage, own);
+  unlock_loans();
+  if (moves) wk_release(lender);
+  wk_release(lender);
   wk_scope_close(scope, NULL);
   return own;
+}
+
+bool wk_storage_expose(wk_storage *storage) {
+  if (storage->exposed) return true;
+  if (!wk_storage_stop_sharing(storage)) return false;
+  storage->exposed = true;
+  storage->awaits_write = false;
+  wk_release(atomic_exchange(&storage->derived, NULL));
+  return true;
 }
 
 bool wk_storage_begin_write(wk_storage *storage) {

@@ -37,6 +37,10 @@ wk_storage *wk_storage_wrap(wk_device device, void *data, int64_t bytes, void (*
 bool wk_storage_share(wk_storage *to, wk_storage *from);
 bool wk_storage_can_share(const wk_storage *storage);
 bool wk_storage_stop_sharing(wk_storage *storage);
+/* A new storage that shares the memory of `from` in the same way. */
+wk_storage *wk_storage_new_sharing(wk_storage *from);
+/* Call before handing the host a pointer that it may write through. The data never moves after this. */
+bool wk_storage_expose(wk_storage *storage);
 /* Call before each write: ends any sharing, which may move data, and counts the write. */
 bool wk_storage_begin_write(wk_storage *storage);
 

@@ -35,7 +35,7 @@ typedef struct wk_thread {
   struct wk_locker *locker;
   bool destroying;
   wk_modes modes;
-  wk_host *host;     /* may be NULL */
+  wk_host *host;     /* NULL outside a call from Lua */
   int64_t net_bytes; /* bytes of tensors and objects allocated, less those freed; paces the host's collector */
   int64_t unposted_bytes, unposted_allocations; /* of small storages; see core/storage.c */
 } wk_thread;

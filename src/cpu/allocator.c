@@ -65,8 +65,10 @@ static int64_t capacity_for(int64_t bytes) {
   return (((bytes - 1) >> shift) + 1) << shift;
 }
 
+static bool is_mapped(int64_t capacity) { return capacity >= MAPPED_BYTES && !wk_uses_host_heap(); }
+
 static block *block_new(int64_t capacity) {
-  bool mapped = capacity >= MAPPED_BYTES;
+  bool mapped = is_mapped(capacity);
   block *fresh = wk_malloc(sizeof *fresh + (mapped ? 0 : (size_t)capacity + ALIGNMENT));
   if (!fresh) return NULL;
   char *after = (char *)(fresh + 1);
@@ -79,7 +81,7 @@ static block *block_new(int64_t capacity) {
 
 static void block_free(block *old) {
   ASAN_UNPOISON_MEMORY_REGION(old->data, old->capacity);
-  if (old->capacity >= MAPPED_BYTES) wk_os_unmap(old->data, (size_t)old->capacity);
+  if (is_mapped(old->capacity)) wk_os_unmap(old->data, (size_t)old->capacity);
   wk_free(old);
 }
 

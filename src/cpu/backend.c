@@ -6,6 +6,7 @@
 #include "cpu/fft.h"
 #include "cpu/isa.h"
 #include "cpu/lapack.h"
+#include "cpu/pool.h"
 #include "cpu/products.h"
 #include "cpu/reductions.h"
 
@@ -47,11 +48,8 @@ static bool supports(int routine, int dtype) {
   }
 }
 
-static bool run(const wk_launch *launch, wk_device device) {
-  (void)device;
+static bool run_routine(const wk_launch *launch) {
   switch (launch->routine) {
-    case WK_COPY: return wk_cpu_copy(launch);
-    case WK_MAP_ELEMENTS: return wk_cpu_map(launch);
     case WK_EACH_ITEM: return wk_cpu_each_item(launch);
     case WK_REDUCE: return wk_cpu_reduce(launch);
     case WK_ARG_REDUCE: return wk_cpu_arg_reduce(launch);
@@ -76,6 +74,17 @@ static bool run(const wk_launch *launch, wk_device device) {
     case WK_QUANTIZED_CONVOLUTION: return wk_cpu_quantized_convolution(launch);
     default: return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "The cpu has no routine %d", launch->routine);
   }
+}
+
+static bool run(const wk_launch *launch, wk_device device) {
+  (void)device;
+  /* Copies and maps are the commonest launches, and keep no space for each worker. */
+  if (launch->routine == WK_COPY) return wk_cpu_copy(launch);
+  if (launch->routine == WK_MAP_ELEMENTS) return wk_cpu_map(launch);
+  int outer = wk_hold_thread_count();
+  bool ok = run_routine(launch);
+  wk_restore_thread_count(outer);
+  return ok;
 }
 
 const wk_backend wk_cpu_backend = {.allocate = wk_cpu_allocate, .trim = wk_cpu_trim, .supports = supports, .run = run};

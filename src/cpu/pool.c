@@ -38,7 +38,10 @@ static void relax(void) {
 #endif
 }
 
+static _Thread_local int held_count;
+
 int wk_thread_count(void) {
+  if (held_count) return held_count;
   if (!atomic_load_explicit(&pool.threads, memory_order_relaxed)) {
     const char *setting = getenv("WICK_NUM_THREADS");
     long wanted = setting ? strtol(setting, NULL, 10) : 0;
@@ -49,6 +52,14 @@ int wk_thread_count(void) {
 
 void wk_set_thread_count(int count) { pool.threads = count < 1 ? 1 : count > WK_MAX_THREADS ? WK_MAX_THREADS : count; }
 
+int wk_hold_thread_count(void) {
+  int outer = held_count;
+  held_count = wk_thread_count();
+  return outer;
+}
+
+void wk_restore_thread_count(int outer) { held_count = outer; }
+
 static void run_range(const job *job, int range, int worker) {
   int64_t share = job->count / job->ranges, extra = job->count % job->ranges;
   int64_t first = range * share + (range < extra ? range : extra);
@@ -57,7 +68,9 @@ static void run_range(const job *job, int range, int worker) {
 
 static int first_of(uint64_t open) { return (int)(open >> 32); }
 static int end_of(uint64_t open) { return (int)(open >> 16 & 0xFFFF); }
-static bool has_work(uint64_t open, int worker) { return first_of(open) < end_of(open) && worker < (int)(open & 0xFFFF); }
+static bool has_work(uint64_t open, int worker) {
+  return first_of(open) < end_of(open) && worker < (int)(open & 0xFFFF);
+}
 
 /* The job is read only while holding one of its ranges, which keeps its owner waiting. */
 static void take_ranges(int worker) {
@@ -104,7 +117,8 @@ static void watch_for_forks(void) { wk_os_at_fork(NULL, NULL, forget_workers); }
 static void start_workers(int threads) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_for_forks);
-  while (pool.started + 1 < threads && wk_os_start_thread(work, (void *)(intptr_t)(pool.started + 1))) // NOLINT(*-int-to-ptr)
+  while (pool.started + 1 < threads &&
+         wk_os_start_thread(work, (void *)(intptr_t)(pool.started + 1))) // NOLINT(*-int-to-ptr)
     pool.started++;
 }
 
@@ -135,7 +149,8 @@ void wk_parallel(int64_t count, int64_t grain, wk_task *task, void *context) {
     task(context, 0, count, 0);
     return;
   }
-  if (ranges > threads) ranges = threads * (ranges / threads < RANGES_PER_THREAD ? ranges / threads : RANGES_PER_THREAD);
+  if (ranges > threads)
+    ranges = threads * (ranges / threads < RANGES_PER_THREAD ? ranges / threads : RANGES_PER_THREAD);
   job job = {task, context, count, (int)ranges};
   if (atomic_exchange(&pool.taken, true)) {
     for (int range = 0; range < job.ranges; range++) run_range(&job, range, 0);

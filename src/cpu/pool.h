@@ -16,6 +16,10 @@ enum { WK_MAX_THREADS = 256 };
 
 int wk_thread_count(void);
 void wk_set_thread_count(int count);
+/* Between these two, wk_thread_count() stays the same for this thread whatever another sets, so scratch space that was
+   sized by it is large enough. Routines run so. They nest: hand the first's result to the second. */
+int wk_hold_thread_count(void);
+void wk_restore_thread_count(int outer);
 
 /* About how many elements of light work are worth handing to another thread. */
 enum { WK_GRAIN = 32768 };

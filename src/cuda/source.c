@@ -2,46 +2,43 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/embed.h"
 #include "cuda/program.h"
 
-/* The assembler takes the files in, by the compiler's include path, so building needs no generator. */
-#define FILE_TEXT(path) ".ascii \"\\n#line 1 \\\"" path "\\\"\\n\"\n.incbin \"" path "\"\n"
-#define EMBED(name, files)                                                                                             \
-  __asm__(".pushsection .rodata\n.global " #name "\n.hidden " #name "\n" #name ":\n" files ".byte 0\n.popsection");    \
-  extern const char name[] __attribute__((visibility("hidden"))); // NOLINT(bugprone-macro-parentheses)
+#define FILE_TEXT(path) WK_TEXT("\\n#line 1 \\\"" path "\\\"\\n") WK_FILE(path)
 
 /* Every header of core/scalar is here, each after those that it uses. */
 // clang-format off
-EMBED(wk_cuda_shared_text,
-      FILE_TEXT("cuda/kernels/prelude.cuh")
-      FILE_TEXT("core/scalar/frame.h")
-      FILE_TEXT("core/scalar/number.h")
-      FILE_TEXT("core/scalar/math.h")
-      FILE_TEXT("core/scalar/activations.h")
-      FILE_TEXT("core/scalar/arithmetic.h")
-      FILE_TEXT("core/scalar/complex.h")
-      FILE_TEXT("core/scalar/descent.h")
-      FILE_TEXT("core/scalar/field.h")
-      FILE_TEXT("core/scalar/fold.h")
-      FILE_TEXT("core/scalar/channels.h")
-      FILE_TEXT("core/scalar/log_sum.h")
-      FILE_TEXT("core/scalar/philox.h")
-      FILE_TEXT("core/scalar/places.h")
-      FILE_TEXT("core/scalar/polynomials.h")
-      FILE_TEXT("core/scalar/quantized.h")
-      FILE_TEXT("core/scalar/special.h")
-      FILE_TEXT("core/scalar/bessel.h")
-      FILE_TEXT("core/scalar/trigonometry.h")
-      FILE_TEXT("core/scalar/window.h")
-      FILE_TEXT("core/scalar/resample.h")
-      FILE_TEXT("core/scalar/grid.h")
-      FILE_TEXT("cuda/kernels/arguments.h")
-      FILE_TEXT("cuda/kernels/common.cuh"))
-EMBED(wk_cuda_map_text, FILE_TEXT("cuda/kernels/map.cuh"))
-EMBED(wk_cuda_reduce_text, FILE_TEXT("cuda/kernels/reduce.cuh"))
-EMBED(wk_cuda_sort_text, FILE_TEXT("cuda/kernels/sort.cuh"))
-EMBED(wk_cuda_product_text, FILE_TEXT("cuda/kernels/product.cuh"))
-EMBED(wk_cuda_rows_text, FILE_TEXT("cuda/kernels/rows.cuh"))
+WK_EMBED(wk_cuda_shared_text,
+         FILE_TEXT("cuda/kernels/prelude.cuh")
+         FILE_TEXT("core/scalar/frame.h")
+         FILE_TEXT("core/scalar/number.h")
+         FILE_TEXT("core/scalar/math.h")
+         FILE_TEXT("core/scalar/activations.h")
+         FILE_TEXT("core/scalar/arithmetic.h")
+         FILE_TEXT("core/scalar/complex.h")
+         FILE_TEXT("core/scalar/descent.h")
+         FILE_TEXT("core/scalar/field.h")
+         FILE_TEXT("core/scalar/fold.h")
+         FILE_TEXT("core/scalar/channels.h")
+         FILE_TEXT("core/scalar/log_sum.h")
+         FILE_TEXT("core/scalar/philox.h")
+         FILE_TEXT("core/scalar/places.h")
+         FILE_TEXT("core/scalar/polynomials.h")
+         FILE_TEXT("core/scalar/quantized.h")
+         FILE_TEXT("core/scalar/special.h")
+         FILE_TEXT("core/scalar/bessel.h")
+         FILE_TEXT("core/scalar/trigonometry.h")
+         FILE_TEXT("core/scalar/window.h")
+         FILE_TEXT("core/scalar/resample.h")
+         FILE_TEXT("core/scalar/grid.h")
+         FILE_TEXT("cuda/kernels/arguments.h")
+         FILE_TEXT("cuda/kernels/common.cuh"))
+WK_EMBED(wk_cuda_map_text, FILE_TEXT("cuda/kernels/map.cuh"))
+WK_EMBED(wk_cuda_reduce_text, FILE_TEXT("cuda/kernels/reduce.cuh"))
+WK_EMBED(wk_cuda_sort_text, FILE_TEXT("cuda/kernels/sort.cuh"))
+WK_EMBED(wk_cuda_product_text, FILE_TEXT("cuda/kernels/product.cuh"))
+WK_EMBED(wk_cuda_rows_text, FILE_TEXT("cuda/kernels/rows.cuh"))
 // clang-format on
 
 /* A template takes the kernel's code if there is one, then `types` types, then the width if it is not 0. */

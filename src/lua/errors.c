@@ -56,17 +56,13 @@ static int raise_with_context(lua_State *L, const char *kind) {
 }
 
 int wk_lua_raise(lua_State *L, const char *name) {
-  /* A copy, because making a string may run a finaliser that calls wick. */
-  wk_error error = *wk_last_error();
   luaL_checkstack(L, LUA_MINSTACK, NULL);
   if (wk_lua_push_callback_error(L)) return lua_error(L);
-  bool blames = error.position > 0 && error.parameter;
-  bool is_sentence = error.message[0] && error.message[strlen(error.message) - 1] == '!';
+  wk_complete_error(name);
+  /* A copy, because making a string may run a finaliser that calls wick. */
+  wk_error error = *wk_last_error();
   lua_pushstring(L, error.message);
-  lua_pushfstring(L, blames ? " for argument #%d '%s'" : "", error.position, error.parameter);
-  lua_pushfstring(L, name && !is_sentence ? " in call to %s" : "", name);
-  lua_concat(L, 3);
-  luaL_gsub(L, error.hint, WK_CULPRIT, blames ? error.parameter : "x");
+  lua_pushstring(L, error.hint);
   return raise_with_context(L, wk_error_names[error.kind]);
 }
 

@@ -337,7 +337,7 @@ bool wk_bind_finish(wk_binding *binding, wk_call *call) {
       signature->tensors ? wk_tensors_in(&call->arg[__builtin_ctz(signature->tensors)]) : (wk_tensors){0};
   int ndim = first.count ? first.at[0]->ndim : WK_MAX_DIMS;
   WK_EACH_BIT (i, signature->positions) {
-    bool shifts = binding->from_user && binding->given >> i & 1;
+    bool shifts = binding->from_one && binding->given >> i & 1;
     if (wk_given(call->arg[i]) && !finish_positions(binding, &signature->parameters[i], &call->arg[i], shifts, ndim))
       return false;
   }

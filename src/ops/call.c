@@ -249,6 +249,7 @@ __attribute__((noinline)) static bool resolve(const wk_function *function, const
 bool wk_dispatch(const wk_function *function, const wk_request *request, wk_call *call) {
   wk_binding binding;
   binding.from_user = true;
+  binding.from_one = !request->counts_from_zero;
   binding.lenient = false;
   call->op = function->overloads[0];
   if (call->op->plain_operands && !request->keyword_count && !function->inplace &&
@@ -264,12 +265,11 @@ bool wk_dispatch(const wk_function *function, const wk_request *request, wk_call
 }
 
 static bool invoke(const wk_operator *op, wk_values arguments, bool inplace, wk_call *call) {
-  if (!op) return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "This needs an operator that is not linked");
   for (int i = 0; i < arguments.count; i++)
     if (arguments.at[i].type == WK_TENSOR_VALUE && !arguments.at[i].tensor) return false;
   wk_binding binding;
   binding.signature = wk_signature_of(op);
-  binding.from_user = binding.lenient = false;
+  binding.from_user = binding.from_one = binding.lenient = false;
   if (!binding.signature) return false;
   call->op = op;
   wk_request request = {.arguments = arguments};

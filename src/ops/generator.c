@@ -1,8 +1,8 @@
 /* Generators: their seeds and states, and each host's default ones. */
 #include "ops/generator.h"
 
-#include <sys/random.h>
-
+#include "core/locker.h"
+#include "core/os.h"
 #include "core/scalar/philox.h"
 #include "cpu/kernel.h"
 #include "ops/functions.h"
@@ -30,7 +30,7 @@ static void destroy_generators(void *object) {
 /* Keeps to 53 bits, which every Lua's numbers hold. */
 static bool unpredictable_seed(int64_t *seed) {
   uint64_t bits;
-  if (getentropy(&bits, sizeof bits) != 0)
+  if (!wk_os_entropy(&bits))
     return wk_fail(WK_RUNTIME_ERROR, "The system gave no random seed" WK_HINT "choose one with wick.manual_seed");
   *seed = (int64_t)(bits >> 11);
   return true;
@@ -53,8 +53,7 @@ static wk_generator *seeded_generator(wk_device device, int64_t seed) {
 
 /* `seed`, or else an unpredictable one, starts them if the host has none yet. */
 static struct wk_generators *host_generators(const int64_t *seed) {
-  wk_host *host = wk_this_thread.host;
-  if (!host) return wk_fail(WK_RUNTIME_ERROR, "This thread has no default generator" WK_HINT "pass a generator");
+  wk_host *host = wk_this_thread.host ? wk_this_thread.host : &wk_this_locker()->host;
   if (host->generators) return host->generators;
   int64_t start = seed ? *seed : 0;
   if (!seed && !unpredictable_seed(&start)) return NULL;

@@ -157,7 +157,7 @@ wk_results wk_invoke_all(const wk_operator *op, wk_values arguments);
 
 #define WK_OP(name)                                                                                                    \
   __extension__({                                                                                                      \
-    extern wk_operator wk_op_##name __attribute__((weak));                                                             \
+    extern wk_operator wk_op_##name;                                                                                   \
     &wk_op_##name;                                                                                                     \
   })
 #define WK_CALL(name, ...) wk_invoke(WK_OP(name), WK_VALUES(__VA_ARGS__))

@@ -96,3 +96,7 @@ const wk_function *wk_function_named(const char *path) {
   uint16_t place = *slot_for(path);
   return place ? &functions[place - 1] : NULL;
 }
+
+bool wk_add_function(const wk_operator *op) {
+  return add(op, op->id, strlen(op->id), false) || wk_fail(WK_RUNTIME_ERROR, "There is no room for another operator");
+}

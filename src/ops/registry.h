@@ -24,6 +24,8 @@ extern wk_family *const wk_families[]; /* ends with NULL */
 const wk_function *wk_functions(int *count);
 /* NULL, with no error, if there is none. */
 const wk_function *wk_function_named(const char *path);
+/* Adds an operator of the host's, under its id. No other thread may be using wick. */
+bool wk_add_function(const wk_operator *op);
 
 typedef struct wk_keyword {
   const char *name;
@@ -35,6 +37,7 @@ typedef struct wk_request {
   wk_values arguments;
   const wk_keyword *keywords;
   int keyword_count;
+  bool counts_from_zero; /* for the C API */
 } wk_request;
 
 /* Picks the overload that fits and runs it, leaving the results in `call`. */

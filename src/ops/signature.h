@@ -99,7 +99,8 @@ typedef struct wk_misfit {
 
 typedef struct wk_binding {
   const wk_signature *signature;
-  bool from_user; /* rather than from C, whose positions count from 0 and whose integers stand for more */
+  bool from_user; /* rather than from another operator, whose integers stand for more */
+  bool from_one;  /* whether its positions count from 1 */
   bool lenient;   /* a last try, which reads 0-dim tensors as numbers and takes false for None */
   unsigned given; /* a bit for each argument that is not a default */
   wk_value out;   /* nil, a tensor or a list */
