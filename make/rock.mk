@@ -10,7 +10,7 @@ rock:
 install-rock:
 	mkdir -p '$(LUADIR)' '$(LIBDIR)/wick'
 	cp -R lua/wick '$(LUADIR)/'
-	cp $(MODULE) '$(LIBDIR)/wick/'
+	install $(MODULE) '$(LIBDIR)/wick/'
 
 # Installs into an empty tree, then runs the demo in a folder that holds nothing else.
 test-rock:

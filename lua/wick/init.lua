@@ -32,6 +32,9 @@ local DEFERRED = {
   data = "wick.data",
   deserialize = { "wick.files", "deserialize" },
   distributions = "wick.distributions",
+  from_dlpack = { "wick.exchange", "from_dlpack" },
+  from_pointer = { "wick.exchange", "from_pointer" },
+  frombuffer = { "wick.exchange", "frombuffer" },
   get_autocast_dtype = { "wick.amp.autocast", "get_autocast_dtype" },
   is_autocast_enabled = { "wick.amp.autocast", "is_autocast_enabled" },
   image = "wick.image",
@@ -46,6 +49,7 @@ local DEFERRED = {
   serialize = { "wick.files", "serialize" },
   set_printoptions = { "wick.printing", "set_printoptions" },
   testing = "wick.testing",
+  to_dlpack = { "wick.exchange", "to_dlpack" },
   utils = "wick.utils",
 }
 
@@ -62,6 +66,8 @@ for _, name in ipairs({ "register_hook", "register_post_accumulate_grad_hook" })
     return require("wick.autograd.hooks")[name](...)
   end
 end
+core.methods.data_ptr = core.data_ptr
+core.methods.tobytes = core.tobytes
 core.methods.tolist = core.tolist
 core.methods.layout = wick.strided
 for name in ("is_mkldnn is_mps is_quantized is_sparse is_sparse_csr is_xla is_xpu"):gmatch("%S+") do

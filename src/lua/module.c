@@ -51,7 +51,9 @@ static int build_module(lua_State *L) {
   return 1;
 }
 
-__attribute__((visibility("default"))) int luaopen_wick_core(lua_State *L) {
+const char wk_lua_state_key = 0;
+
+int luaopen_wick_core(lua_State *L) {
   wk_lua_state *state = lua_newuserdata(L, sizeof *state);
   *state = (wk_lua_state){.host.collect = wk_lua_collect, .pace.floor = wk_this_thread.net_bytes};
   for (int i = 0; i < WK_REFERENCE_COUNT; i++) state->references[i] = LUA_REFNIL;
@@ -59,6 +61,9 @@ __attribute__((visibility("default"))) int luaopen_wick_core(lua_State *L) {
   lua_pushcfunction(L, close_state);
   lua_setfield(L, -2, "__gc");
   lua_setmetatable(L, -2);
+  lua_pushlightuserdata(L, (void *)&wk_lua_state_key);
+  lua_pushvalue(L, -2);
+  lua_rawset(L, LUA_REGISTRYINDEX);
   lua_pushcclosure(L, build_module, 1);
   lua_call(L, 0, 1);
   return 1;

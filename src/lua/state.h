@@ -4,6 +4,7 @@
 
 #include "lua/binding.h"
 #include "ops/registry.h"
+#include "wick/wick.h"
 
 /* A ring. Lua finalises every member before it frees any, and each leaves the ring as it is finalised. */
 typedef struct wk_lua_link {
@@ -84,6 +85,11 @@ struct wk_lua_state {
   int references[WK_REFERENCE_COUNT]; /* in the registry */
 };
 
+/* Its address is the key of the state's data in the registry. */
+extern const char wk_lua_state_key;
+
+WK_API int luaopen_wick_core(lua_State *L);
+
 static inline wk_lua_state *wk_lua_state_of(lua_State *L) { return lua_touserdata(L, lua_upvalueindex(1)); }
 
 static inline void wk_lua_push_reference(lua_State *L, const wk_lua_state *state, int which) {
@@ -107,6 +113,11 @@ static inline wk_lua_handle *wk_lua_to_handle(lua_State *L, int index) {
   wk_lua_handle *handle = lua_touserdata(L, index);
   return handle && lua_rawlen(L, index) == sizeof *handle && handle->mark == &wk_lua_handle_mark ? handle : NULL;
 }
+
+/* Sets the error for a value that is not a live tensor. */
+void wk_lua_fail_not_tensor(lua_State *L, int index);
+/* As lua_pcall, but a Lua error becomes the thread's. */
+bool wk_lua_protect(lua_State *L, lua_CFunction function, int arguments, int results);
 
 /* Makes the blank userdata on top of the stack a handle, which takes over a reference. It does not raise. */
 void wk_lua_fill_handle(lua_State *L, wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,

@@ -81,14 +81,18 @@ wk_tensor *wk_lua_to_tensor(lua_State *L, int index) {
   return handle ? handle->tensor : NULL;
 }
 
-wk_tensor *wk_lua_check_tensor(lua_State *L, int index, const char *name) {
-  const wk_lua_handle *handle = wk_lua_to_handle(L, index);
-  if (handle && handle->tensor) return handle->tensor;
-  if (handle)
+void wk_lua_fail_not_tensor(lua_State *L, int index) {
+  if (wk_lua_to_handle(L, index))
     wk_fail(WK_RUNTIME_ERROR, "Cannot use a " WK_FREED_TENSOR WK_HINT WK_FREED_HINT);
   else
     wk_fail(WK_TYPE_ERROR, "Expected a tensor but got %s for argument #%d%s", luaL_typename(L, index), index,
             index == 1 ? WK_HINT "call a method with a colon, as x:f(...)" : "");
+}
+
+wk_tensor *wk_lua_check_tensor(lua_State *L, int index, const char *name) {
+  const wk_lua_handle *handle = wk_lua_to_handle(L, index);
+  if (handle && handle->tensor) return handle->tensor;
+  wk_lua_fail_not_tensor(L, index);
   wk_lua_raise(L, name);
   return NULL;
 }
@@ -130,15 +134,6 @@ void wk_lua_push_scalar(lua_State *L, wk_value value) {
     lua_pushnumber(L, value.type == WK_INT_VALUE ? (double)value.integer : isnan(value.real) ? NAN : value.real);
 }
 
-static wk_value item_of(wk_value list, int i) {
-  switch (list.type) {
-    case WK_INTS_VALUE: return wk_box_integer(list.ints.at[i]);
-    case WK_REALS_VALUE: return wk_box_real(list.reals.at[i]);
-    case WK_TENSORS_VALUE: return wk_box_tensor(list.tensors.at[i]);
-    default: return list.list.at[i];
-  }
-}
-
 void wk_lua_push(lua_State *L, wk_value value) {
   switch (value.type) {
     case WK_FOREIGN_VALUE:
@@ -160,7 +155,7 @@ void wk_lua_push(lua_State *L, wk_value value) {
       luaL_checkstack(L, LUA_MINSTACK / 2, NULL);
       lua_createtable(L, value.list.count, 0);
       for (int i = 0; i < value.list.count; i++) {
-        wk_lua_push(L, item_of(value, i));
+        wk_lua_push(L, wk_item_of(value, i));
         lua_rawseti(L, -2, i + 1);
       }
       break;

@@ -73,6 +73,16 @@ WK_BOXER(tensors, wk_tensors, WK_TENSORS_VALUE, tensors)
 WK_BOXER(list, wk_values, WK_LIST_VALUE, list)
 static inline wk_value wk_box_value(wk_value value) { return value; }
 
+/* An item of any sort of list. */
+static inline wk_value wk_item_of(wk_value list, int i) {
+  switch (list.type) {
+    case WK_INTS_VALUE: return wk_box_integer(list.ints.at[i]);
+    case WK_REALS_VALUE: return wk_box_real(list.reals.at[i]);
+    case WK_TENSORS_VALUE: return wk_box_tensor(list.tensors.at[i]);
+    default: return list.list.at[i];
+  }
+}
+
 // clang-format off
 #define WK_BOX(value) _Generic((value),                                                                                \
     wk_tensor *: wk_box_tensor, double: wk_box_real, float: wk_box_real, bool: wk_box_bool,                            \

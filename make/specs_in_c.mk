@@ -1,0 +1,46 @@
+# The C API's specs, and the example hosts.
+.PHONY: test-api api-specs lua-api-specs test-exports test-dlpack test-threads
+test: test-api
+
+HOST_CFLAGS = -Iinclude -Wall -Wextra -Werror $(CFLAGS) $(LDFLAGS)
+LUA_LIBS ?= $(shell pkg-config --libs $(LUA))
+API_SPECS = $(BUILD)/api_specs
+LUA_API_SPECS = $(MODULE_FOLDER)/lua_api_specs
+
+test-api:
+	$(INSTALL_PACKAGES) $(BUILD_PACKAGES) g++ libdlpack-dev python3-numpy $(foreach lua,$(TEST_LUAS),$(call lua_packages,$(lua)))
+	$(QUIET)$(MAKE) $(PARALLEL) all libraries
+	$(QUIET)$(MAKE) api-specs test-exports test-dlpack
+	$(QUIET)for lua in $(TEST_LUAS); do $(MAKE) $(PARALLEL) LUA=$$lua lua-api-specs || exit; done
+
+# One links the shared library and the other the static, so that both are tried.
+$(API_SPECS): spec/api/c_api.c spec/api/check.h $(LIB)/libwick.so
+	$(QUIET)$(CC) -std=c11 $(HOST_CFLAGS) -o $@ $< -L$(LIB) -lwick '-Wl,-rpath,$$ORIGIN/lib' $(LDLIBS)
+
+$(LUA_API_SPECS): spec/api/lua_api.c spec/api/check.h $(LIB)/libwick-$(LUA_NAME).a
+	$(QUIET)$(CC) -std=c11 $(HOST_CFLAGS) $(LUA_CFLAGS) -o $@ $< $(lastword $^) $(LUA_LIBS) $(LDLIBS)
+
+api-specs: $(API_SPECS)
+	@echo "Specs of the C API"
+	$(QUIET)$< $(BUILD)
+
+lua-api-specs: $(LUA_API_SPECS)
+	@echo "Specs of the C API on $(LUA)"
+	$(QUIET)$<
+
+# The libraries export what the headers declare and nothing else, and C++ can use it.
+test-exports: libraries
+	$(QUIET)sed -n 's/^WK_API [^(]*[ *]\([a-z_]*\)(.*/\1/p' include/wick/*.h src/lua/state.h | sort >$(LIB)/declared.txt
+	$(QUIET)nm --dynamic --defined-only --format=just-symbols $(LIB)/libwick-$(LUA_NAME).so | sort | diff $(LIB)/declared.txt -
+	$(QUIET)$(CXX) -std=c++11 -pedantic $(HOST_CFLAGS) -o $(BUILD)/from_cpp spec/api/from_cpp.cpp $(LIB)/libwick.a $(LDLIBS)
+	$(QUIET)$(BUILD)/from_cpp
+
+# With Debian's NumPy. DLPACK_PYTHON may name an interpreter that also has PyTorch.
+DLPACK_PYTHON ?= /usr/bin/python3
+test-dlpack: $(LIB)/libwick.so
+	$(QUIET)$(DLPACK_PYTHON) spec/api/dlpack.py $<
+
+test-threads:
+	$(INSTALL_PACKAGES) $(BUILD_PACKAGES) libdlpack-dev $(call lua_packages,lua5.4)
+	$(QUIET)TSAN_OPTIONS=die_after_fork=0:allocator_may_return_null=1 $(MAKE) $(PARALLEL) api-specs lua-api-specs LUA=lua5.4 \
+	  BUILD=$(BUILD)/threads CFLAGS='-O1 -g1 -fsanitize=thread' LDFLAGS=-fsanitize=thread

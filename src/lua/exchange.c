@@ -1,0 +1,153 @@
+/* Pointers, DLPack and strings of bytes for wick/exchange.lua, which explains wrong arguments before they get here. */
+#include "ops/exchange.h"
+
+#include "lua/state.h"
+#include "ops/support.h"
+
+/* A userdata that owns one thing, and lets go of it when it is collected. */
+typedef struct holder {
+  void *held;
+  void (*release)(void *held);
+} holder;
+
+static const char holder_type[] = "wick.Holder";
+
+static int release_held(lua_State *L) {
+  holder *self = luaL_checkudata(L, 1, holder_type);
+  if (self->held) self->release(self->held);
+  self->held = NULL;
+  return 0;
+}
+
+static holder *push_holder(lua_State *L, void (*release)(void *)) {
+  holder *self = lua_newuserdata(L, sizeof *self);
+  *self = (holder){NULL, release};
+  if (luaL_newmetatable(L, holder_type)) wk_lua_register(L, (const luaL_Reg[]){{"__gc", release_held}, {NULL, NULL}});
+  lua_setmetatable(L, -2);
+  return self;
+}
+
+static holder *check_holder(lua_State *L, void (*release)(void *)) {
+  holder *self = luaL_checkudata(L, 1, holder_type);
+  luaL_argcheck(L, self->release == release, 1, "it holds something else");
+  return self;
+}
+
+/* A light userdata, or LuaJIT's box for a `void *`. */
+static void *pointer_at(lua_State *L, int index) {
+  return lua_islightuserdata(L, index) ? lua_touserdata(L, index) : *(void *const *)lua_topointer(L, index);
+}
+
+/* (pointer, shape, dtype, strides, device, bytes) */
+static int from_pointer(lua_State *L) {
+  enum { COUNT = 6 };
+  lua_settop(L, COUNT);
+  wk_value arguments[COUNT] = {wk_box_integer((intptr_t)pointer_at(L, 1))};
+  wk_lua_frame frame;
+  wk_lua_enter_for_tensor(&frame, L, "from_pointer");
+  bool ok = true;
+  for (int i = 1; ok && i < COUNT; i++) ok = wk_lua_read(L, i + 1, &arguments[i]);
+  wk_call call;
+  ok = ok && wk_dispatch(wk_function_named("core.from_pointer"), &(wk_request){.arguments = {arguments, COUNT}}, &call);
+  return wk_lua_leave_tensor(&frame, ok ? call.result[0].tensor : NULL);
+}
+
+/* A reference to a tensor's memory, by which to tell when it is the last. */
+static int watch_memory(lua_State *L) {
+  wk_storage *storage = wk_lua_check_tensor(L, 1, NULL)->storage;
+  push_holder(L, wk_release)->held = wk_retain(storage);
+  return 1;
+}
+
+static int is_viewed(lua_State *L) {
+  const wk_object *storage = check_holder(L, wk_release)->held;
+  lua_pushboolean(L, storage && atomic_load(&storage->references) > 1);
+  return 1;
+}
+
+/* Makes garbage with this metatable, whose __gc so runs in the collector's next cycle. */
+static int drop_userdata(lua_State *L) {
+  lua_newuserdata(L, 0);
+  lua_pushvalue(L, 1);
+  lua_setmetatable(L, -2);
+  return 0;
+}
+
+static int data_ptr(lua_State *L) {
+  wk_tensor *tensor = wk_lua_check_tensor(L, 1, "data_ptr");
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, "data_ptr");
+  void *data = wk_address_for_host(tensor, true);
+  wk_lua_leave(&frame, data, WK_NO_VALUES);
+  lua_pushlightuserdata(L, data);
+  return 1;
+}
+
+/* Gives a holder, which deletes the export unless someone takes it. */
+static int to_dlpack(lua_State *L) {
+  wk_tensor *tensor = wk_lua_check_tensor(L, 1, "to_dlpack");
+  holder *export = push_holder(L, wk_delete_dlpack);
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, "to_dlpack");
+  export->held = wk_to_dlpack(tensor);
+  wk_lua_leave(&frame, export->held, WK_NO_VALUES);
+  return 1;
+}
+
+static int take_dlpack(lua_State *L) {
+  holder *export = check_holder(L, wk_delete_dlpack);
+  lua_pushlightuserdata(L, export->held);
+  export->held = NULL;
+  return 1;
+}
+
+/* Takes a pointer, or a holder. */
+static int from_dlpack(lua_State *L) {
+  holder *export = lua_type(L, 1) == LUA_TUSERDATA ? check_holder(L, wk_delete_dlpack) : NULL;
+  wk_lua_frame frame;
+  wk_lua_enter_for_tensor(&frame, L, "from_dlpack");
+  wk_tensor *tensor = wk_from_dlpack(export ? export->held : pointer_at(L, 1));
+  if (tensor && export) export->held = NULL;
+  return wk_lua_leave_tensor(&frame, tensor);
+}
+
+static int is_light(lua_State *L) {
+  lua_pushboolean(L, lua_islightuserdata(L, 1));
+  return 1;
+}
+
+/* (string, dtype, offset, count) */
+static int from_bytes(lua_State *L) {
+  size_t length;
+  const char *bytes = luaL_checklstring(L, 1, &length);
+  wk_value dtype;
+  luaL_argcheck(L, wk_lua_read_constant(L, 2, &dtype) && dtype.type == WK_DTYPE_VALUE, 2, "not a dtype");
+  size_t offset = (size_t)luaL_checkinteger(L, 3), count = (size_t)luaL_checkinteger(L, 4);
+  luaL_argcheck(L, offset <= length && count <= (length - offset) / (size_t)wk_dtypes[dtype.dtype].size, 4, "too many");
+  wk_lua_frame frame;
+  wk_lua_enter_for_tensor(&frame, L, "frombuffer");
+  /* A bool must hold 0 or 1, which converting a byte ensures. */
+  wk_dtype stored = dtype.dtype == WK_BOOL ? WK_UINT8 : dtype.dtype;
+  return wk_lua_leave_tensor(
+      &frame, wk_cast(wk_from_host(bytes + offset, WK_INTS((int64_t)count), stored, WK_CPU_DEVICE), dtype.dtype));
+}
+
+/* The values are first given a handle of their own, which owns them should Lua run out of memory for the string. */
+static int tobytes(lua_State *L) {
+  wk_tensor *tensor = wk_lua_check_tensor(L, 1, "tobytes");
+  wk_lua_frame frame;
+  wk_lua_enter_for_tensor(&frame, L, "tobytes");
+  wk_lua_leave_tensor(&frame, wk_tensor_alias(wk_to_host(tensor, tensor->dtype)));
+  wk_lua_handle *host = lua_touserdata(L, -1);
+  size_t length = (size_t)(host->tensor->numel * wk_element_size(host->tensor));
+  lua_pushlstring(L, length ? wk_data(host->tensor) : "", length);
+  WK_HOLD(host->tensor, NULL);
+  return 1;
+}
+
+const luaL_Reg wk_lua_exchange_functions[] = {
+    {"from_pointer", from_pointer},   {"watch_memory", watch_memory}, {"is_viewed", is_viewed},
+    {"drop_userdata", drop_userdata}, {"data_ptr", data_ptr},         {"to_dlpack", to_dlpack},
+    {"take_dlpack", take_dlpack},     {"from_dlpack", from_dlpack},   {"is_light", is_light},
+    {"from_bytes", from_bytes},       {"tobytes", tobytes},           {NULL, NULL},
+};
