@@ -28,7 +28,7 @@ def quiet_transformers():
 
 
 @functools.cache
-def reference(name, device, dtype):
+def reference(name, device="cpu", dtype="float32"):
     transformers = quiet_transformers()
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype)).eval()
@@ -36,7 +36,7 @@ def reference(name, device, dtype):
 
 
 def prompt(name, target):
-    model, ids = reference(name, "cpu", "float32")
+    model, ids = reference(name)
     ids = ids.narrow(1, 0, 128)
     peers = [PyTorch(lambda: model(ids, use_cache=False).logits)]
     return Race("model(ids)", peers, {"ids": ids}, load(name), targets={"PyTorch": target}, atol=1e-3, rtol=0)

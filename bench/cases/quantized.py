@@ -14,10 +14,11 @@ import safetensors.numpy
 import torch
 from harness import THREADS, Budget, OnnxRuntime, Peer, Race, case
 
-from cases.gpt2 import FOLDER, LOAD, NEW_TOKENS, reference
+from cases.language import GPT2, NEW_TOKENS, load, reference
 from cases.vision import RESNET, resnet_18
 
 WINDOWS, WINDOW = 16, 512
+LOAD = load(GPT2)
 
 
 @functools.cache
@@ -28,9 +29,10 @@ def scratch():
 @functools.cache
 def float_file():
     import gguf
+    from huggingface_hub import hf_hub_download
 
     path = f"{scratch().name}/float32.gguf"
-    config = json.loads(Path(FOLDER, "config.json").read_text())
+    config = json.loads(Path(hf_hub_download(GPT2, "config.json")).read_text())
     writer = gguf.GGUFWriter(path, "gpt2")
     writer.add_block_count(config["n_layer"])
     writer.add_context_length(config["n_positions"])
@@ -41,7 +43,7 @@ def float_file():
     writer.add_tokenizer_model("none")
     writer.add_vocab_size(config["vocab_size"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config["n_layer"])
-    for name, array in safetensors.numpy.load_file(f"{FOLDER}/model.safetensors").items():
+    for name, array in safetensors.numpy.load_file(hf_hub_download(GPT2, "model.safetensors")).items():
         if not name.endswith(".attn.bias"):
             renamed = names.get_name(f"transformer.{name}", (".weight", ".bias"))
             writer.add_tensor(renamed, array.T.copy() if ".c_" in name else array)
@@ -104,7 +106,7 @@ class LlamaCpp(Peer):
 
 def decode(bits):
     """Both are fed the same tokens, as two roundings of a model need not choose the same."""
-    ids = reference("cpu")[1][:, :NEW_TOKENS]
+    ids = reference(GPT2)[1][:, :NEW_TOKENS]
     tokens = ids[0].tolist()
 
     def feed(peer):
@@ -126,7 +128,7 @@ def decode(bits):
 
 
 def prompt(bits):
-    ids = reference("cpu")[1][:, :128]
+    ids = reference(GPT2)[1][:, :128]
 
     def feed(peer):
         peer.forget()
@@ -143,7 +145,7 @@ def windows():
 
     verses = subprocess.run(["bible", "-f", "Gen1:1-Gen20:18"], capture_output=True, text=True, check=True).stdout
     text = " ".join(verse.partition(" ")[2] for verse in verses.splitlines())
-    ids = transformers.AutoTokenizer.from_pretrained(FOLDER).encode(text, verbose=False)
+    ids = transformers.AutoTokenizer.from_pretrained(GPT2).encode(text, verbose=False)
     return torch.tensor(ids[: WINDOWS * WINDOW]).view(WINDOWS, WINDOW)
 
 
@@ -156,7 +158,7 @@ def perplexity_of(logits_for):
 def perplexity(bits):
     """At 8 bits the mark is PyTorch's float32, and at 4 it is llama.cpp's Q4_0."""
     if bits == 8:
-        mark, name, limit = perplexity_of(lambda ids: reference("cpu")[0](ids[None]).logits[0]), "float32", 1.01
+        mark, name, limit = perplexity_of(lambda ids: reference(GPT2)[0](ids[None]).logits[0]), "float32", 1.01
     else:
         peer = LlamaCpp(bits)
         mark, name, limit = perplexity_of(lambda ids: peer.forget() or peer.feed(ids.tolist()) or peer.logits()), peer.name, 1
