@@ -14,20 +14,19 @@ enum { TALL_PACE = 3 * WK_BLOCK_LINE, STREAM_AHEAD = 4096 };
 
 /* NaN and infinity order above every number as integers, so they reach the scale and from there the result. The
    addition rounds, and leaves the level in the low bits. */
-WK_CLONED(round_groups, (wk_rounded * to, const float *from, int64_t groups), {
+WK_CLONED(round_groups, (wk_rounded *restrict to, const float *restrict from, int64_t groups), {
   for (; groups > 0; groups--, to++, from += WK_GROUP) {
-    int32_t largest = 0, sum = 0;
-    _Pragma("omp simd reduction(max : largest)") for (int i = 0; i < WK_GROUP; i++) {
+    int32_t largest = 0, sum = 0, levels[WK_GROUP];
+    for (int i = 0; i < WK_GROUP; i++) {
       const int32_t size = (int32_t)(wk_float_bits(from[i]) & 0x7FFFFFFF);
       largest = size > largest ? size : largest;
     }
     const float size = wk_float_from_bits((uint32_t)largest), inverse = size < 1e-30F ? 0 : 127 / size;
-    int8_t *levels = to->levels;
-    _Pragma("omp simd reduction(+ : sum)") for (int i = 0; i < WK_GROUP; i++) {
-      const int32_t level = (int32_t)(wk_float_bits(from[i] * inverse + 0x1.8p23F) - wk_float_bits(0x1.8p23F));
-      levels[i] = (int8_t)level;
-      sum -= level;
+    for (int i = 0; i < WK_GROUP; i++) {
+      levels[i] = (int32_t)(wk_float_bits(from[i] * inverse + 0x1.8p23F) - wk_float_bits(0x1.8p23F));
+      sum -= levels[i];
     }
+    for (int i = 0; i < WK_GROUP; i++) to->levels[i] = (int8_t)levels[i];
     to->scale = size < 1e-30F ? 0 : size * (1.0F / 127);
     to->sum = sum;
   }
