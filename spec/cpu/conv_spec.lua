@@ -54,6 +54,17 @@ describe("the cpu's convolution", function()
         end
       end
     end)
+
+    it("rounds only once in bfloat16 on " .. name, function()
+      wick.manual_seed(1)
+      local convolve = F["conv" .. (#case[1] - 2) .. "d"]
+      local x, w, bias =
+        wick.randn(case[1]):bfloat16(), wick.randn(case[2]):bfloat16(), wick.randn(case[2][1]):bfloat16()
+      local expected = convolve(x:float(), w:float(), bias:float(), case[3])
+      for _, input in ipairs({ x, x:movedim(2, -1):contiguous():movedim(-1, 2), x }) do
+        assert.is_true(convolve(input, w, bias, case[3]):float():allclose(expected, 2 ^ -8, 1e-2))
+      end
+    end)
   end
 
   it("sees a write to weights that it has packed", function()

@@ -37,10 +37,10 @@ void wk_cpu_start(void) {
 static bool supports(int routine, int dtype) {
   switch (routine) {
     case WK_ATTENTION: return wk_dtypes[dtype].compute == WK_FLOAT32;
+    case WK_CONVOLUTION: return dtype == WK_FLOAT32 || (dtype == WK_BFLOAT16 && wk_gemm_takes_pairs());
     case WK_ATTENTION_BACKWARD:
     case WK_QUANTIZED_PRODUCT:
     case WK_QUANTIZED_CONVOLUTION:
-    case WK_CONVOLUTION:
     case WK_CONVOLUTION_INPUT_GRAD:
     case WK_CONVOLUTION_WEIGHT_GRAD: return dtype == WK_FLOAT32;
     case WK_HOUSEHOLDER_PRODUCT: return wk_lapack_is_present();

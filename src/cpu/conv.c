@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "cpu/cpu.h"
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
 #include "cpu/products.h"
@@ -194,19 +195,19 @@ static void pack_weight(void *context, void *to) {
 }
 
 static bool convolve(const wk_conv *problem, wk_storage *weights) {
-  if (wk_conv_suits_planes(problem)) {
+  if (!problem->paired && wk_conv_suits_planes(problem)) {
     wk_convolve_planes(problem);
     return true;
   }
   job j = {.conv = *problem};
-  plan(&j, true);
+  plan(&j, !problem->paired);
   const wk_conv *conv = &j.conv;
   const wk_images *w = &conv->weight;
   int64_t floats = conv->panels * conv->panel_floats;
   wk_packing_order order = {
       .key = {{(intptr_t)w->data, w->batch_stride, w->channel_stride, w->strides[0], w->strides[1], w->strides[2],
                conv->axis[0].kernel, conv->axis[1].kernel, conv->axis[2].kernel, conv->groups, conv->depth, conv->width,
-               conv->weight_group_stride, conv->tile}},
+               conv->weight_group_stride, conv->paired ? -1 : conv->tile}},
       .bytes = floats * (int64_t)sizeof(float),
       .pack = pack_weight,
       .context = &j};
@@ -291,13 +292,56 @@ static bool multiply(const wk_launch *launch) {
   return done;
 }
 
-bool wk_cpu_convolution(const wk_launch *launch) {
+/* The weight may be of bfloat16, if the input is too, with its channels last. */
+static bool convolve_forward(const wk_launch *launch) {
   wk_tensor *const *inputs = launch->inputs.at;
   wk_conv conv = problem_of(launch, inputs[0], inputs[1], launch->outputs.at[0]);
-  if (is_product(launch, &conv)) return multiply(launch);
+  if (inputs[1]->dtype == WK_BFLOAT16) {
+    conv.paired = inputs[1];
+    conv.depth /= 2;
+    conv.in.batch_stride /= 2;
+    for (int a = 0; a < WK_AXES; a++) conv.in.strides[a] /= 2;
+  } else if (is_product(launch, &conv)) {
+    return multiply(launch);
+  }
   conv.addend = images_of(inputs[3]);
   conv.activation = (wk_activation)launch->ints.at[WK_CONV_ACTIVATION];
   return convolve(&conv, inputs[1]->storage);
+}
+
+static wk_tensor *copied(wk_tensor *to, wk_tensor *from) {
+  return to && wk_cpu_copy(&(wk_launch){.outputs = WK_TENSORS(to), .inputs = WK_TENSORS(from)}) ? to : NULL;
+}
+
+static wk_tensor *widened(wk_tensor *tensor) {
+  return tensor == WK_NONE ? tensor : copied(wk_tensor_new_like(tensor, WK_FLOAT32, WK_PRESERVE_FORMAT), tensor);
+}
+
+static wk_tensor *with_channels_last(wk_tensor *images) {
+  wk_dims strides = {{0, 1}, images->ndim};
+  strides.at[0] = images->sizes[1];
+  for (int d = images->ndim - 1; d > 1; strides.at[0] *= images->sizes[d--]) strides.at[d] = strides.at[0];
+  if (wk_ints_equal(wk_strides(images), wk_list(&strides)) && (uintptr_t)wk_data(images) % 4 == 0) return images;
+  return copied(wk_tensor_new_strided(wk_shape(images), wk_list(&strides), images->dtype, images->device), images);
+}
+
+static bool convolve_bfloat16(wk_launch launch) {
+  wk_tensor *const *given = launch.inputs.at, *out = launch.outputs.at[0];
+  bool pairs = given[1]->sizes[1] % 2 == 0 && given[1]->sizes[1] > 2;
+  wk_scope scope = wk_scope_open();
+  wk_tensor *in = pairs ? with_channels_last(given[0]) : widened(given[0]),
+            *weight = pairs ? given[1] : widened(given[1]);
+  wk_tensor *bias = widened(given[2]), *addend = widened(given[3]);
+  wk_tensor *sums = wk_tensor_new_like(out, WK_FLOAT32, WK_PRESERVE_FORMAT);
+  launch.outputs = WK_TENSORS(sums);
+  launch.inputs = WK_TENSORS(in, weight, bias, addend);
+  bool done = in && weight && bias && addend && sums && convolve_forward(&launch) && copied(out, sums);
+  wk_scope_close(scope, NULL);
+  return done;
+}
+
+bool wk_cpu_convolution(const wk_launch *launch) {
+  return launch->dtype == WK_BFLOAT16 ? convolve_bfloat16(*launch) : convolve_forward(launch);
 }
 
 bool wk_cpu_quantized_convolution(const wk_launch *launch) {

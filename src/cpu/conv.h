@@ -50,6 +50,10 @@ struct wk_conv {
   int64_t bias_stride;
   wk_activation activation;
 
+  /* If not NULL, a bfloat16 weight, which stands in for `weight`. Each float of `in` is then two channels of bfloat16,
+     and `depth` counts those pairs. */
+  const wk_tensor *paired;
+
   /* With a quantised weight, images are staged as wk_rounded (cpu/quantized.h), and `depth` counts their floats. */
   struct wk_conv_quantized {
     const uint8_t *blocks; /* else NULL */
@@ -121,6 +125,7 @@ typedef struct wk_conv_product {
   wk_floats out, a, b;
   int64_t m, n, k;
   bool adds;
+  bool pairs; /* as in wk_gemm */
 } wk_conv_product;
 
 void wk_conv_multiply(wk_conv_product product);

@@ -20,7 +20,7 @@ void wk_conv_plan_panels(wk_conv *conv) {
 }
 
 void wk_conv_multiply(wk_conv_product p) {
-  const wk_gemm_kernels *kernels = wk_gemm_kernels_for(WK_FLOAT32);
+  const wk_gemm_kernels *kernels = wk_gemm_kernels_for(p.pairs ? WK_BFLOAT16 : WK_FLOAT32);
   for (; p.n > kernels->panel; p.n -= kernels->panel, p.out.data += kernels->panel, p.b.data += kernels->panel) {
     wk_conv_product left = p;
     left.n = kernels->panel;
@@ -106,15 +106,31 @@ static void plan_direct(wk_conv *conv) {
   conv->space_floats = conv->block * (sums_pitch(conv) + patch_pitch(conv));
 }
 
+static void pack_pairs(const wk_conv *conv, int64_t panel, float *to) {
+  const wk_images *weight = &conv->weight;
+  const wk_span filters = wk_conv_panel(conv, panel);
+  const uint16_t *first = (const uint16_t *)wk_data(conv->paired) + filters.first * weight->batch_stride;
+  if (filters.count < conv->panel_width) memset(to, 0, (size_t)conv->panel_floats * sizeof *to);
+  for (int64_t tap = 0; tap < conv->taps; tap++) {
+    const uint16_t *even = first + wk_box_offset(tap, conv->axis[1].kernel, conv->axis[2].kernel, weight->strides);
+    for (int64_t c = 0; c < conv->depth; c++, even += 2 * weight->channel_stride, to += conv->panel_width)
+      for (int64_t i = 0, at = 0; i < filters.count; i++, at += weight->batch_stride)
+        to[i] = wk_float_from_bits(even[at] | (uint32_t)even[at + weight->channel_stride] << 16);
+  }
+}
+
 static void pack_direct(const wk_conv *conv, int64_t panel, float *to) {
-  wk_conv_copy_weights(conv, panel, (wk_span){0, conv->depth}, to);
+  if (conv->paired)
+    pack_pairs(conv, panel, to);
+  else
+    wk_conv_copy_weights(conv, panel, (wk_span){0, conv->depth}, to);
 }
 
 /* The panels of narrow groups are emitted together. */
 static void run_direct(const wk_conv *conv, const wk_conv_task *task) {
   int64_t in_group = conv->panels / conv->groups, pitch = sums_pitch(conv);
   wk_span pixels = {task->first_image * conv->pixels + task->first, task->count}, done = {0, 0};
-  wk_conv_product product = {.m = task->count, .k = conv->taps * conv->depth};
+  wk_conv_product product = {.m = task->count, .k = conv->taps * conv->depth, .pairs = conv->paired};
   for (int64_t panel = task->panel; panel < task->end_panel; panel++) {
     wk_span channels = wk_conv_panel(conv, panel);
     if (panel == task->panel || panel % in_group == 0)

@@ -9,8 +9,9 @@ bool wk_cpu_matmul(const wk_launch *launch);
 bool wk_cpu_attention(const wk_launch *launch);          /* float32 and the halves */
 bool wk_cpu_attention_backward(const wk_launch *launch); /* float32 */
 
+bool wk_cpu_convolution(const wk_launch *launch); /* float32, and bfloat16 if wk_gemm_takes_pairs */
+
 /* These take float32. */
-bool wk_cpu_convolution(const wk_launch *launch);
 bool wk_cpu_convolution_input_grad(const wk_launch *launch);
 bool wk_cpu_convolution_weight_grad(const wk_launch *launch);
 bool wk_cpu_quantized_product(const wk_launch *launch);
