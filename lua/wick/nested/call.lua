@@ -235,7 +235,8 @@ function Call:lead()
     if packed then return packed end
   end
   for _, value in pairs(self.arguments) do
-    if packing.of(value) then return packing.of(value) end
+    local packed = packing.of(value)
+    if packed then return packed end
   end
   return self:refuse("in that place") --[[@as any]]
 end

@@ -171,7 +171,8 @@ local function differentiate(call)
   end
   local gradients = call:run_on_values()
   for i, input in ipairs(gradients and inputs or {}) do
-    if packing.of(input) and gradients[i] then gradients[i] = packing.rewrap(packing.of(input), gradients[i]) end
+    local packed = packing.of(input)
+    if packed and gradients[i] then gradients[i] = packing.rewrap(packed, gradients[i]) end
   end
   return gradients
 end

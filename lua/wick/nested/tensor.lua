@@ -11,6 +11,9 @@ local unpack = table.unpack or unpack
 
 local metatable, methods, fields = packing.metatable, {}, {}
 
+---@type fun(nested: wick.Tensor): wick.nested.Packed
+local packed_of = core.wrapper_fields
+
 local function method(name, parameters, body)
   local formal = signature.new(name, "Tensor self" .. parameters)
   methods[name] = function(...)
@@ -169,7 +172,7 @@ local function locate(packed, key)
 end
 
 function metatable.__index(self, key)
-  local packed = packing.of(self)
+  local packed = packed_of(self)
   if type(key) ~= "string" then
     local member, rest = locate(packed, key)
     if rest[1] == nil and member.ndim > 0 then return member end
@@ -182,7 +185,7 @@ function metatable.__index(self, key)
 end
 
 function metatable.__newindex(self, key, value)
-  local packed, given = packing.of(self), packing.of(value)
+  local packed, given = packed_of(self), packing.of(value)
   if type(key) ~= "string" then
     local member, rest = locate(packed, key)
     member[rest] = value
@@ -195,15 +198,15 @@ function metatable.__newindex(self, key, value)
 end
 
 function metatable.__len(self)
-  return #packing.of(self).lengths
+  return #packed_of(self).lengths
 end
 
 function metatable.__tostring(self)
-  local packed = packing.of(self)
+  local packed = packed_of(self)
   if core.is_freed(packed.values) then return "nested_tensor(freed)" end
   local texts = wick.scope(function()
-    local lines = packing.members(packing.of(self:detach()))
-    for i, member in ipairs(lines) do
+    local lines = {}
+    for i, member in ipairs(self:detach():unbind()) do
       lines[i] = "  " .. tostring(member):gsub("\n([^\n])", "\n  %1")
     end
     return lines
