@@ -57,7 +57,7 @@ end
 
 local function broadcast_pair(a, b)
   if wick.is_tensor(a) or not wick.is_tensor(b) then a = floating(a) end
-  b = (wick.is_tensor(b) and floating or like)(b, a)
+  b = wick.is_tensor(b) and floating(b) or like(b, a)
   local pair = wick.broadcast_tensors(wick.is_tensor(a) and a or like(a, b), b)
   return pair[1], pair[2]
 end

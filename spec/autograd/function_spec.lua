@@ -166,7 +166,9 @@ describe("autograd.Function", function()
     local x = variable({ -1, 2 })
     local y = wick.scope(Masked, x):sum()
     collectgarbage()
-    coroutine.wrap(y.backward)(y)
+    coroutine.wrap(function()
+      y:backward()
+    end)()
     close({ 0, 1 }, x.grad)
   end)
 
@@ -188,7 +190,8 @@ describe("autograd.Function", function()
   it("is safe while Lua closes", function()
     assert(support.run_lua([[
       local wick = require "wick"
-      local x, late = wick.ones(1, { requires_grad = true }), newproxy and newproxy(true) or setmetatable({}, { __gc = true })
+      local x = wick.ones(1, { requires_grad = true })
+      local late = newproxy and newproxy(true) or setmetatable({}, { __gc = true })
       local F = wick.autograd.Function:extend("F")
       function F.forward(_, a) return a * 2 end
       function F.backward(_, g) return g * 2 end

@@ -277,7 +277,7 @@ static bool run_vertex(const pass *pass, vertex *v) {
   wk_object *hooks = v->node ? v->node->hooks : v->leaf->history.hooks;
   bool ok = (!hooks || wk_run_hooks((wk_hook *)hooks, grads_of(v))) &&
             (!v->node || !v->node->retainers || fill_retainers(pass, v)) &&
-            (v->runs ? run_node(pass, v) : v->is_input || accumulate(v->leaf, v->few[0]));
+            (v->node && v->runs ? run_node(pass, v) : v->is_input || accumulate(v->leaf, v->few[0]));
   wk_scope_close(scope, NULL);
   if (!v->is_input) drop_gradients(v);
   return ok;

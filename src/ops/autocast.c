@@ -19,7 +19,7 @@ static bool has_mixed_dtypes(const wk_signature *signature, const wk_call *call)
 }
 
 static wk_tensor *cast_by(wk_autocast_rule rule, wk_tensor *tensor) {
-  wk_device_type type = tensor->device.type;
+  wk_device_type type = (uint8_t)tensor->device.type;
   if (!is_eligible(tensor) || (rule == WK_FULL_ON_CPU && type != WK_CPU) ||
       (rule == WK_FULL_ON_CUDA && type != WK_CUDA))
     return tensor;

@@ -189,7 +189,7 @@ end
 ---@field apply fun(...: any): ... runs forward and records it; `F.apply(x)`, `F:apply(x)` and `F(x)` are the same
 ---@field forward fun(ctx: wick.autograd.Context, ...: any): ... runs with recording off
 ---@field backward fun(ctx: wick.autograd.Context, ...: wick.Tensor?): ... from the results' gradients to the arguments'
----@field setup_context? fun(ctx: wick.autograd.Context, inputs: any[], output: any) if there is one, forward gets no ctx
+---@field setup_context? fun(ctx: wick.autograd.Context, inputs: any[], output: any) with it, forward gets no ctx
 local Function = { class_name = "Function" }
 
 local function missing(class, method)

@@ -168,7 +168,7 @@ functional.hessian = recording(function(fn, inputs, options)
   end))
 end)
 
----@alias wick.autograd.Product fun(fn: function|table, inputs: any, v?: any, options?: wick.autograd.FunctionalOptions): any, any
+---@alias wick.autograd.Product fun(fn: function|table, inputs: any, v?: any, options?: table): any, any
 
 ---@param multiply fun(at: wick.autograd.Evaluation, v: any): any
 ---@return wick.autograd.Product
