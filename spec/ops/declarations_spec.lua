@@ -89,6 +89,7 @@ local WITH_ZERO_IN_TENSOR = {
   bincount = { self = { zero } },
   ctc_loss = { targets = { wick.zeros(2, 1, 3), zero:view(1, 1), positions({ 2 }), positions({ 1 }) } },
   ctc_loss_lists = { targets = { wick.zeros(2, 1, 3), zero:view(1, 1), { 2 }, { 1 } } },
+  dequantize_blocks = { rows = { core.namespaces.quantized.pack(matrix, 8), { 2, 2 }, { rows = zero } } },
   embedding = { input = { zero, matrix } },
   embedding_bag = { input = { zeros, matrix }, offsets = { positions({ 1 }), matrix, zero } },
   gather = { index = { matrix, 1, zeros } },
