@@ -9,7 +9,21 @@
 #include "cpu/isa.h"
 #include "cpu/pool.h"
 
-enum { VECTOR_BYTES = 64, TILE = 64, LONGEST_IN_A_LANE = 2048 };
+#define TWO_LANES(F, x) F(0, x), F(1, x)
+#define FOUR_LANES(F, x) TWO_LANES(F, x), F(2, x), F(3, x)
+#ifdef __x86_64__
+enum { VECTOR_BYTES = 32 };
+#define FLOAT_LANES(F, x) FOUR_LANES(F, x), F(4, x), F(5, x), F(6, x), F(7, x)
+#define DOUBLE_LANES FOUR_LANES
+#else
+enum { VECTOR_BYTES = 16 };
+#define FLOAT_LANES FOUR_LANES
+#define DOUBLE_LANES TWO_LANES
+#endif
+
+enum { SHORTEST_OVER_LANES = 64, LONGEST_IN_A_LANE = 4096 };
+/* Packs after each working array: room for a real row's extra term, and an offset that spares the cache's sets. */
+enum { STAGGER = 9 };
 
 typedef struct job {
   const wk_tensor *in, *out;
@@ -18,16 +32,12 @@ typedef struct job {
   int64_t n, length; /* of a row, and of the complex sequence that stands for it */
   int64_t rows;
   int64_t ways; /* the lanes that one row is dealt over, or 0 if each row has its own */
-  void *roots;  /* exp(-2 pi i k / n) for each k below n */
+  void *roots;  /* exp(-2 pi i k / n), or its conjugate for the inverse, for each k below n */
   char *memory;
   int64_t share; /* each worker's bytes of it */
 } job;
 
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-
-static int64_t row_offset(const wk_tensor *tensor, int64_t row) {
-  return row / tensor->sizes[2] * tensor->strides[0] + row % tensor->sizes[2] * tensor->strides[2];
-}
 
 static int64_t next_radix(int64_t length) {
   if (length % 2 == 0) return length % 4 == 0 ? 4 : 2;
@@ -40,12 +50,14 @@ static int64_t next_radix(int64_t length) {
 #define TYPED(name) name##_float
 #define CLONED(name, ...) WK_CLONED(name##_float, __VA_ARGS__)
 #define CLONES(name) WK_CLONES(name##_float)
+#define EACH_LANE FLOAT_LANES
 #include "cpu/fft.inc"
 
 #define T double
 #define TYPED(name) name##_double
 #define CLONED(name, ...) WK_CLONED(name##_double, __VA_ARGS__)
 #define CLONES(name) WK_CLONES(name##_double)
+#define EACH_LANE DOUBLE_LANES
 #include "cpu/fft.inc"
 
 static int64_t largest_divisor(int64_t n, int64_t limit) {
@@ -64,11 +76,11 @@ bool wk_cpu_fft(const wk_launch *launch) {
   j.rows = j.in->sizes[0] * j.in->sizes[2];
   bool is_double = launch->dtype == WK_FLOAT64;
   int64_t pair_bytes = 2 * (int64_t)wk_dtypes[launch->dtype].size, lanes = VECTOR_BYTES / (pair_bytes / 2);
-  if (j.length > LONGEST_IN_A_LANE || (j.rows < lanes / 2 && j.length > TILE))
+  if (j.length > LONGEST_IN_A_LANE || (j.rows < lanes / 2 && j.length >= SHORTEST_OVER_LANES))
     j.ways = largest_divisor(j.length, lanes);
 
   /* Two arrays of vectors to pass between, and for a row that is dealt out, the row in order. */
-  j.share = (j.ways ? j.length / j.ways * 2 + j.length / lanes + 2 : j.length * 2) * 2 * VECTOR_BYTES;
+  j.share = (2 * STAGGER + (j.ways ? j.length / j.ways * 2 + j.length / lanes + 2 : j.length * 2)) * 2 * VECTOR_BYTES;
   int64_t tasks_count = j.ways ? j.rows : (j.rows + lanes - 1) / lanes,
           workers = tasks_count > 1 ? wk_thread_count() : 1;
   const wk_storage *storage = wk_storage_new(WK_CPU_DEVICE, j.share * workers + j.n * pair_bytes);
@@ -76,7 +88,7 @@ bool wk_cpu_fft(const wk_launch *launch) {
   j.memory = storage->data;
   j.roots = j.memory + j.share * workers;
   if (tasks_count == 1) j.share = 0;
-  (is_double ? find_roots_double : find_roots_float)(j.roots, j.n);
+  (is_double ? find_roots_double : find_roots_float)(j.roots, j.n, j.inverse);
   wk_parallel(tasks_count, WK_GRAIN / (j.length * (j.ways ? 4 : 4 * lanes)) + 1, tasks[is_double][wk_cpu_isa], &j);
   return true;
 }

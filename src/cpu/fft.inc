@@ -1,4 +1,4 @@
-/* fft.c's work in one precision. Define T, TYPED(name), CLONED(name, ...) and CLONES(name), then include this. */
+/* fft.c's work in one precision. Define T, TYPED, CLONED, CLONES and EACH_LANE, then include this. */
 #define LANES (VECTOR_BYTES / (int)sizeof(T))
 #define STEP static inline __attribute__((always_inline))
 #define vector TYPED(vector)
@@ -6,7 +6,7 @@
 #define number TYPED(number)
 
 typedef T vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
-typedef struct pack {
+typedef struct __attribute__((may_alias)) pack {
   vector re, im;
 } pack;
 typedef struct number {
@@ -22,9 +22,9 @@ typedef struct number {
   } while (0)
 
 /* Each is the product of two exact ones, so few sines are needed and no table outlives the call. */
-static void TYPED(find_roots)(void *table, int64_t n) {
+static void TYPED(find_roots)(void *table, int64_t n, bool inverse) {
   enum { MOST_FINE = 512 };
-  const double turn = -6.283185307179586476925 / (double)n;
+  const double turn = (inverse ? 1 : -1) * 6.283185307179586476925 / (double)n;
   double fine_re[MOST_FINE], fine_im[MOST_FINE];
   int64_t fine = least((int64_t)sqrt((double)n), MOST_FINE);
   for (int64_t k = 0; k < fine; k++) {
@@ -49,8 +49,9 @@ STEP void TYPED(radix_2)(const pack *x, int64_t from, pack *y, int64_t to, const
   TURN(y + to, x->re - x[from].re, x->im - x[from].im, roots[twiddle]);
 }
 
-STEP void TYPED(radix_4)(const pack *x, int64_t from, pack *y, int64_t to, const number *roots, int64_t twiddle) {
-  const pack *a = x, *b = a + from, *c = b + from, *d = c + from;
+STEP void TYPED(radix_4)(const pack *x, int64_t from, pack *y, int64_t to, const number *roots, int64_t twiddle,
+                         bool inverse) {
+  const pack *a = x, *b = x + (inverse ? 3 : 1) * from, *c = x + 2 * from, *d = x + (inverse ? 1 : 3) * from;
   const number once = roots[twiddle], twice = roots[2 * twiddle], thrice = roots[3 * twiddle];
   const pack even_sum = {a->re + c->re, a->im + c->im}, even_gap = {a->re - c->re, a->im - c->im};
   const pack odd_sum = {b->re + d->re, b->im + d->im}, odd_gap = {b->re - d->re, b->im - d->im};
@@ -64,8 +65,10 @@ STEP void TYPED(radix_4)(const pack *x, int64_t from, pack *y, int64_t to, const
 /* Results k and radix - k share their sums. Roots[unit] is the first root of order `radix`. */
 STEP void TYPED(odd_radix)(const pack *x, int64_t from, pack *y, int64_t to, const number *roots, int64_t twiddle,
                            int64_t radix, int64_t unit) {
+#pragma GCC unroll 3
   for (int64_t k = 0; k <= radix / 2; k++) {
     vector cosines_re = x->re, cosines_im = x->im, sines_re = {0}, sines_im = {0};
+#pragma GCC unroll 2
     for (int64_t i = 1, power = k; i <= radix / 2; i++, power += power + k < radix ? k : k - radix) {
       const pack *a = x + i * from, *b = x + (radix - i) * from;
       const number root = roots[power * unit];
@@ -82,6 +85,7 @@ STEP void TYPED(odd_radix)(const pack *x, int64_t from, pack *y, int64_t to, con
 /* Transforms the packs at *data, and leaves it pointing to the result, which may be in `spare`. */
 CLONED(transform_packs, (const job *j, pack **data, pack *spare, int64_t length), {
   const number *roots = j->roots;
+  const bool inverse = j->inverse;
   pack *x = *data, *y = spare;
   for (int64_t done = 1, rest = length; rest > 1;) {
     const int64_t radix = next_radix(rest), from = length / radix, step = j->n / rest, unit = j->n / radix;
@@ -89,10 +93,19 @@ CLONED(transform_packs, (const job *j, pack **data, pack *spare, int64_t length)
     for (int64_t p = 0; p < rest; p++) {
       const pack *in = x + p * done;
       pack *out = y + p * done * radix;
-      for (int64_t q = 0; q < done; q++) {
-        if (radix == 4) TYPED(radix_4)(in + q, from, out + q, done, roots, p * step);
-        else if (radix == 2) TYPED(radix_2)(in + q, from, out + q, done, roots, p * step);
-        else TYPED(odd_radix)(in + q, from, out + q, done, roots, p * step, radix, unit);
+      const pack *end = in + done;
+      switch (radix) {
+        case 2:
+          while (in < end) TYPED(radix_2)(in++, from, out++, done, roots, p * step);
+          break;
+        case 4:
+          while (in < end) TYPED(radix_4)(in++, from, out++, done, roots, p * step, inverse);
+          break;
+        case 5:
+          while (in < end) TYPED(odd_radix)(in++, from, out++, done, roots, p * step, 5, unit);
+          break;
+        default:
+          while (in < end) TYPED(odd_radix)(in++, from, out++, done, roots, p * step, radix, unit);
       }
     }
     done *= radix;
@@ -105,128 +118,163 @@ CLONED(transform_packs, (const job *j, pack **data, pack *spare, int64_t length)
 
 static void (*const TYPED(transforms)[WK_ISA_COUNT])(const job *, pack **, pack *, int64_t) = CLONES(transform_packs);
 
-/* A sequence in working memory. An inverse transform is a forward one with the parts exchanged on the way in and out. */
-typedef struct TYPED(sequence) {
-  T *re, *im;
-  int64_t step;
-} TYPED(sequence);
+/* The steps before and after the complex transform of a real row, in place, on terms that are packs or numbers. An
+   even row stands as half as many complex terms, whose spectrum and its mirror image mix to give the row's own. */
+#define REAL_STEPS(name, Term, Part)                                                                                   \
+  STEP void TYPED(mix_##name)(const job *j, Term *z) {                                                                 \
+    const T scale = j->inverse ? 1 : (T)0.5, sign = j->inverse ? 1 : (T)-0.5;                                          \
+    const number *root = j->roots;                                                                                     \
+    for (Term *a = z, *b = z + j->length; a <= b; a++, b--, root++) {                                                  \
+      const Term sum = {(a->re + b->re) * scale, (a->im - b->im) * scale};                                             \
+      const Term gap = {(a->re - b->re) * sign, (a->im + b->im) * sign};                                               \
+      const Term turned = {gap.re * root->re - gap.im * root->im, gap.re * root->im + gap.im * root->re};              \
+      *a = (Term){sum.re - turned.im, sum.im + turned.re};                                                             \
+      *b = (Term){sum.re + turned.im, turned.re - sum.im};                                                             \
+    }                                                                                                                  \
+  }                                                                                                                    \
+  STEP void TYPED(prepare_##name)(const job *j, Term *z) {                                                             \
+    if (j->to_real) z[0].im = z[j->length].im = (Part){0};                                                             \
+    if (j->to_real && j->halved) TYPED(mix_##name)(j, z);                                                              \
+    if (j->halved) return;                                                                                             \
+    for (int64_t t = j->n - 1; j->to_real && t > j->n / 2; t--) z[t] = (Term){z[j->n - t].re, -z[j->n - t].im};        \
+    for (int64_t t = j->n - 1; j->from_real && t >= 0; t--) z[t] = (Term){((Part *)z)[t], (Part){0}};                  \
+  }                                                                                                                    \
+  STEP void TYPED(finish_##name)(const job *j, Term *z) {                                                              \
+    if (j->from_real && j->halved) {                                                                                   \
+      z[j->length] = z[0];                                                                                             \
+      TYPED(mix_##name)(j, z);                                                                                         \
+    }                                                                                                                  \
+    for (int64_t t = 0; j->to_real && !j->halved && t < j->n; t++) ((Part *)z)[t] = z[t].re;                           \
+  }
+REAL_STEPS(packs, pack, vector)
+REAL_STEPS(numbers, number, T)
 
-STEP TYPED(sequence) TYPED(sequence_at)(const job *j, T *re, T *im, int64_t step) {
-  return (TYPED(sequence)){j->inverse ? im : re, j->inverse ? re : im, step};
+/* Each round exchanges the off-diagonal corners of blocks that are twice `side` across. */
+#define OWN(lane, side) ((lane) & (side) ? LANES + (lane) - (side) : (lane))
+#define OTHER(lane, side) ((lane) & (side) ? LANES + (lane) : (lane) + (side) % LANES)
+#define EXCHANGE_CORNERS(v, side)                                                                                      \
+  _Pragma("GCC unroll 8") for (int i = 0; i + (side) < LANES; i++) {                                                   \
+    if (i & (side)) continue;                                                                                          \
+    const vector a = (v)[i], b = (v)[i + (side)];                                                                      \
+    (v)[i] = __builtin_shufflevector(a, b, EACH_LANE(OWN, side));                                                      \
+    (v)[i + (side)] = __builtin_shufflevector(a, b, EACH_LANE(OTHER, side));                                           \
+  }
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+#define ZIPPED(lane, first) ((lane) % 2 * LANES + (lane) / 2 + (first))
+
+STEP void TYPED(transpose)(vector *v) {
+  EXCHANGE_CORNERS(v, 1)
+  EXCHANGE_CORNERS(v, 2)
+  EXCHANGE_CORNERS(v, 4)
 }
 
-/* Terms `first` to `end` of the complex sequence that stands for a row. */
-STEP void TYPED(load)(const job *j, int64_t row, TYPED(sequence) z, int64_t first, int64_t end) {
-  const int64_t parts = j->from_real ? 1 : 2, step = j->in->strides[1] * parts, n = j->n;
-  const T *x = (const T *)wk_data(j->in) + row_offset(j->in, row) * parts;
-  if (j->to_real && j->halved) {
-    for (int64_t t = first; t < end; t++) {
-      const T *a = x + t * step, *b = x + (n / 2 - t) * step;
-      const T sum_im = t ? a[1] - b[1] : 0, gap_re = a[0] - b[0], gap_im = t ? a[1] + b[1] : 0;
-      const number root = ((const number *)j->roots)[t];
-      z.re[t * z.step] = a[0] + b[0] - (gap_im * root.re - gap_re * root.im);
-      z.im[t * z.step] = sum_im + (gap_re * root.re + gap_im * root.im);
-    }
-  } else if (j->to_real || (j->from_real && !j->halved)) {
-    for (int64_t t = first; t < end; t++) {
-      const bool mirrored = j->to_real && t > n / 2;
-      const T *a = x + (mirrored ? n - t : t) * step;
-      z.re[t * z.step] = a[0];
-      z.im[t * z.step] = j->from_real || t == 0 ? 0 : mirrored ? -a[1] : a[1];
-    }
-  } else {
-    const int64_t stride = j->from_real ? 2 * step : step, second = j->from_real ? step : 1;
-    for (int64_t t = first; t < end; t++) {
-      z.re[t * z.step] = x[t * stride];
-      z.im[t * z.step] = x[t * stride + second];
-    }
+/* Between a pack and as many numbers side by side. */
+STEP void TYPED(unzip)(pack *to, const void *numbers) {
+  const vector a = ((const vector *)numbers)[0], b = ((const vector *)numbers)[1];
+  to->re = __builtin_shufflevector(a, b, EACH_LANE(EVERY_OTHER, 0));
+  to->im = __builtin_shufflevector(a, b, EACH_LANE(EVERY_OTHER, 1));
+}
+
+STEP void TYPED(zip)(void *numbers, const pack *from) {
+  ((vector *)numbers)[0] = __builtin_shufflevector(from->re, from->im, EACH_LANE(ZIPPED, 0));
+  ((vector *)numbers)[1] = __builtin_shufflevector(from->re, from->im, EACH_LANE(ZIPPED, LANES / 2));
+}
+
+/* Moves real numbers, from the `first` of a row on, between it and working memory, where they are `spacing` apart. */
+STEP void TYPED(move_row)(const wk_tensor *tensor, T *row, T *work, int64_t spacing, int64_t first, bool stores) {
+  const int64_t paired = wk_is_complex(tensor->dtype), step = tensor->strides[1] << paired;
+  for (int64_t i = first; i < tensor->sizes[1] << paired; i++) {
+    T *element = row + (i >> paired) * step + (i & paired);
+    *(stores ? element : work + i * spacing) = *(stores ? work + i * spacing : element);
   }
 }
 
-/* Writes what those terms of the transformed sequence give. */
-STEP void TYPED(store)(const job *j, int64_t row, TYPED(sequence) z, int64_t first, int64_t end) {
-  const int64_t parts = j->to_real ? 1 : 2, step = j->out->strides[1] * parts, half = j->n / 2;
-  T *y = (T *)wk_data(j->out) + row_offset(j->out, row) * parts;
-  if (j->from_real && j->halved) {
-    for (int64_t t = first ? first : 1; t < least(end, half / 2 + 1); t++) {
-      const int64_t a = t * z.step, b = (half - t) * z.step;
-      const T even_re = (z.re[a] + z.re[b]) / 2, even_im = (z.im[a] - z.im[b]) / 2;
-      const T odd_re = (z.im[a] + z.im[b]) / 2, odd_im = (z.re[b] - z.re[a]) / 2;
-      const number root = ((const number *)j->roots)[t];
-      const T re = odd_re * root.re - odd_im * root.im, im = odd_re * root.im + odd_im * root.re;
-      y[t * step] = even_re + re;
-      y[t * step + 1] = im + even_im;
-      y[(half - t) * step] = even_re - re;
-      y[(half - t) * step + 1] = im - even_im;
-    }
-    if (first) return;
-    y[0] = z.re[0] + z.im[0];
-    y[half * step] = z.re[0] - z.im[0];
-    y[1] = y[half * step + 1] = 0;
-  } else if (j->to_real && !j->halved) {
-    for (int64_t t = first; t < end; t++) y[t * step] = z.re[t * z.step];
-  } else {
-    const int64_t stride = j->to_real ? 2 * step : step, second = j->to_real ? step : 1;
-    for (int64_t t = first; t < least(end, j->out->sizes[1]); t++) {
-      y[t * stride] = z.re[t * z.step];
-      y[t * stride + second] = z.im[t * z.step];
-    }
-  }
+STEP T *TYPED(row_of)(const wk_tensor *tensor, int64_t row) {
+  int64_t offset = row / tensor->sizes[2] * tensor->strides[0] + row % tensor->sizes[2] * tensor->strides[2];
+  return (T *)wk_data(tensor) + (offset << wk_is_complex(tensor->dtype));
 }
 
-/* Rows move a tile at a time, so that the lanes of a pack are all touched while it is in the nearest cache. */
+/* Moves a row to or from each lane. Spare lanes repeat the last row, which is as good to store as to load. */
+STEP void TYPED(move_rows)(const job *j, const wk_tensor *tensor, int64_t top, pack *data, bool stores) {
+  const int64_t paired = wk_is_complex(tensor->dtype), reals = tensor->sizes[1] << paired;
+  vector *work = (vector *)data;
+  T *rows[LANES];
+  bool adjacent = paired;
+  for (int lane = 0; lane < LANES; lane++) {
+    rows[lane] = TYPED(row_of)(tensor, least(top + lane, j->rows - 1));
+    adjacent &= rows[lane] - rows[0] == 2 * lane;
+  }
+  int64_t done = 0;
+  for (; adjacent && done < reals; done += 2) {
+    if (stores) TYPED(zip)(rows[0] + done * tensor->strides[1], data + done / 2);
+    else TYPED(unzip)(data + done / 2, rows[0] + done * tensor->strides[1]);
+  }
+  for (; tensor->strides[1] == 1 && done + LANES <= reals; done += LANES) {
+    vector tile[LANES];
+#pragma GCC unroll 8
+    for (int i = 0; i < LANES; i++) tile[i] = stores ? work[done + i] : *(vector *)(rows[i] + done);
+    TYPED(transpose)(tile);
+#pragma GCC unroll 8
+    for (int i = 0; i < LANES; i++) *(stores ? (vector *)(rows[i] + done) : work + done + i) = tile[i];
+  }
+  for (int lane = 0; lane < LANES; lane++) TYPED(move_row)(tensor, rows[lane], (T *)work + lane, LANES, done, stores);
+}
+
 STEP void TYPED(rows_in_lanes)(const job *j, int64_t top, pack *data) {
-  const int64_t count = least(LANES, j->rows - top);
-  if (count < LANES) memset(data, 0, (size_t)j->length * sizeof *data);
-  for (int64_t first = 0; first < j->length; first += TILE)
-    for (int64_t lane = 0; lane < count; lane++)
-      TYPED(load)(j, top + lane, TYPED(sequence_at)(j, (T *)&data->re + lane, (T *)&data->im + lane, 2 * LANES), first,
-                  least(first + TILE, j->length));
-  TYPED(transforms)[wk_cpu_isa](j, &data, data + j->length, j->length);
-  for (int64_t first = 0; first < j->length; first += TILE)
-    for (int64_t lane = 0; lane < count; lane++)
-      TYPED(store)(j, top + lane, TYPED(sequence_at)(j, (T *)&data->re + lane, (T *)&data->im + lane, 2 * LANES), first,
-                   least(first + TILE, j->length));
+  TYPED(move_rows)(j, j->in, top, data, false);
+  TYPED(prepare_packs)(j, data);
+  TYPED(transforms)[wk_cpu_isa](j, &data, data + j->length + STAGGER, j->length);
+  TYPED(finish_packs)(j, data);
+  TYPED(move_rows)(j, j->out, top, data, true);
 }
 
-/* Lane l transforms terms l, l + ways, and so on. Its term k is then turned by the root of order `length` to the power
-   l k, and a transform across the lanes gives terms k, k + each, and so on, of the whole. */
-STEP void TYPED(row_over_lanes)(const job *j, int64_t row, pack *data) {
+/* Lane l has transformed terms l, l + ways, and so on. Its term k is turned by the root of order `length` to the power
+   l k, and then a transform across the lanes gives terms k, k + each, and so on, of the whole. */
+STEP void TYPED(combine_lanes)(const job *j, const pack *data, number *whole) {
   const int64_t ways = j->ways, each = j->length / ways, unit = j->n / j->length;
   const number *roots = j->roots;
-  T *re = (T *)(data + 2 * each), *im = re + j->length + LANES;
-  const TYPED(sequence) whole = TYPED(sequence_at)(j, re, im, 1);
-  memset(re + j->length, 0, sizeof(vector));
-  memset(im + j->length, 0, sizeof(vector));
-  TYPED(load)(j, row, whole, 0, j->length);
-  for (int64_t k = 0; k < each; k++) data[k] = (pack){*(vector *)(re + k * ways), *(vector *)(im + k * ways)};
-  TYPED(transforms)[wk_cpu_isa](j, &data, data + each, each);
-
-  pack turns[LANES] = {0}, across[2 * LANES] = {0};
+  pack turns[LANES] = {0}, across[2 * LANES];
   for (int64_t lane = 0; lane < ways; lane++)
-    for (int64_t k = 0; k < least(LANES, each); k++) {
+    for (int64_t k = 0; k < LANES; k++) {
       turns[lane].re[k] = roots[lane * k * unit].re;
       turns[lane].im[k] = roots[lane * k * unit].im;
     }
-  for (int64_t first = 0; first < each; first += LANES) {
-    const int64_t count = least(LANES, each - first);
-    pack *result = across;
-    for (int64_t k = 0; k < count; k++)
-      for (int64_t lane = 0; lane < ways; lane++) {
-        ((T *)&across[lane].re)[k] = ((const T *)&data[first + k].re)[lane];
-        ((T *)&across[lane].im)[k] = ((const T *)&data[first + k].im)[lane];
-      }
-    for (int64_t lane = 1; lane < ways; lane++) {
-      TURN(across + lane, across[lane].re, across[lane].im, turns[lane]);
+  for (int64_t next = 0; next < each; next += LANES) {
+    const int64_t first = least(next, each - LANES);
+    vector re[LANES], im[LANES];
+    for (int k = 0; k < LANES; k++) {
+      re[k] = data[first + k].re;
+      im[k] = data[first + k].im;
+    }
+    TYPED(transpose)(re);
+    TYPED(transpose)(im);
+    for (int64_t lane = 0; lane < ways; lane++) {
+      TURN(across + lane, re[lane], im[lane], turns[lane]);
       TURN(across + lane, across[lane].re, across[lane].im, roots[lane * first * unit]);
     }
+    pack *result = across;
     TYPED(transforms)[wk_cpu_isa](j, &result, across + LANES, ways);
-    for (int64_t lane = 0; lane < ways; lane++) {
-      memcpy(re + lane * each + first, &result[lane].re, (size_t)count * sizeof(T));
-      memcpy(im + lane * each + first, &result[lane].im, (size_t)count * sizeof(T));
-    }
+    for (int64_t lane = 0; lane < ways; lane++) TYPED(zip)(whole + lane * each + first, result + lane);
   }
-  TYPED(store)(j, row, whole, 0, j->length);
+}
+
+STEP void TYPED(move_whole_row)(const wk_tensor *tensor, int64_t row, number *whole, bool stores) {
+  T *own = TYPED(row_of)(tensor, row), *work = (T *)whole;
+  if (tensor->strides[1] != 1) TYPED(move_row)(tensor, own, work, 1, 0, stores);
+  else memcpy(stores ? own : work, stores ? work : own, (size_t)(tensor->sizes[1] * wk_element_size(tensor)));
+}
+
+STEP void TYPED(row_over_lanes)(const job *j, int64_t row, pack *data) {
+  const int64_t each = j->length / j->ways;
+  number *whole = (number *)(data + 2 * (each + STAGGER));
+  memset(whole + j->length, 0, sizeof(pack));
+  TYPED(move_whole_row)(j->in, row, whole, false);
+  TYPED(prepare_numbers)(j, whole);
+  for (int64_t k = 0; k < each; k++) TYPED(unzip)(data + k, whole + k * j->ways);
+  TYPED(transforms)[wk_cpu_isa](j, &data, data + each + STAGGER, each);
+  TYPED(combine_lanes)(j, data, whole);
+  TYPED(finish_numbers)(j, whole);
+  TYPED(move_whole_row)(j->out, row, whole, true);
 }
 
 CLONED(transform_rows, (void *context, int64_t first, int64_t end, int worker), {
@@ -242,9 +290,4 @@ CLONED(transform_rows, (void *context, int64_t first, int64_t end, int worker), 
 #undef TYPED
 #undef CLONED
 #undef CLONES
-#undef LANES
-#undef STEP
-#undef TURN
-#undef vector
-#undef pack
-#undef number
+#undef EACH_LANE
