@@ -100,6 +100,16 @@ for _, dtype in ipairs(matrices.DTYPES) do
   end)
 end
 
+describe("a small qr", function()
+  it("takes columns whose squares would overflow or vanish", function()
+    for _, scale in ipairs({ 1e-30, 1e30 }) do
+      local q, r = linalg.qr(T({ { 3 }, { 4 } }) * scale)
+      close({ { -0.6 }, { -0.8 } }, q)
+      close({ { -5 } }, r / scale)
+    end
+  end)
+end)
+
 describe("singular values", function()
   local a = T({ { 3, 0, 0 }, { 0, -0.5, 0 } })
 
@@ -151,7 +161,7 @@ describe("LAPACK", function()
     local _, output = support.run_lua(
       [[
       local wick = require "wick"
-      print(wick.eye(3):det():item() == 1, pcall(wick.linalg.qr, wick.eye(3)))
+      print(wick.eye(3):det():item() == 1, pcall(wick.linalg.svd, wick.eye(3)))
     ]],
       "touch libopenblas.so.0; export LD_LIBRARY_PATH=."
     )

@@ -49,6 +49,18 @@ WK_INLINE wk_complex WK_FOR_TYPE(wk_like, wk_complex)(wk_complex x, double real)
     (y) = held_;                                                                                                       \
   } while (0)
 
+/* Multiplies packed x by I - tau v v^H, where v has its elements `step` apart and its first is taken to be 1. */
+#define WK_REFLECT(x, length, tau, v, step)                                                                            \
+  do {                                                                                                                 \
+    const T zero_ = wk_like(tau, 0), one_ = wk_like(tau, 1);                                                           \
+    T minus_dot_ = wk_less_product(zero_, one_, (x)[0]);                                                               \
+    for (int64_t i_ = 1; i_ < (length); i_++)                                                                          \
+      minus_dot_ = wk_less_product(minus_dot_, wk_conjugate_if(true, (v)[i_ * (step)]), (x)[i_]);                      \
+    const T amount_ = wk_less_product(zero_, tau, minus_dot_);                                                         \
+    (x)[0] = wk_less_product((x)[0], one_, amount_);                                                                   \
+    for (int64_t i_ = 1; i_ < (length); i_++) (x)[i_] = wk_less_product((x)[i_], (v)[i_ * (step)], amount_);           \
+  } while (0)
+
 /* Replaces (u, v) by the solution of {{p, q}, {r, s}} x = (u, v), where q and r are the large elements. */
 #define WK_SOLVE_PAIR(p, q, r, s, u, v)                                                                                \
   do {                                                                                                                 \

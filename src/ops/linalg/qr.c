@@ -4,11 +4,59 @@ WK_FAMILY(qr, "QR and Householder reflections")
 
 enum { REFLECTIONS_AT_ONCE = 128 };
 
+/* WK_QR, with an item to a matrix. A column is scaled before its length is taken, lest its squares overflow.
+   ints {m, n} */
+WK_KERNEL(small_qr, FIELD, {
+  const int64_t m = k->ints[0], n = k->ints[1], steps = m < n ? m : n;
+  T *a = (T *)k->out[0].data + item * m * n, *taus = (T *)k->out[1].data + item * steps;
+  const T zero = wk_like(*a, 0), one = wk_like(*a, 1);
+  for (int64_t j = 0; j < steps; j++) {
+    T *v = a + j * m + j, minus_squares = zero;
+    double below = 0;
+    for (int64_t i = 1; i < m - j; i++) below += wk_taxicab(v[i]);
+    taus[j] = zero;
+    if (below == 0 && wk_taxicab(*v) == fabs(wk_real_part(*v))) continue;
+    const double size = (below + wk_taxicab(*v)) / (double)(2 * (m - j));
+    for (int64_t i = 0; i < m - j; i++) {
+      const T scaled = wk_quotient(v[i], wk_like(one, size));
+      minus_squares = wk_less_product(minus_squares, wk_conjugate_if(true, scaled), scaled);
+    }
+    const T top = wk_like(one, -copysign(size * sqrt(-wk_real_part(minus_squares)), (double)wk_real_part(*v)));
+    const T gap = wk_less_product(*v, one, top), tau = wk_less_product(one, one, wk_quotient(*v, top));
+    for (int64_t i = 1; i < m - j; i++) v[i] = wk_quotient(v[i], gap);
+    *v = top;
+    taus[j] = tau;
+    for (int64_t c = 1; c < n - j; c++) WK_REFLECT(v + c * m, m - j, wk_conjugate_if(true, tau), v, 1);
+  }
+})
+
+/* An item is a matrix of out[0], which is packed by columns. In[1] holds packed taus. ints {m, columns, reflections} */
+WK_KERNEL(small_q, FIELD, {
+  const wk_array *in = &k->in[0];
+  const int64_t m = k->ints[0], down = in->strides[in->ndim - 2], across = in->strides[in->ndim - 1];
+  const T *a = (const T *)in->data + wk_offset(in, in->ndim - 2, item),
+          *taus = (const T *)k->in[1].data + item * k->ints[2];
+  for (int64_t c = 0; c < k->ints[1]; c++) {
+    T *column = (T *)k->out[0].data + (item * k->ints[1] + c) * m;
+    for (int64_t i = 0; i < m; i++) column[i] = wk_like(*a, i == c);
+    for (int64_t j = c < k->ints[2] ? c : k->ints[2] - 1; j >= 0; j--)
+      WK_REFLECT(column + j, m - j, taus[j], a + j * (down + across), down);
+  }
+})
+
 static wk_tensor *geqrf(wk_call *call) {
   wk_tensor *a = call->arg[0].tensor;
   if (!wk_check_matrices(a)) return NULL;
+  int64_t m = wk_size(a, -2), n = wk_size(a, -1);
   wk_tensor *tau = wk_new_for_each(a, WK_INTS(wk_shorter_side(a)), a->dtype);
-  return wk_return(call, WK_RUN(WK_QR, .dtype = a->dtype, .outputs = WK_TENSORS(wk_copy_by_columns(a), tau)), tau);
+  wk_launch launch = {WK_QR,
+                      &small_qr_kernel,
+                      a->dtype,
+                      WK_TENSORS(wk_copy_by_columns(a), tau),
+                      .ints = WK_INTS(m, n),
+                      .items = wk_matrix_count(a),
+                      .cost = m * n * 8};
+  return wk_return(call, wk_longer_side(a) <= WK_SMALL_MATRIX ? wk_run_items(launch) : wk_run(&launch), tau);
 }
 WK_OPERATOR(geqrf, "Tensor self -> Tensor a, Tensor tau", .run = geqrf, .flags = WK_CONSTANT,
             .autocast = WK_FULL_ON_CPU,
@@ -57,6 +105,10 @@ WK_OPERATOR(ormqr, "Tensor self, Tensor tau, Tensor other, bool left=true, bool 
 /* The first columns of Q, of which there are at least as many as reflections. */
 static wk_tensor *columns_of_q(wk_tensor *a, wk_tensor *tau, int64_t columns, bool records) {
   int64_t m = wk_size(a, -2), k = wk_size(tau, -1);
+  if (!records && k > 0 && m <= WK_SMALL_MATRIX)
+    return WK_RUN_ITEMS(small_q, .dtype = a->dtype, .outputs = WK_TENSORS(wk_new_by_columns(a, m, columns)),
+                        .inputs = WK_TENSORS(a, wk_packed(tau)), .ints = WK_INTS(m, columns, k),
+                        .items = wk_matrix_count(a), .cost = m * m * 8);
   if (records || k == 0 || !wk_supports(a->device, WK_HOUSEHOLDER_PRODUCT, a->dtype))
     return reflected(a, tau, wk_identity(a, m, columns), false);
   wk_tensor *q = wk_new_by_columns(a, m, columns);
