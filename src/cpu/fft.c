@@ -81,14 +81,13 @@ bool wk_cpu_fft(const wk_launch *launch) {
 
   /* Two arrays of vectors to pass between, and for a row that is dealt out, the row in order. */
   j.share = (2 * STAGGER + (j.ways ? j.length / j.ways * 2 + j.length / lanes + 2 : j.length * 2)) * 2 * VECTOR_BYTES;
-  int64_t tasks_count = j.ways ? j.rows : (j.rows + lanes - 1) / lanes,
-          workers = tasks_count > 1 ? wk_thread_count() : 1;
+  int64_t turns = j.ways ? j.rows : (j.rows + lanes - 1) / lanes, workers = turns > 1 ? wk_thread_count() : 1;
   const wk_storage *storage = wk_storage_new(WK_CPU_DEVICE, j.share * workers + j.n * pair_bytes);
   if (!storage) return false;
   j.memory = storage->data;
   j.roots = j.memory + j.share * workers;
-  if (tasks_count == 1) j.share = 0;
+  if (turns == 1) j.share = 0;
   (is_double ? find_roots_double : find_roots_float)(j.roots, j.n, j.inverse);
-  wk_parallel(tasks_count, WK_GRAIN / (j.length * (j.ways ? 4 : 4 * lanes)) + 1, tasks[is_double][wk_cpu_isa], &j);
+  wk_parallel(turns, WK_GRAIN / (j.length * (j.ways ? 4 : 4 * lanes)) + 1, tasks[is_double][wk_cpu_isa], &j);
   return true;
 }

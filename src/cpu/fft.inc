@@ -23,9 +23,9 @@ typedef struct number {
 
 /* Each is the product of two exact ones, so few sines are needed and no table outlives the call. */
 static void TYPED(find_roots)(void *table, int64_t n, bool inverse) {
-  enum { MOST_FINE = 512 };
+  enum { MOST_FINE = 128 };
   const double turn = (inverse ? 1 : -1) * 6.283185307179586476925 / (double)n;
-  double fine_re[MOST_FINE], fine_im[MOST_FINE];
+  double fine_re[MOST_FINE] = {0}, fine_im[MOST_FINE] = {0};
   int64_t fine = least((int64_t)sqrt((double)n), MOST_FINE);
   for (int64_t k = 0; k < fine; k++) {
     fine_re[k] = cos(turn * (double)k);
@@ -35,7 +35,8 @@ static void TYPED(find_roots)(void *table, int64_t n, bool inverse) {
     double re = cos(turn * (double)first), im = sin(turn * (double)first);
     T *roots = (T *)table + 2 * first;
     int64_t count = least(fine, n - first);
-    WK_SIMD for (int64_t k = 0; k < count; k++) {
+    WK_SIMD
+    for (int64_t k = 0; k < count; k++) {
       roots[2 * k] = (T)(re * fine_re[k] - im * fine_im[k]);
       roots[2 * k + 1] = (T)(re * fine_im[k] + im * fine_re[k]);
     }
@@ -162,11 +163,7 @@ REAL_STEPS(numbers, number, T)
 #define EVERY_OTHER(lane, first) (2 * (lane) + (first))
 #define ZIPPED(lane, first) ((lane) % 2 * LANES + (lane) / 2 + (first))
 
-STEP void TYPED(transpose)(vector *v) {
-  EXCHANGE_CORNERS(v, 1)
-  EXCHANGE_CORNERS(v, 2)
-  EXCHANGE_CORNERS(v, 4)
-}
+STEP void TYPED(transpose)(vector *v){EXCHANGE_CORNERS(v, 1) EXCHANGE_CORNERS(v, 2) EXCHANGE_CORNERS(v, 4)}
 
 /* Between a pack and as many numbers side by side. */
 STEP void TYPED(unzip)(pack *to, const void *numbers) {
@@ -206,8 +203,10 @@ STEP void TYPED(move_rows)(const job *j, const wk_tensor *tensor, int64_t top, p
   }
   int64_t done = 0;
   for (; adjacent && done < reals; done += 2) {
-    if (stores) TYPED(zip)(rows[0] + done * tensor->strides[1], data + done / 2);
-    else TYPED(unzip)(data + done / 2, rows[0] + done * tensor->strides[1]);
+    if (stores)
+      TYPED(zip)(rows[0] + done * tensor->strides[1], data + done / 2);
+    else
+      TYPED(unzip)(data + done / 2, rows[0] + done * tensor->strides[1]);
   }
   for (; tensor->strides[1] == 1 && done + LANES <= reals; done += LANES) {
     vector tile[LANES];
@@ -260,8 +259,10 @@ STEP void TYPED(combine_lanes)(const job *j, const pack *data, number *whole) {
 
 STEP void TYPED(move_whole_row)(const wk_tensor *tensor, int64_t row, number *whole, bool stores) {
   T *own = TYPED(row_of)(tensor, row), *work = (T *)whole;
-  if (tensor->strides[1] != 1) TYPED(move_row)(tensor, own, work, 1, 0, stores);
-  else memcpy(stores ? own : work, stores ? work : own, (size_t)(tensor->sizes[1] * wk_element_size(tensor)));
+  if (tensor->strides[1] != 1)
+    TYPED(move_row)(tensor, own, work, 1, 0, stores);
+  else
+    memcpy(stores ? own : work, stores ? work : own, (size_t)(tensor->sizes[1] * wk_element_size(tensor)));
 }
 
 STEP void TYPED(row_over_lanes)(const job *j, int64_t row, pack *data) {
@@ -281,8 +282,10 @@ CLONED(transform_rows, (void *context, int64_t first, int64_t end, int worker), 
   const job *j = context;
   pack *memory = (pack *)(j->memory + j->share * worker);
   for (int64_t task = first; task < end; task++) {
-    if (j->ways) TYPED(row_over_lanes)(j, task, memory);
-    else TYPED(rows_in_lanes)(j, task * LANES, memory);
+    if (j->ways)
+      TYPED(row_over_lanes)(j, task, memory);
+    else
+      TYPED(rows_in_lanes)(j, task * LANES, memory);
   }
 })
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "core/batch.h"
 #include "core/os.h"
 #include "core/routines.h"
 #include "cpu/pool.h"
@@ -74,17 +75,11 @@ typedef struct job {
   int64_t share, reals_at, integers_at;
 } job;
 
-/* What belongs to one matrix of the batch. */
-static void *part(const job *j, const wk_tensor *tensor, int64_t matrix) {
-  return tensor == WK_NONE ? NULL
-                           : (char *)wk_data(tensor) + tensor->numel / j->matrices * matrix * wk_element_size(tensor);
-}
-
 /* Gives LAPACK's info. */
 static int decompose(const job *j, int64_t matrix, workspace w) {
   wk_tensor *const *out = j->launch->outputs.at;
   void *at[4] = {0};
-  for (int i = 0; i < j->launch->outputs.count && i < 4; i++) at[i] = part(j, out[i], matrix);
+  for (int i = 0; i < j->launch->outputs.count && i < 4; i++) at[i] = wk_part(out[i], j->matrices, matrix);
   int m = j->m, n = j->n, info = 0;
   fortran *f = j->function;
   switch (j->launch->routine) {
@@ -94,7 +89,7 @@ static int decompose(const job *j, int64_t matrix, workspace w) {
     case WK_HOUSEHOLDER_PRODUCT: {
       const wk_tensor *tau = j->launch->inputs.at[0];
       int k = (int)wk_size(tau, -1);
-      CALL(f, &m, &n, &k, at[0], &m, part(j, tau, matrix), w.work, &w.work_count, &info);
+      CALL(f, &m, &n, &k, at[0], &m, wk_part(tau, j->matrices, matrix), w.work, &w.work_count, &info);
       break;
     }
     case WK_EIGH: {
@@ -132,7 +127,7 @@ static int decompose(const job *j, int64_t matrix, workspace w) {
 
 /* The routines that iterate may print, or never end, on anything else. */
 static bool is_finite(const job *j, int64_t matrix) {
-  const void *a = part(j, j->launch->outputs.at[0], matrix);
+  const void *a = wk_part(j->launch->outputs.at[0], j->matrices, matrix);
   int64_t parts = j->is_complex ? 2 : 1;
   bool is_single = wk_real_dtype(j->launch->dtype) == WK_FLOAT32, finite = true;
   for (int64_t column = 0; column < j->n; column++) {
@@ -156,7 +151,7 @@ static void decompose_range(void *context, int64_t first, int64_t end, int worke
   }
   for (int64_t matrix = first; matrix < end; matrix++) {
     int info = j->launch->routine < WK_EIGH || is_finite(j, matrix) ? decompose(j, matrix, w) : -1;
-    if (last->dtype == WK_INT32) *(int32_t *)part(j, last, matrix) = info;
+    if (last->dtype == WK_INT32) *(int32_t *)wk_part(last, j->matrices, matrix) = info;
   }
 }
 

@@ -1,4 +1,5 @@
 /* Matrix decompositions through cuSOLVER, a matrix at a time. */
+#include "core/batch.h"
 #include "cuda/cublas.h"
 
 /* Made on first use, and used under the device's lock. */
@@ -13,16 +14,11 @@ typedef struct job {
   size_t device_bytes, host_bytes;
 } job;
 
-static void *part(const job *j, const wk_tensor *tensor, int64_t matrix) {
-  return tensor == WK_NONE ? NULL
-                           : (char *)wk_data(tensor) + tensor->numel / j->matrices * matrix * wk_element_size(tensor);
-}
-
 /* Gives cuSOLVER's status. With no workspace yet, it asks how much is needed. */
 static int decompose(job *j, int64_t matrix) {
   wk_tensor *const *out = j->launch->outputs.at;
   void *at[4] = {0};
-  for (int i = 0; i < j->launch->outputs.count && i < 4; i++) at[i] = part(j, out[i], matrix);
+  for (int i = 0; i < j->launch->outputs.count && i < 4; i++) at[i] = wk_part(out[i], j->matrices, matrix);
   int64_t m = wk_size(out[0], -2), n = wk_size(out[0], -1);
   int type = wk_cuda_data_types[j->launch->dtype], real = wk_cuda_data_types[wk_real_dtype(j->launch->dtype)];
 
@@ -30,11 +26,11 @@ static int decompose(job *j, int64_t matrix) {
   wk_nv.name##_bufferSize(j->solver->handle, j->solver->options, __VA_ARGS__, type, &j->device_bytes, &j->host_bytes)
 #define RUN(name, ...)                                                                                                 \
   wk_nv.name(j->solver->handle, j->solver->options, __VA_ARGS__, type, j->on_device, j->device_bytes, j->on_host,      \
-             j->host_bytes, part(j, j->info, matrix))
+             j->host_bytes, wk_part(j->info, j->matrices, matrix))
 #define EITHER(...) (j->on_device ? RUN(__VA_ARGS__) : SIZE(__VA_ARGS__))
   switch (j->launch->routine) {
     case WK_LU:
-      return j->on_device ? RUN(cusolverDnXgetrf, m, n, type, at[0], m, part(j, j->wide_pivots, matrix))
+      return j->on_device ? RUN(cusolverDnXgetrf, m, n, type, at[0], m, wk_part(j->wide_pivots, j->matrices, matrix))
                           : SIZE(cusolverDnXgetrf, m, n, type, at[0], m);
     case WK_CHOLESKY: return EITHER(cusolverDnXpotrf, CUBLAS_FILL_MODE_LOWER, n, type, at[0], n);
     case WK_QR: return EITHER(cusolverDnXgeqrf, m, n, type, at[0], m, type, at[1]);
