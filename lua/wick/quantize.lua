@@ -78,8 +78,10 @@ local function quantize(...)
   for _, slot in ipairs(slots) do
     local role = roles[slot.tensor]
     if role and not weights[slot.tensor] then
-      weights[slot.tensor] =
-        replacement(slot, { bits = role == "table" and embedding_bits or bits, transposed = role == "columns" })
+      local is_table = role == "table"
+      local options =
+        { bits = is_table and embedding_bits or bits, transposed = role == "columns", standardize = is_table }
+      weights[slot.tensor] = replacement(slot, options)
     end
   end
   for _, slot in ipairs(slots) do

@@ -40,7 +40,7 @@ static void multiply_panels(void *context, int64_t first, int64_t end, WK_UNUSED
     part.a.data += row * part.a.row_stride;
     part.blocks += column / WK_BLOCK_ROWS * part.groups * wk_block_bytes(part.bits);
     part.out.data += row * part.out.row_stride + column;
-    if (part.addend.data) part.addend.data += row * part.addend.row_stride + column;
+    if (part.addend.data) part.addend.data += row * part.addend.row_stride + column * part.addend.column_stride;
     wk_multiply_quantized(&part);
     for (int64_t i = 0; j->activation != WK_NO_ACTIVATION && i < part.m; i++)
       wk_activate(j->activation, WK_FLOAT32, part.out.data + i * part.out.row_stride, part.n);
@@ -51,7 +51,7 @@ bool wk_cpu_quantized_product(const wk_launch *launch) {
   wk_tensor *out = launch->outputs.at[0], *in = launch->inputs.at[0], *addend = launch->inputs.at[2];
   const wk_tensor *blocks = launch->inputs.at[1];
   int64_t m = out->sizes[0], n = out->sizes[1], groups = blocks->sizes[1], pitch = groups * WK_ROUNDED_FLOATS;
-  if (addend != WK_NONE && addend->strides[addend->ndim - 1] != 1) {
+  if (addend != WK_NONE && addend->strides[addend->ndim - 1] > 1) {
     if (!wk_cpu_copy(&(wk_launch){.outputs = WK_TENSORS(out), .inputs = WK_TENSORS(addend)})) return false;
     addend = out;
   }
@@ -69,7 +69,9 @@ bool wk_cpu_quantized_product(const wk_launch *launch) {
            .band = wk_round_up(wk_pieces(m, wk_pieces(m * pitch, BAND_FLOATS)), WK_GEMM_ROWS),
            .panels = wk_pieces(n, PANEL),
            .activation = (wk_activation)launch->ints.at[0]};
-  if (addend != WK_NONE) j.product.addend = (wk_floats){wk_data(addend), addend->ndim == 2 ? addend->strides[0] : 0, 1};
+  if (addend != WK_NONE)
+    j.product.addend =
+        (wk_floats){wk_data(addend), addend->ndim == 2 ? addend->strides[0] : 0, addend->strides[addend->ndim - 1]};
   wk_parallel(m, WK_GRAIN / j.inputs + 1, round_rows, &j);
   int64_t work = (wk_least(m, j.band) + FETCHING_ROWS) * PANEL * groups * WK_GROUP;
   wk_parallel(wk_pieces(m, j.band) * j.panels, WK_PRODUCT_GRAIN / work + 1, multiply_panels, &j);

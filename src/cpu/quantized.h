@@ -23,8 +23,9 @@ typedef struct wk_quantized_product {
   int bits;
   wk_floats a; /* rows of wk_rounded */
   const uint8_t *blocks;
-  wk_floats out, addend; /* their columns are adjacent. The addend's data may be NULL */
-  const float *gains;    /* or NULL */
+  wk_floats out;      /* its columns are adjacent */
+  wk_floats addend;   /* its columns are adjacent or all the same. Its data may be NULL */
+  const float *gains; /* or NULL */
 } wk_quantized_product;
 
 /* On one thread. */

@@ -30,7 +30,7 @@ TARGET static __attribute__((noinline)) void NAME(finish_ragged)(const wk_quanti
                                                                  int64_t column, reals sum) {
   for (int64_t i = 0, at = column; at < p->n; i++, at++)
     p->out.data[row * p->out.row_stride + at] =
-        sum[i] * (p->gains ? p->gains[at] : 1) + (p->addend.data ? p->addend.data[row * p->addend.row_stride + at] : 0);
+        sum[i] * (p->gains ? p->gains[at] : 1) + (p->addend.data ? p->addend.data[row * p->addend.row_stride + at * p->addend.column_stride] : 0);
 }
 
 INLINE void NAME(finish)(const wk_quantized_product *p, int64_t row, int64_t column, reals sum) {
@@ -39,7 +39,13 @@ INLINE void NAME(finish)(const wk_quantized_product *p, int64_t row, int64_t col
     return;
   }
   if (p->gains) sum *= *(const reals *)(p->gains + column);
-  if (p->addend.data) sum += *(const reals *)(p->addend.data + row * p->addend.row_stride + column);
+  if (p->addend.data) {
+    const float *addend = p->addend.data + row * p->addend.row_stride;
+    if (p->addend.column_stride)
+      sum += *(const reals *)(addend + column);
+    else
+      sum += *addend;
+  }
   *(reals *)(p->out.data + row * p->out.row_stride + column) = sum;
 }
 

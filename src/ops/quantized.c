@@ -168,11 +168,17 @@ static wk_tensor *quantized_linear(wk_call *call) {
   if (shape.count != 2 || wk_size(input, -1) != shape.at[1])
     return wk_fail_tensor(input, WK_SHAPE_ERROR, "Cannot multiply shape %s by a quantised weight of shape %s",
                           wk_shape_text(input), wk_ints_text(shape));
-  if (!wk_check_dtype(bias, input->dtype) || !wk_check_shape(bias, WK_INTS(shape.at[0]))) return NULL;
   wk_dims result = wk_dims_of(wk_shape(input));
   result.at[result.count - 1] = shape.at[0];
+  if (!wk_check_dtype(bias, input->dtype)) return NULL;
+  if (bias != WK_NONE && !wk_broadcasts_to(wk_shape(bias), wk_list(&result)))
+    return wk_fail_tensor(bias, WK_SHAPE_ERROR, "Cannot add a bias of shape %s to a result of shape %s",
+                          wk_shape_text(bias), wk_ints_text(wk_list(&result)));
+  bias = wk_widened(bias);
+  if (bias && bias != WK_NONE && !wk_ints_equal(wk_shape(bias), WK_INTS(shape.at[0])))
+    bias = wk_reshape(wk_expand(bias, wk_list(&result)), WK_INTS(input->numel / shape.at[1], shape.at[0]));
   wk_tensor *x = wk_reshape(wk_widened(input), WK_INTS(input->numel / shape.at[1], shape.at[1]));
-  wk_tensor *out = wk_cast(multiply(x, wk_packed(blocks), shape, wk_widened(bias)), input->dtype);
+  wk_tensor *out = wk_cast(multiply(x, wk_packed(blocks), shape, bias), input->dtype);
   return wk_detach(wk_view(out, wk_list(&result)));
 }
 

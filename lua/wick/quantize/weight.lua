@@ -15,26 +15,67 @@ local quantized = core.namespaces.quantized
 ---@field sizes integer[] {outputs, inputs, taps...}
 ---@field transposed boolean it stands for a tensor {inputs, outputs}
 ---@field sample wick.Tensor empty; it follows the module's casts, and so gives the dtype
----@overload fun(tensor: wick.Tensor, options?: {bits?: integer, transposed?: boolean, scales?: wick.Tensor}): wick.QuantizedWeight
+---@field centres? wick.Tensor of each column, if the blocks hold (weight - centres) / spreads
+---@field spreads? wick.Tensor
+---@overload fun(tensor: wick.Tensor, options?: integer|table): wick.QuantizedWeight
 local Weight = Module:extend("QuantizedWeight")
 
-local INIT = signature.new("QuantizedWeight", "Tensor tensor, int bits=8, bool transposed=false, Tensor scales=None")
+local INIT = signature.new(
+  "QuantizedWeight",
+  "Tensor tensor, int bits=8, *, bool transposed=false, bool standardize=false, Tensor scales=None"
+)
+local BIAS = signature.new("linear", "Tensor bias=None")
+
+---An output layer's columns may be nearly constant, and meet inputs hundreds of times the size of the rest, which would
+---swamp the rounding of both. A row of zeros, such as padding's, stays exact if no centres are taken off.
+local function standardized(self, matrix)
+  local rows = matrix:detach():float()
+  local has_no_zero_row = rows:norm(math.huge, 2):ne(0):all()
+  self:register_buffer("centres", (rows:mean(1) * has_no_zero_row):to(matrix.dtype))
+  rows = rows - self.centres
+  self:register_buffer("spreads", (rows:norm(2, 1) / math.sqrt(#rows)):clamp_min(1e-7):to(matrix.dtype))
+  return rows:div_(self.spreads)
+end
+
+local function pack(self, matrix, standardize, scales)
+  self:register_buffer(
+    "blocks",
+    quantized.pack(standardize and standardized(self, matrix) or matrix, self.bits, scales)
+  )
+  self:register_buffer("sample", matrix:new_empty({ 0 }))
+end
 
 function Weight:init(...)
-  local tensor, bits, transposed, scales = INIT:unpack(...)
-  local matrix = transposed and tensor:t() or tensor
-  local unwritten = core.is_unwritten(tensor)
-  self:register_buffer("blocks", quantized.pack(unwritten and matrix:to("meta") or matrix, bits, scales))
-  self:register_buffer("sample", tensor:new_empty({ 0 }))
+  local tensor, bits, transposed, standardize, scales = INIT:unpack(...)
+  if (transposed or standardize) and tensor.ndim ~= 2 then
+    INIT:blame("tensor", "ShapeError", "Expected a matrix but got shape " .. signature.show(tensor.shape))
+  end
+  local matrix, unwritten = transposed and tensor.T or tensor, core.is_unwritten(tensor)
   self.bits, self.sizes, self.transposed = bits, matrix.shape, transposed
+  wick.scope(pack, self, unwritten and matrix:to("meta") or matrix, standardize, scales)
   if unwritten then self:to_empty(tensor.device) end
+end
+
+---All the rows, or those at some positions.
+local function unpack_rows(self, positions)
+  local rows = quantized.unpack(self.blocks, self.sizes, self.sample.dtype, positions)
+  return self.spreads and rows:mul_(self.spreads):add_(self.centres) or rows
+end
+
+local function multiply(self, input, ...)
+  local spreads = self.spreads
+  if not spreads or input.ndim == 0 or input:size(-1) ~= self.sizes[2] then
+    return quantized.linear(input, self.blocks, self.sizes, ...)
+  end
+  local shared = wick.nn.functional.linear(input, self.centres:unsqueeze(1))
+  local out, bias = quantized.linear(input * spreads, self.blocks, self.sizes, shared), BIAS:unpack(...)
+  return bias and out + bias or out
 end
 
 ---The tensor that it stands for.
 ---@return wick.Tensor
 function Weight:dequantize()
-  local tensor = quantized.unpack(self.blocks, self.sizes, self.sample.dtype)
-  return self.transposed and tensor.T or tensor
+  return self.transposed and unpack_rows(self).T or unpack_rows(self)
 end
 
 function Weight:extra_repr()
@@ -76,7 +117,7 @@ local RULES = {}
 local function product(wants_transposed, input, operand, ...)
   local weight, transposed = weight_of(operand)
   if not weight or transposed ~= wants_transposed or not core.is_tensor(input) then return nil end
-  return quantized.linear(input, weight.blocks, weight.sizes, ...)
+  return multiply(weight, input, ...)
 end
 
 function RULES.linear(...)
@@ -97,7 +138,7 @@ function RULES.embedding(positions, operand, options, max_norm)
     errors.raise("NotImplementedError", "max_norm cannot change a quantised weight", "leave this layer out with `skip`")
   end
   if not weight or transposed then return nil end
-  return quantized.unpack(weight.blocks, weight.sizes, weight.sample.dtype, positions)
+  return unpack_rows(weight, positions)
 end
 
 function RULES.narrow(operand, dim, first, count)
@@ -120,7 +161,7 @@ local function stand_in(weight, name)
   if name:find("^new_") or name == "size" or name == "numel" or name == "dim" or name == "is_floating_point" then
     return wick.empty({}, { dtype = weight.dtype, device = weight.device }):expand(weight.sizes)
   end
-  return quantized.unpack(weight.blocks, weight.sizes, weight.dtype)
+  return unpack_rows(weight)
 end
 
 local function as_tensor(value, name)
@@ -180,6 +221,8 @@ end
 function Weight:_index(name)
   local value = getmetatable(self).fields[name]
   if value ~= nil then return value end
+  if type(name) == "number" and name > 0 then return self:narrow(1, name, 1)[1] end
+  if type(name) ~= "string" then return self:dequantize()[name] end
   if PROPERTIES[name] then return PROPERTIES[name](self) end
   return tensor_method(name)
 end
