@@ -6,5 +6,7 @@ self = false
 
 -- The library runs in hosts that leave these out.
 files["lua"] = { not_globals = { "io", "os", "debug" } }
+files["lua/wick/tools"] = { read_globals = { "io", "os", "debug" } }
+files["lua/wick/command"] = files["lua/wick/tools"]
 files["spec"] = { std = "max+busted" }
 files["bench"] = { std = "max" }

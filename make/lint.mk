@@ -8,7 +8,7 @@ ifeq ($(origin FILES),file)
 format: FILES = $(if $(UPSTREAM),$(CHANGED_FILES),$(ALL_FILES))
 endif
 C_FILES = $(filter %.c %.h,$(FILES))
-LUA_FILES = $(filter %.lua %.rockspec,$(FILES))
+LUA_FILES = $(filter-out definitions/%,$(filter %.lua %.rockspec bin/%,$(FILES)))
 
 # $(call on,files,command) runs the command on the files, if there are any.
 on = $(if $1,$(QUIET)$2 $1)

@@ -2,7 +2,7 @@
 TEST_LUAS ?= luajit lua5.4
 SPECS ?=
 SPEC_LUA ?= $(LUA)
-SPEC_PACKAGES = lua-busted lua-socket
+SPEC_PACKAGES = lua-busted lua-socket expect
 
 .PHONY: test specs test-models test-sanitize
 

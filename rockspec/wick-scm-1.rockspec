@@ -21,5 +21,6 @@ build = {
   build_target = "rock",
   install_target = "install-rock",
   variables = { BUILD = "build/rock", CFLAGS = "$(CFLAGS)", LUA_CFLAGS = "-I$(LUA_INCDIR)" },
+  install = { bin = { wick = "bin/wick" } },
   install_variables = { LUADIR = "$(LUADIR)", LIBDIR = "$(LIBDIR)" },
 }

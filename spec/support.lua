@@ -85,17 +85,27 @@ function support.interpreter()
   return utils.quote_arg(arg[first])
 end
 
+---The shell words that start this interpreter with this checkout, in any folder.
+function support.interpreter()
+  local first = 0
+  while arg[first - 1] do
+    first = first - 1
+  end
+  return ("env LUA_PATH=%s LUA_CPATH=%s %s"):format(
+    absolute(package.path),
+    absolute(package.cpath),
+    utils.quote_arg(arg[first])
+  )
+end
+
 ---Runs Lua code in a new process of this interpreter, in an empty folder, after the shell commands in `setup`.
 ---Returns whether it succeeded, and all that it wrote.
 function support.run_lua(code, setup)
   local ok, output
   support.with_folder(function(folder)
     assert(utils.writefile(folder .. "/script.lua", code))
-    local command = "cd %s; %s\nLUA_PATH=%s LUA_CPATH=%s %s script.lua >output.txt 2>&1"
-    local lua = support.interpreter()
-    ok = utils.execute(
-      command:format(utils.quote_arg(folder), setup or "", absolute(package.path), absolute(package.cpath), lua)
-    )
+    local command = "cd %s; %s\n%s script.lua >output.txt 2>&1"
+    ok = utils.execute(command:format(utils.quote_arg(folder), setup or "", support.interpreter()))
     output = utils.readfile(folder .. "/output.txt")
   end)
   return ok, output

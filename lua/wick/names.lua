@@ -32,6 +32,7 @@ end
 ---@return T
 function names.defer(namespace, owner, deferred)
   return setmetatable(namespace, {
+    deferred = deferred,
     __index = function(_, name)
       local source = deferred[name]
       if not source then

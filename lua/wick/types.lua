@@ -10,6 +10,8 @@
 ---@field type "cpu"|"meta"|"cuda"
 ---@field index? integer
 
+---@class wick.MemoryFormat
+
 ---@alias wick.DtypeLike wick.Dtype|string
 ---@alias wick.DeviceLike wick.Device|string
 

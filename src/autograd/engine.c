@@ -8,6 +8,7 @@
 #include "ops/functions.h"
 #include "ops/signature.h"
 #include "ops/support.h"
+#include "ops/watch.h"
 
 /* A node or a leaf. */
 typedef struct vertex {
@@ -229,7 +230,11 @@ static bool run_node(const pass *pass, vertex *v) {
   if ((node->segment && !wk_restore_saved(node)) || !check_saved(node)) return false;
   if (wk_tracing() && node->trace != wk_tracing()->id)
     wk_obstruct_trace("its backward pass runs through a graph from outside it");
-  if (!(node->custom ? run_custom(pass, v) : run_operator(pass, v))) return false;
+  wk_span span;
+  bool is_watched = wk_is_watched();
+  if (is_watched && !wk_span_open(&span, wk_node_name(node), " backward", true)) return false;
+  bool ok = node->custom ? run_custom(pass, v) : run_operator(pass, v);
+  if (!(is_watched ? wk_span_close(&span, ok) : ok)) return false;
   if (!pass->request->retain_graph) wk_node_spend(node);
   return true;
 }

@@ -6,6 +6,8 @@
 #include "core/error.h"
 #include "core/os.h"
 
+wk_library *wk_libraries;
+
 static bool load(wk_library *library, const char *purpose) {
 #ifdef WK_SLIM
   return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "%s needs %s, which this build leaves out" WK_HINT "build it without SLIM=1",

@@ -3,6 +3,7 @@
 
 #include "lua/state.h"
 #include "ops/signature.h"
+#include "ops/watch.h"
 
 typedef enum holding { TRACE, PLAN, JOB } holding;
 
@@ -124,6 +125,12 @@ static int leave_with_results(wk_lua_frame *frame, bool ok, wk_tensor **results,
   return wk_lua_leave(frame, ok, WK_VALUES(count ? wk_box_tensors((wk_tensors){results, count}) : wk_box_bool(true)));
 }
 
+static bool run_plan(wk_plan *plan, wk_tensors arguments, wk_tensor **results) {
+  wk_span span;
+  if (!wk_is_watched()) return wk_plan_run(plan, arguments, results);
+  return wk_span_open(&span, "compiled", "", true) && wk_span_close(&span, wk_plan_run(plan, arguments, results));
+}
+
 /* (plan, tensors, count) or (plan, tensor) -> a string that says why the plan does not fit; or true, the one result, or
  * an array. */
 static int replay(lua_State *L) {
@@ -139,7 +146,7 @@ static int replay(lua_State *L) {
   wk_fit fit = tensors ? wk_plan_fit(plan, (wk_tensors){tensors, count}) : WK_FITS;
   if (fit != WK_FITS) return wk_lua_leave(&frame, true, WK_VALUES(misfits[fit]));
   wk_tensor **results = result_count <= 1 ? &one : wk_scratch((size_t)result_count, sizeof(wk_tensor *));
-  return leave_with_results(&frame, tensors && results && wk_plan_run(plan, (wk_tensors){tensors, count}, results),
+  return leave_with_results(&frame, tensors && results && run_plan(plan, (wk_tensors){tensors, count}, results),
                             results, result_count);
 }
 

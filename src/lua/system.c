@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/library.h"
 #include "core/os.h"
 #include "io/transfer.h"
 #include "lua/holder.h"
@@ -95,7 +96,21 @@ static int advance_transfer(lua_State *L) {
   return 4;
 }
 
+/* Gives, by each optional library's title, true if it opens or else its package. */
+static int probe_libraries(lua_State *L) {
+  lua_newtable(L);
+  for (wk_library *library = wk_libraries; library; library = library->next) {
+    if (wk_library_open(library, ""))
+      lua_pushboolean(L, true);
+    else
+      lua_pushstring(L, library->package);
+    lua_setfield(L, -2, library->title);
+  }
+  return 1;
+}
+
 const luaL_Reg wk_lua_system_functions[] = {
+    {"probe_libraries", probe_libraries},
     {"get_variable", get_variable},
     {"path_kind", path_kind},
     {"read_file", read_file},

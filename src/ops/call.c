@@ -5,6 +5,7 @@
 #include "ops/graph.h"
 #include "ops/signature.h"
 #include "ops/support.h"
+#include "ops/watch.h"
 
 wk_tensor *wk_return_values(wk_call *call, wk_values values) {
   call->results = values.count;
@@ -246,7 +247,7 @@ __attribute__((noinline)) static bool resolve(const wk_function *function, const
   return blame(best.signature, NULL);
 }
 
-bool wk_dispatch(const wk_function *function, const wk_request *request, wk_call *call) {
+static bool dispatch(const wk_function *function, const wk_request *request, wk_call *call) {
   wk_binding binding;
   binding.from_user = true;
   binding.from_one = !request->counts_from_zero;
@@ -262,6 +263,19 @@ bool wk_dispatch(const wk_function *function, const wk_request *request, wk_call
   bool first_fits = binding.signature && wk_bind(&binding, request, call);
   return (first_fits || resolve(function, request, &binding, call)) &&
          (execute(&binding, call, function->inplace) || blame(binding.signature, call));
+}
+
+/* An internal function cannot be stopped, as it may be putting something back after an error. */
+__attribute__((noinline)) static bool dispatch_watched(const wk_function *function, const wk_request *request,
+                                                       wk_call *call) {
+  wk_span span;
+  bool is_internal = strncmp(function->path, "core.", strlen("core.")) == 0;
+  return wk_span_open(&span, function->name, "", !is_internal) &&
+         wk_span_close(&span, dispatch(function, request, call));
+}
+
+bool wk_dispatch(const wk_function *function, const wk_request *request, wk_call *call) {
+  return wk_is_watched() ? dispatch_watched(function, request, call) : dispatch(function, request, call);
 }
 
 static bool invoke(const wk_operator *op, wk_values arguments, bool inplace, wk_call *call) {

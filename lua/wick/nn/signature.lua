@@ -139,6 +139,7 @@ end
 
 ---@class wick.nn.FormalParameter
 ---@field name string
+---@field spelling? string of its type
 ---@field type wick.nn.ArgumentType
 ---@field required boolean
 ---@field takes_false boolean
@@ -169,6 +170,7 @@ function Signature:parse()
     if kind then
       parameters[#parameters + 1] = {
         name = name,
+        spelling = kind,
         type = type_named(kind),
         required = default == "",
         takes_false = optional ~= "",

@@ -201,6 +201,9 @@ Module.float, Module.double = caster(wick.float32), caster(wick.float64)
 
 local deep_copy
 
+---A key of `copies` that no copied value can be.
+local ON_META = {}
+
 local function copy_entries(to, from, copies)
   for key, value in next, from do
     rawset(to, deep_copy(key, copies), deep_copy(value, copies))
@@ -211,7 +214,8 @@ end
 function deep_copy(value, copies)
   if copies[value] then return copies[value] end
   if core.is_tensor(value) then
-    local copy = inherit_unwritten(value:detach():clone(), value)
+    local copy = copies[ON_META] and value:detach():to("meta", { copy = true })
+      or inherit_unwritten(value:detach():clone(), value)
     copies[value] = wick.keep(core.is_parameter(value) and core.as_parameter(copy, value.requires_grad) or copy)
   elseif tree.is_module(value) then
     local from = tree.state(value)
@@ -234,6 +238,13 @@ end
 function Module:clone()
   tree.state(self)
   return deep_copy(self, {})
+end
+
+---As `clone`, but with every tensor on meta, so that no data is copied.
+---@param module wick.nn.Module
+---@return wick.nn.Module
+function conversion.meta_copy(module)
+  return deep_copy(module, { [ON_META] = true })
 end
 
 return conversion
