@@ -5,7 +5,7 @@ test: test-api
 HOST_CFLAGS = -Iinclude -Wall -Wextra -Werror $(CFLAGS) $(LDFLAGS)
 LUA_LIBS ?= $(shell pkg-config --libs $(LUA))
 API_SPECS = $(BUILD)/api_specs
-LUA_API_SPECS = $(MODULE_FOLDER)/lua_api_specs
+LUA_API_SPECS = $(MODULE_FOLDER)/lua_api_specs $(MODULE_FOLDER)/out_of_memory_specs
 
 test-api:
 	$(INSTALL_PACKAGES) $(BUILD_PACKAGES) g++ libdlpack-dev python3-numpy $(foreach lua,$(TEST_LUAS),$(call lua_packages,$(lua)))
@@ -17,7 +17,7 @@ test-api:
 $(API_SPECS): spec/api/c_api.c spec/api/check.h $(LIB)/libwick.so
 	$(QUIET)$(CC) -std=c11 $(HOST_CFLAGS) -o $@ $< -L$(LIB) -lwick '-Wl,-rpath,$$ORIGIN/lib' $(LDLIBS)
 
-$(LUA_API_SPECS): spec/api/lua_api.c spec/api/check.h $(LIB)/libwick-$(LUA_NAME).a
+$(LUA_API_SPECS): $(MODULE_FOLDER)/%_specs: spec/api/%.c spec/api/check.h $(LIB)/libwick-$(LUA_NAME).a
 	$(QUIET)$(CC) -std=c11 $(HOST_CFLAGS) $(LUA_CFLAGS) -o $@ $< $(lastword $^) $(LUA_LIBS) $(LDLIBS)
 
 api-specs: $(API_SPECS)
@@ -26,7 +26,7 @@ api-specs: $(API_SPECS)
 
 lua-api-specs: $(LUA_API_SPECS)
 	@echo "Specs of the C API on $(LUA)"
-	$(QUIET)$<
+	$(QUIET)for specs in $^; do $$specs || exit; done
 
 # The libraries export what the headers declare and nothing else, and C++ can use it.
 test-exports: libraries

@@ -118,7 +118,8 @@ function plans.trace(fn, arguments)
   tracing.traces = tracing.traces + 1
   local templates, tensors = template.of(arguments)
   local plan = { arguments = templates, signature = plans.signature(templates, tensors), trace = tracing.traces }
-  local trace, held = { called = {}, preludes = {} }, {}
+  -- The trace's place is made first, as it must be closed even if Lua then runs out of memory.
+  local trace, held = { called = {}, preludes = {} }, { trace = false }
   plan.was, plan.preludes = setmetatable({}, { __mode = "k" }), trace.preludes
   tracing.watchers[plan], tracing.current = true, trace
   local ok, results = pcall(wick.scope, watch, plan, fn, arguments, tensors, held)
