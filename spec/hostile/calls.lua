@@ -195,8 +195,8 @@ local function attempt(source, f)
   return unpack(results)
 end
 
--- These change the process for the calls after them, or start a driver.
-local LEFT_OUT = { "^set_memory_limit$", "^set_num_threads$", "cuda", "pin_memory" }
+-- These change the process for the calls after them, start a driver, or take an address on trust.
+local LEFT_OUT = { "^set_memory_limit$", "^set_num_threads$", "cuda", "pin_memory", "from_pointer" }
 
 ---The declarations to try, each with its function in `call`.
 function calls.targets()

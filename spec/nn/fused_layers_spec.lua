@@ -13,6 +13,11 @@ describe("a Linear and a ReLU in a Sequential", function()
     end
   end)
 
+  it("are lowered by autocast", function()
+    local model = nn.Sequential(nn.Linear(2, 2), nn.ReLU())
+    assert.equal(wick.bfloat16, wick.autocast("cpu", { dtype = wick.bfloat16 }, model, wick.ones(2)).dtype)
+  end)
+
   it("keep a NaN", function()
     for _, rows in ipairs({ 1, 40 }) do
       assert.is_true(nn.Sequential(nn.Linear(2, 70), nn.ReLU())(wick.full({ rows, 2 }, 0 / 0)):isnan():all():item())

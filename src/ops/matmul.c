@@ -285,4 +285,4 @@ WK_OPERATOR(linear, "Tensor input, Tensor weight, Tensor bias=None", .names = "n
 
 WK_OPERATOR(linear_relu, "Tensor input, Tensor weight, Tensor bias=None", .names = "core.linear_relu",
             .variant = WK_RELU, .run = linear, .derivative = linear_derivative,
-            .saves = "result; input: weight; weight: input", .doc = "linear and then relu, as one launch.")
+            .saves = "result; input: weight; weight: input", .autocast = WK_LOWERED, .doc = "linear and then relu, as one launch.")
