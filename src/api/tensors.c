@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "api/api.h"
-#include "ops/exchange.h"
 #include "ops/functions.h"
 #include "ops/graph.h"
+#include "ops/runtime/exchange.h"
 #include "ops/support.h"
 
 static bool check_layout(wk_dtype dtype, int ndim, const int64_t *sizes) {

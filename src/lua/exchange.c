@@ -1,5 +1,5 @@
 /* Pointers, DLPack and strings of bytes for wick/exchange.lua, which explains wrong arguments before they get here. */
-#include "ops/exchange.h"
+#include "ops/runtime/exchange.h"
 
 #include "lua/state.h"
 #include "ops/support.h"

@@ -1,4 +1,4 @@
----Optimizers whose step is one call of a kernel in src/ops/optimizers.c.
+---Optimizers whose step is one call of a kernel in src/ops/training/optimizers.c.
 local Optimizer = require "wick.optim.optimizer"
 local core = require "wick.core"
 local errors = require "wick.errors"

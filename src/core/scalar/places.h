@@ -15,8 +15,8 @@
 #define WK_PREFETCH(address) (void)(address)
 #endif
 
-/* The kernels of ops/selection.c walk three arrays of one shape, with at least two dimensions: out[0] to write, in[0]
-   to read and in[1] of positions. An item is a tile of the last two. These are their `ints`. */
+/* The kernels of ops/indexing/selection.c walk three arrays of one shape, with at least two dimensions: out[0] to
+   write, in[0] to read and in[1] of positions. An item is a tile of the last two. These are their `ints`. */
 enum {
   WK_TILE_ROWS,
   WK_TILE_COLUMNS,

@@ -1,6 +1,6 @@
 #include "core/routines.h"
 #include "cpu/kernel.h"
-#include "ops/shape.h"
+#include "ops/shape/shape.h"
 
 WK_FAMILY(fourier, "Fourier transforms")
 

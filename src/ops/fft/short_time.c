@@ -1,4 +1,4 @@
-#include "ops/shape.h"
+#include "ops/shape/shape.h"
 
 WK_FAMILY(short_time, "Short-time Fourier transforms")
 

@@ -1,5 +1,5 @@
 #include "cpu/kernel.h"
-#include "ops/shape.h"
+#include "ops/shape/shape.h"
 
 WK_FAMILY(window_functions, "Window functions")
 

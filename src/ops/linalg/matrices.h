@@ -5,7 +5,7 @@
 #include "core/routines.h"
 #include "core/scalar/field.h"
 #include "cpu/kernel.h"
-#include "ops/shape.h"
+#include "ops/shape/shape.h"
 
 /* The types of a kernel that is written in core/scalar/field.h's arithmetic. */
 #define WK_ITEMS_FIELD(...) WK_ITEMS_FLOAT(__VA_ARGS__) WK_ITEMS_COMPLEX(__VA_ARGS__)

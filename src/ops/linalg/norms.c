@@ -1,5 +1,5 @@
 #include "ops/linalg/matrices.h"
-#include "ops/reduction.h"
+#include "ops/reductions/reduction.h"
 
 WK_FAMILY(matrix_norms, "Norms of matrices")
 
