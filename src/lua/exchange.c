@@ -1,37 +1,12 @@
 /* Pointers, DLPack and strings of bytes for wick/exchange.lua, which explains wrong arguments before they get here. */
 #include "ops/runtime/exchange.h"
 
+#include "lua/holder.h"
 #include "lua/state.h"
 #include "ops/support.h"
 
-/* A userdata that owns one thing, and lets go of it when it is collected. */
-typedef struct holder {
-  void *held;
-  void (*release)(void *held);
-} holder;
-
-static const char holder_type[] = "wick.Holder";
-
-static int release_held(lua_State *L) {
-  holder *self = luaL_checkudata(L, 1, holder_type);
-  if (self->held) self->release(self->held);
-  self->held = NULL;
-  return 0;
-}
-
-static holder *push_holder(lua_State *L, void (*release)(void *)) {
-  holder *self = lua_newuserdata(L, sizeof *self);
-  *self = (holder){NULL, release};
-  if (luaL_newmetatable(L, holder_type)) wk_lua_register(L, (const luaL_Reg[]){{"__gc", release_held}, {NULL, NULL}});
-  lua_setmetatable(L, -2);
-  return self;
-}
-
-static holder *check_holder(lua_State *L, void (*release)(void *)) {
-  holder *self = luaL_checkudata(L, 1, holder_type);
-  luaL_argcheck(L, self->release == release, 1, "it holds something else");
-  return self;
-}
+#define WATCH "wick.watch"
+#define EXPORT "wick.export"
 
 /* A light userdata, or LuaJIT's box for a `void *`. */
 static void *pointer_at(lua_State *L, int index) {
@@ -55,12 +30,13 @@ static int from_pointer(lua_State *L) {
 /* A reference to a tensor's memory, by which to tell when it is the last. */
 static int watch_memory(lua_State *L) {
   wk_storage *storage = wk_lua_check_tensor(L, 1, NULL)->storage;
-  push_holder(L, wk_release)->held = wk_retain(storage);
-  return 1;
+  wk_lua_frame frame;
+  wk_lua_holder *holder = wk_lua_enter_for_object(&frame, L, WATCH);
+  return wk_lua_leave_object(&frame, holder, storage);
 }
 
 static int is_viewed(lua_State *L) {
-  const wk_object *storage = check_holder(L, wk_release)->held;
+  const wk_object *storage = ((wk_lua_holder *)luaL_checkudata(L, 1, WATCH))->object;
   lua_pushboolean(L, storage && atomic_load(&storage->references) > 1);
   return 1;
 }
@@ -83,31 +59,38 @@ static int data_ptr(lua_State *L) {
   return 1;
 }
 
-/* Gives a holder, which deletes the export unless someone takes it. */
+/* It is deleted with its holder, unless someone has taken it. */
+typedef struct exported {
+  wk_object object;
+  struct DLManagedTensor *managed;
+} exported;
+
+static void delete_exported(void *object) { wk_delete_dlpack(((exported *)object)->managed); }
+
 static int to_dlpack(lua_State *L) {
   wk_tensor *tensor = wk_lua_check_tensor(L, 1, "to_dlpack");
-  holder *export = push_holder(L, wk_delete_dlpack);
   wk_lua_frame frame;
-  wk_lua_enter(&frame, L, "to_dlpack");
-  export->held = wk_to_dlpack(tensor);
-  wk_lua_leave(&frame, export->held, WK_NO_VALUES);
-  return 1;
+  wk_lua_holder *holder = wk_lua_enter_for_object(&frame, L, EXPORT);
+  frame.name = "to_dlpack";
+  exported *made = wk_object_new(sizeof *made, delete_exported);
+  if (made) made->managed = wk_to_dlpack(tensor);
+  return wk_lua_leave_object(&frame, holder, made && made->managed ? made : NULL);
 }
 
 static int take_dlpack(lua_State *L) {
-  holder *export = check_holder(L, wk_delete_dlpack);
-  lua_pushlightuserdata(L, export->held);
-  export->held = NULL;
+  exported *held = wk_lua_check_held(L, 1, EXPORT);
+  lua_pushlightuserdata(L, held->managed);
+  held->managed = NULL;
   return 1;
 }
 
 /* Takes a pointer, or a holder. */
 static int from_dlpack(lua_State *L) {
-  holder *export = lua_type(L, 1) == LUA_TUSERDATA ? check_holder(L, wk_delete_dlpack) : NULL;
+  exported *held = lua_type(L, 1) == LUA_TUSERDATA ? wk_lua_check_held(L, 1, EXPORT) : NULL;
   wk_lua_frame frame;
   wk_lua_enter_for_tensor(&frame, L, "from_dlpack");
-  wk_tensor *tensor = wk_from_dlpack(export ? export->held : pointer_at(L, 1));
-  if (tensor && export) export->held = NULL;
+  wk_tensor *tensor = wk_from_dlpack(held ? held->managed : pointer_at(L, 1));
+  if (tensor && held) held->managed = NULL;
   return wk_lua_leave_tensor(&frame, tensor);
 }
 
