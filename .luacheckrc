@@ -10,3 +10,7 @@ files["lua/wick/tools"] = { read_globals = { "io", "os", "debug" } }
 files["lua/wick/command"] = files["lua/wick/tools"]
 files["spec"] = { std = "max+busted" }
 files["bench"] = { std = "max" }
+files["examples/hosts"] = { std = "luajit" }
+files["examples/hosts/love"] = { globals = { "love" } }
+files["examples/hosts/neovim"] = { read_globals = { "vim" } }
+files["examples/hosts/nginx"] = { globals = { "ngx" } }
