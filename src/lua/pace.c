@@ -5,9 +5,20 @@
    the heap, up to a cap that bounds the garbage. */
 #include <limits.h>
 
+#include "core/os.h"
 #include "lua/state.h"
 
-enum { BUDGET_PER_HEAP_BYTE = 32, FULL_COLLECTION = -1 };
+enum { BUDGET_PER_HEAP_BYTE = 32, FULL_COLLECTION = -1, SLICE_KILOBYTES = 32, NANOSECONDS_PER_BYTE = 2 };
+
+/* Lua counts a sweep as far cheaper than it is on a heap that has left the cache, so a step also has a deadline.
+   Returns whether the cycle ended. */
+static bool step(lua_State *L, int kilobytes, int64_t nanoseconds) {
+  if (kilobytes <= SLICE_KILOBYTES || !nanoseconds) return lua_gc(L, LUA_GCSTEP, kilobytes) == 1;
+  for (int64_t deadline = wk_os_nanoseconds() + nanoseconds; kilobytes > 0 && wk_os_nanoseconds() < deadline;
+       kilobytes -= SLICE_KILOBYTES)
+    if (lua_gc(L, LUA_GCSTEP, SLICE_KILOBYTES) == 1) return true;
+  return false;
+}
 
 /* A step restarts a collector that the host has stopped. Lua 5.1 cannot say whether it has, hence the off switch. */
 static int collect(lua_State *L) {
@@ -18,23 +29,26 @@ static int collect(lua_State *L) {
   bool stopped = false;
 #endif
   bool full = kilobytes == FULL_COLLECTION;
-  lua_pushboolean(L, lua_gc(L, full ? LUA_GCCOLLECT : LUA_GCSTEP, full ? 0 : kilobytes) == 1 || full);
+  if (full) lua_gc(L, LUA_GCCOLLECT, 0);
+  lua_pushboolean(L, full || step(L, kilobytes, (int64_t)lua_tonumber(L, 2)));
   if (stopped) lua_gc(L, LUA_GCSTOP, 0);
   return 1;
 }
 
-/* An error in one of the host's finalisers is not this call's, which has already done its work. */
-static void collect_protected(lua_State *L, wk_lua_state *state, int kilobytes) {
+/* An error in one of the host's finalisers is not this call's, which has already done its work.
+   A step of 0 nanoseconds has no deadline. */
+static void collect_protected(lua_State *L, wk_lua_state *state, int kilobytes, int64_t nanoseconds) {
   wk_lua_push_reference(L, state, WK_COLLECT);
   lua_pushinteger(L, kilobytes);
-  if (lua_pcall(L, 1, 1, 0) == 0 && lua_toboolean(L, -1)) state->pace.mark = wk_this_thread.net_bytes;
+  lua_pushnumber(L, (lua_Number)nanoseconds);
+  if (lua_pcall(L, 2, 1, 0) == 0 && lua_toboolean(L, -1)) state->pace.mark = wk_this_thread.net_bytes;
   lua_pop(L, 1);
   if (kilobytes == FULL_COLLECTION) state->pace.floor = wk_this_thread.net_bytes;
 }
 
 void wk_lua_collect(wk_host *host) {
   wk_lua_state *state = (wk_lua_state *)host;
-  collect_protected(state->L, state, FULL_COLLECTION);
+  collect_protected(state->L, state, FULL_COLLECTION, 0);
 }
 
 void wk_lua_catch_up(lua_State *L, wk_lua_state *state) {
@@ -43,14 +57,16 @@ void wk_lua_catch_up(lua_State *L, wk_lua_state *state) {
   pace->debt = 0;
   /* Steps do not reach what a generational collector has aged, so steady growth earns a full collection. */
   if (held - pace->floor > 2 * (int64_t)WK_MOST_BUDGET + (pace->floor > 0 ? pace->floor / 2 : 0)) {
-    collect_protected(L, state, FULL_COLLECTION);
+    collect_protected(L, state, FULL_COLLECTION, 0);
     return;
   }
   int64_t heap_kilobytes = lua_gc(L, LUA_GCCOUNT, 0), budget = heap_kilobytes * 1024 * BUDGET_PER_HEAP_BYTE;
   budget = budget < WK_LEAST_BUDGET ? WK_LEAST_BUDGET : budget > WK_MOST_BUDGET ? WK_MOST_BUDGET : budget;
   int64_t kilobytes = 2 * heap_kilobytes * (debt < 2 * budget ? debt : 2 * budget) / budget + 1;
+  bool is_behind = held - pace->mark > budget + budget / 2;
   if (heap_kilobytes > 0 && held - pace->mark >= budget / 2)
-    collect_protected(L, state, kilobytes < INT_MAX / 1024 ? (int)kilobytes : INT_MAX / 1024);
+    collect_protected(L, state, kilobytes < INT_MAX / 1024 ? (int)kilobytes : INT_MAX / 1024,
+                      is_behind ? 0 : debt * NANOSECONDS_PER_BYTE);
 }
 
 static int set_collector_pacing(lua_State *L) {

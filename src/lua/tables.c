@@ -28,7 +28,7 @@ static bool find_shape(lua_State *L, int index, wk_dims *shape) {
 
 static const char *place(const staging *stage, int depth) { return wk_ints_text((wk_ints){stage->at, depth}); }
 
-static bool read_other_leaf(staging *stage, wk_value *value) {
+static bool read_leaf_value(staging *stage, wk_value *value) {
   if (!wk_lua_read(stage->L, -1, value)) return false;
   wk_tensor *tensor = value->type == WK_TENSOR_VALUE ? value->tensor : NULL;
   if (tensor && tensor->numel == 1 && !wk_is_complex(tensor->dtype)) return wk_read_item(tensor, value);
@@ -39,15 +39,10 @@ static bool read_other_leaf(staging *stage, wk_value *value) {
 }
 
 static bool read_leaf(staging *stage) {
-  double real;
   wk_value value;
-  if (lua_type(stage->L, -1) == LUA_TNUMBER && stage->dtype == WK_FLOAT64 &&
-      fabs(real = lua_tonumber(stage->L, -1)) < 0x1p53)
-    value = wk_box_real(real);
-  else if (!read_other_leaf(stage, &value))
-    return false;
+  if (!read_leaf_value(stage, &value)) return false;
   bool is_real = value.type == WK_REAL_VALUE;
-  real = is_real ? value.real : (double)value.integer;
+  double real = is_real ? value.real : (double)value.integer;
   stage->all_booleans &= value.type == WK_BOOL_VALUE;
   stage->all_whole &= !is_real || (double)wk_to_int64(real) == real;
   stage->needs_int64 |= !is_real && (real >= 0x1p63 || (int64_t)real != value.integer);
@@ -57,6 +52,27 @@ static bool read_leaf(staging *stage) {
     *(double *)stage->next = real;
   stage->next += sizeof(double);
   return true;
+}
+
+enum { BETWEEN_POPS = 8 };
+
+/* The usual row holds only plain numbers. Reads those that it starts with, and returns how many. */
+static int read_numbers(staging *stage, int count) {
+  lua_State *L = stage->L;
+  double *values = (double *)stage->next;
+  int top = lua_gettop(L), done = 0;
+  while (done < count) {
+    lua_rawgeti(L, top, done + 1);
+    double real = lua_type(L, -1) == LUA_TNUMBER ? lua_tonumber(L, -1) : NAN;
+    if (!(fabs(real) < 0x1p53)) break;
+    stage->all_whole &= (double)(int64_t)real == real;
+    values[done++] = real;
+    if (done % BETWEEN_POPS == 0) lua_settop(L, top);
+  }
+  lua_settop(L, top);
+  stage->all_booleans &= done == 0;
+  stage->next += done * sizeof(double);
+  return done;
 }
 
 /* Reads the value on top of the stack. */
@@ -69,10 +85,11 @@ static bool read_level(staging *stage, int depth) {
                    "rows must be equally long; wick.nested.nested_tensor takes ragged ones",
                    size, place(stage, depth),
                    lua_istable(L, -1) ? wk_text("one of %zu", (size_t)lua_rawlen(L, -1)) : luaL_typename(L, -1));
-  for (int i = 1; i <= size; i++) {
+  bool is_row = depth + 1 == stage->shape.count;
+  for (int i = is_row && stage->dtype == WK_FLOAT64 ? read_numbers(stage, (int)size) + 1 : 1; i <= size; i++) {
     stage->at[depth] = i;
     lua_rawgeti(L, -1, i);
-    bool ok = depth + 1 == stage->shape.count ? read_leaf(stage) : read_level(stage, depth + 1);
+    bool ok = is_row ? read_leaf(stage) : read_level(stage, depth + 1);
     lua_pop(L, 1);
     if (!ok) return false;
   }
