@@ -20,7 +20,7 @@ COMPILER_IS_CLANG := $(findstring clang,$(shell $(CC) --version 2>/dev/null))
 
 LANGUAGE_FLAGS = -std=c11 -Isrc -Iinclude $(if $(filter 1,$(SLIM)),-DWK_SLIM)
 REQUIRED_CFLAGS = $(LANGUAGE_FLAGS) -fPIC -fvisibility=hidden -fwrapv -fopenmp-simd -fno-math-errno \
-  -fno-trapping-math -ffp-contract=fast $(TLS_FLAGS) -Wall -Wextra
+  -fno-trapping-math -ffp-contract=fast $(TLS_FLAGS) -Wall -Wextra$(if $(COMPILER_IS_CLANG), -Wno-bitwise-conditional-parentheses)
 # Every operator reads thread-local state, which descriptors make cheap in a shared library. Arm has them by default.
 TLS_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHINE)),$(findstring linux,$(MACHINE))),-mtls-dialect=gnu2))
 # The pool's threads and the allocator outlive any one Lua state, so the library must stay loaded.
