@@ -139,6 +139,26 @@ def prompt(bits):
     return Race("model(ids)[1][-1]:softmax(1)", [LlamaCpp(bits, feed)], {"ids": ids}, setup, atol=0.15)
 
 
+@case("gpt2/bfloat16-prompt")
+def bfloat16_prompt():
+    """The peer is wick's own float32."""
+    script = f"""
+        local wick = require "wick"
+        {LOAD}
+        wick.set_num_threads(1)
+        local ids = wick.randint(0, 50000, {{ 1, 128 }})
+        local function seconds(which)
+          local start = os.clock()
+          wick.no_grad(wick.scope, which, ids):free()
+          return os.clock() - start
+        end
+        local halved, wide, narrow = model:clone():bfloat16(), math.huge, math.huge
+        for _ = 1, 7 do wide, narrow = math.min(wide, seconds(model)), math.min(narrow, seconds(halved)) end
+        print(narrow / wide)
+    """
+    return Budget(script, 0.5, "x float32's time")
+
+
 @functools.cache
 def windows():
     import transformers

@@ -283,3 +283,27 @@ describe("a language model", function()
     end)
   end
 end)
+
+describe("a quantised weight", function()
+  for _, bits in ipairs({ 4, 6, 8 }) do
+    it(("of %d bits is made, read and multiplied as on the cpu"):format(bits), function()
+      local levels = wick.randint(-8, 8, { 21, 150 }):float()
+      for _, rows in ipairs({ 1, 3, 20 }) do
+        agrees(function(x, tensor, bias)
+          local weight = wick.QuantizedWeight(tensor, { bits = bits, scales = tensor:new_ones({ 21, 5 }) })
+          return F.linear(x, weight, bias), weight.blocks, weight:narrow(1, 15, 4)
+        end, randn(rows, 150):double():requires_grad_(), levels, randn(21):double())
+      end
+    end)
+  end
+
+  it("serves a whole module", function()
+    local nn, x = wick.nn, randn(2, 32, 3, 3)
+    local model = nn.Sequential(nn.Conv2d(32, 32, 3), nn.Flatten(), nn.Linear(32, 16))
+    local expected = model(x)
+    support.close(expected, wick.quantize(model:cuda())(x:cuda()), 0.02)
+    local broken = nn.Linear(32, 16):cuda()
+    broken.weight:detach():fill_(math.huge)
+    support.raises("ValueError", '"weight"', wick.quantize, broken)
+  end)
+end)

@@ -143,17 +143,20 @@ static wk_lookahead look_ahead(const plan *p, wk_block block, int64_t first, int
   const wk_gemm *gemm = p->gemm;
   bool wraps = first + p->depth >= gemm->k;
   int64_t row = wraps ? 0 : first + p->depth, column = wraps ? block.column + p->width : block.column;
-  if (column >= end_column || p->direct || gemm->fill || gemm->packed || gemm->k == 0) return (wk_lookahead){0};
-  int64_t rows = wk_least(p->depth, gemm->k - row), columns = wk_least(p->width, end_column - column);
+  bool is_made = gemm->fill && !gemm->pairs;
+  if (column >= end_column || p->direct || is_made || gemm->packed || gemm->k == 0) return (wk_lookahead){0};
+  /* A fill makes each row of pairs from two rows of b. */
+  int64_t split = gemm->fill ? 2 : 1, size = p->b_size / split;
+  int64_t rows = split * wk_least(p->depth, gemm->k - row), columns = wk_least(p->width, end_column - column);
   bool by_rows = gemm->b.column_stride == 1;
   if (!by_rows && gemm->b.row_stride != 1) return (wk_lookahead){0};
   int64_t steps = wk_pieces(block.rows, WK_GEMM_ROWS) * wk_pieces(block.columns, p->kernels->panel) *
                   wk_least(p->depth, gemm->k - first);
-  int64_t pace = wk_least(LINE, rows * columns * p->b_size / steps + 2);
-  return (wk_lookahead){.run = moved(gemm->b, p->b_size, row, column).data,
+  int64_t pace = wk_least(LINE, rows * columns * size / steps + 2);
+  return (wk_lookahead){.run = moved(gemm->b, size, split * row, column).data,
                         .runs = by_rows ? rows : columns,
-                        .stride = (by_rows ? gemm->b.row_stride : gemm->b.column_stride) * p->b_size,
-                        .steps = wk_pieces((by_rows ? columns : rows) * p->b_size, pace),
+                        .stride = (by_rows ? gemm->b.row_stride : gemm->b.column_stride) * size,
+                        .steps = wk_pieces((by_rows ? columns : rows) * size, pace),
                         .pace = pace};
 }
 

@@ -154,7 +154,7 @@ static void make_real(wk_gemm *gemm) {
   gemm->out_stride = gemm->addend.row_stride = gemm->n;
 }
 
-static void fill_pairs(const void *context, wk_block block, void *to, int64_t stride) {
+WK_CLONED(fill_pairs, (const void *context, wk_block block, void *to, int64_t stride), {
   const wk_matrix *b = context;
   for (int64_t i = 0; i < block.rows; i++) {
     const uint16_t *even =
@@ -169,17 +169,18 @@ static void fill_pairs(const void *context, wk_block block, void *to, int64_t st
         row[j] = even[j * b->column_stride] | (uint32_t)odd[j * b->column_stride] << 16;
     }
   }
-}
+})
 
 /* a is packed. A linear layer's weights are in pairs already. */
 static void make_pairs(wk_gemm *gemm, const wk_tensor *b) {
+  static wk_gemm_fill *const fill_pairs[] = WK_CLONES(fill_pairs);
   gemm->pairs = true;
   gemm->b_half = 0;
   gemm->a.row_stride = gemm->k /= 2;
   if (b->ndim == 2 && gemm->b.row_stride == 1 && gemm->b.column_stride % 2 == 0 && (uintptr_t)gemm->b.data % 4 == 0)
     gemm->b.column_stride /= 2;
   else
-    gemm->fill = fill_pairs;
+    gemm->fill = fill_pairs[wk_cpu_isa];
 }
 
 /* One column of out is also one row, which the kernels fill a vector at a time. */
