@@ -3,7 +3,7 @@
 
 ---@alias wick.Out {out?: wick.Results}
 ---@alias wick.Results wick.Tensor|wick.Tensor[]
----@alias wick.kw.QuantizedWeight {tensor?: wick.Tensor, bits?: integer, transposed?: boolean, scales?: wick.Tensor}
+---@alias wick.kw.QuantizedWeight {tensor?: wick.Tensor, bits?: integer, transposed?: boolean, standardize?: boolean, scales?: wick.Tensor}
 ---@alias wick.kw.Tensor.apply_ {callable?: function|table}
 ---@alias wick.kw.Tensor.map_ {tensor?: wick.Tensor, callable?: function|table}
 ---@alias wick.kw.adaptive_avg_pool1d {output_size?: integer|integer[], out?: wick.Results}

@@ -15,9 +15,9 @@ check-reference: ready
 	$(QUIET)for folder in $(GENERATED); do \
 	  diff -rq $$folder '$(REFERENCE)'/$$folder || { echo "Run make reference"; exit 1; }; done
 
-# Checks the demo against the definitions, as an editor with the rock installed would.
+# Checks the demos against the definitions, as an editor with the rock installed would.
 lint-definitions:
-	$(QUIET)rm -rf '$(REFERENCE)-user' && mkdir -p '$(REFERENCE)-user' && cp examples/demo.lua '$(REFERENCE)-user'
+	$(QUIET)rm -rf '$(REFERENCE)-user' && mkdir -p '$(REFERENCE)-user' && cp examples/demo.lua examples/gpt2.lua '$(REFERENCE)-user'
 	$(QUIET)echo '{"runtime.version": "LuaJIT", "workspace.library": ["$(CURDIR)/lua", "$(CURDIR)/definitions"]}' \
 	  >'$(REFERENCE)-user/.luarc.json'
 	lua-language-server --check '$(REFERENCE)-user' --checklevel Warning \

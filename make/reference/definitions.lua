@@ -5,7 +5,7 @@ local text = require "wick.tools.text"
 
 ---What the server reads where it is defined.
 local ANNOTATED = {}
-for name in ("cuda nested plot nn.init nn.Module optim.Optimizer"):gmatch("%S+") do
+for name in ("autograd.Function cuda nested plot nn.init nn.Module optim.Optimizer"):gmatch("%S+") do
   ANNOTATED["wick." .. name] = true
 end
 local CONSTANT_TYPES = { dtype = "wick.Dtype", memory_format = "wick.MemoryFormat" }

@@ -82,6 +82,15 @@ describe("the REPL on a terminal", function()
     assert.is_nil(session({ { mistake, "IndexError: ", "\nhint: " } }, "NO_COLOR=1"):find("\27%[[%d;]*m"))
   end)
 
+  it("names the package if libedit does not load, and reads plain lines", function()
+    support.with_folder(function(folder)
+      for _, version in ipairs({ 0, 2 }) do
+        assert(utils.writefile(folder .. "/libedit.so." .. version, "not a library"))
+      end
+      assert.matches("libedit2", converse(folder, { { "40 + 2\r", "42" } }, "LD_LIBRARY_PATH=."), 1, true)
+    end)
+  end)
+
   it("drops an entry on Ctrl-C", function()
     session({ { "if true then\r", "... ", { "nonsense" .. CONTROL_C }, "^C" }, { "40 + 2\r", "42" } })
   end)

@@ -28,6 +28,7 @@ describe("wick.plot", function()
   it("counts the finite values into bars", function()
     local figure = plot.histogram({ 0, 0, 0, 0, 1, 3, 3, 0 / 0 }, { bins = 3, width = 3, height = 1 })
     assert.same({ 4, 1, 2 }, figure.series[1].y)
+    assert.same({ 1, 1, 1 }, plot.histogram({ -1e308, 0, 1e308 }, 3).series[1].y)
     assert.matches("┤█▂▄\n", typed.chart(figure, false), 1, true)
   end)
 

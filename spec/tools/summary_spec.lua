@@ -43,6 +43,6 @@ describe("wick.summary", function()
 
   it("names the layer that an input does not fit", function()
     support.raises("ShapeError", "in module 1", wick.summary, nn.Sequential(nn.ReLU(), nn.Linear(3, 2)), { 1, 4 })
-    support.raises("TypeError", "input_shape", wick.summary, nn.ReLU())
+    support.raises("TypeError", "input_shape", wick.summary, nn.ReLU(), "2x3")
   end)
 end)

@@ -1,6 +1,6 @@
----A value as the REPL prints it: a plain table with its contents, and anything else as `tostring` has it.
+---A value as the REPL prints it: a table with its contents, a class by its name, and anything else as `tostring` has it.
 
-local MOST_ITEMS, DEEPEST, WIDEST = 100, 4, 80
+local MOST_ITEMS, DEEPEST, WIDEST = 100, 3, 80
 
 local function key_text(key)
   if type(key) == "string" then return key:find("^[%a_][%w_]*$") and key or ("[%q]"):format(key) end
@@ -13,6 +13,7 @@ local function show(value, depth, open)
   if type(value) ~= "table" or type(metatable) == "table" and rawget(metatable, "__tostring") then
     return tostring(value)
   end
+  if rawget(value, "class_name") and metatable then return "class " .. tostring(value.class_name) end
   if open[value] or depth >= DEEPEST then return "{...}" end
   open[value] = true
   local keys, labels, listed, items = {}, {}, 0, {}

@@ -126,7 +126,7 @@ local FROM_PRETRAINED =
 ---@param name string a folder, or a name on the Hugging Face Hub
 ---@param options? wick.models.PretrainedOptions
 ---@return wick.models.Model model
----@return wick.Tokenizer|wick.models.Preprocess|nil companion what makes its input from text or from pictures
+---@return any companion the wick.Tokenizer or wick.models.Preprocess that makes its input; nil with model_only
 local function from_pretrained(name, options)
   local call = FROM_PRETRAINED:bind(name, options)
   if not wick.empty(0, { device = call.device or "cpu", dtype = call.dtype }):is_floating_point() then

@@ -101,8 +101,10 @@ function value_text(value)
   if tree.is_module(value) then return tostring(value) .. "\n\n" .. value_text(tree.state(value).class) end
   local entry = catalog.find(value) or type(getmetatable(value)) == "table" and catalog.find(getmetatable(value))
   if entry then return with_example(entry) end
-  local name = type(value) == "table" and tostring(rawget(value, "class_name") or "A table") or "function"
-  return entry_text(catalog.describe("(" .. (name == "function" and "" or name), value), name)
+  local name = type(value) == "table" and rawget(value, "class_name")
+  if type(name) == "string" then return entry_text(catalog.describe(name, value), name) end
+  if type(value) == "function" then return entry_text(catalog.describe("", value), "function") end
+  return (errors.is_callable(value) and "A table that can be called.\n" or "A table.\n") .. listing(value)
 end
 
 ---What `wick.help` prints.

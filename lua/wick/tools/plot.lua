@@ -73,7 +73,7 @@ local function span_of(values)
   values = values:masked_select(values:isfinite())
   if values:numel() == 0 then errors.raise("ValueError", "There is no finite value to plot") end
   local low, high = values:min():item(), values:max():item()
-  local margin = low == high and math.max(0.5, math.abs(low) / 1000) or 0
+  local margin = low / 2 == high / 2 and math.max(0.5, math.abs(low) / 1000) or 0
   return { low = low - margin, high = high + margin }
 end
 
@@ -95,7 +95,7 @@ local function lines_in(y)
 end
 
 ---A line through some values, or several from a list, a table of names or the rows of a matrix. NaN leaves a gap.
----@param y wick.Tensor|table
+---@param y any a tensor or a table
 ---@param options? {x?: wick.Tensor|number[], title?: string, width?: integer, height?: integer}
 ---@return wick.plot.Figure
 function plot.line(y, options)
@@ -125,8 +125,11 @@ function plot.histogram(values, ...)
   if call.bins > LARGEST_SIDE then HISTOGRAM:blame("bins", "ValueError", "Expected at most " .. LARGEST_SIDE) end
   local figure, all = new_figure(HISTOGRAM, call), as_tensor(HISTOGRAM, "values", values)
   figure.bars, figure.x = true, span_of(all)
-  local counts = all:masked_select(all:isfinite()):histc(call.bins, figure.x.low, figure.x.high)
-  local edges = wick.linspace(figure.x.low, figure.x.high, call.bins + 1, { dtype = "float64", device = "cpu" })
+  -- Scaling by a power of two is exact, and keeps the widest span finite.
+  local scale = figure.x.high - figure.x.low > 1e300 and 2 ^ -16 or 1
+  local low, high = figure.x.low * scale, figure.x.high * scale
+  local counts = (all:masked_select(all:isfinite()) * scale):histc(call.bins, low, high)
+  local edges = wick.linspace(low, high, call.bins + 1, { dtype = "float64", device = "cpu" }) / scale
   figure.series[1], figure.y = { x = edges:tolist(), y = counts:tolist() }, { low = 0, high = counts:max():item() }
   return figure
 end

@@ -88,17 +88,20 @@ local function input_dtype(model)
   return first and first.tensor:is_floating_point() and first.tensor.dtype or nil
 end
 
+local SUMMARY = signature.new("summary", "Module model, any input_shape, *, any dtype=None, size depth=None")
+
 local function inputs_for(model, given, dtype)
   local is_one = core.is_tensor(given) or type(given) ~= "table" or given[1] == nil or type(given[1]) == "number"
   local inputs = {}
   for i, input in ipairs(is_one and { given } or given) do
     inputs[i] = core.is_tensor(input) and input:detach():to("meta")
-      or wick.empty(input, { device = "meta", dtype = dtype or input_dtype(model) })
+      or wick.empty(
+        SUMMARY:check_as("input_shape", "ints", input),
+        { device = "meta", dtype = dtype or input_dtype(model) }
+      )
   end
   return inputs
 end
-
-local SUMMARY = signature.new("summary", "Module model, any input_shape, *, any dtype=None, size depth=None")
 
 ---Runs a copy of a model on the meta device, and reports each layer's output, parameters and memory. The input is a
 ---shape, a tensor, or a list of these. Print the result.

@@ -101,7 +101,9 @@ function text.sorted_keys(map)
   for key in pairs(map) do
     keys[#keys + 1] = key
   end
-  table.sort(keys)
+  table.sort(keys, function(a, b)
+    return tostring(a) < tostring(b)
+  end)
   return keys
 end
 

@@ -39,7 +39,7 @@ for lua_type, declared in pairs({
   ["wick.Tensor"] = "Tensor Positions",
   ["wick.Tensor[]"] = "Tensors",
   ["wick.Operand"] = "Operand",
-  ["wick.Operand|table"] = "Data",
+  ["wick.Operand|any[]"] = "Data",
   ["wick.DtypeLike"] = "dtype",
   ["wick.DeviceLike"] = "device",
   ["wick.Generator"] = "generator",

@@ -99,7 +99,7 @@ local function read_comment(lines, definition)
   end
   local list = not form.parameters[1] and lines[definition]:match("%f[%w_]function%f[^%w_][^(=]*%((.-)%)") or ""
   for name in list:gmatch("[%w_.]+") do
-    local annotation = typed[name] or { "", "any" }
+    local annotation = typed[name] or { name == "options" and "?" or "", "any" }
     add_parameter(form, name, annotation[1], annotation[2])
   end
   form.doc = doc[1] and table.concat(doc, " "):gsub("  +", " ") or nil
