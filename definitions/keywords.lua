@@ -366,7 +366,7 @@
 ---@alias wick.kw.new_full {size?: integer|integer[], fill_value?: wick.Operand, dtype?: wick.DtypeLike, device?: wick.DeviceLike, requires_grad?: boolean, pin_memory?: boolean, out?: wick.Results}
 ---@alias wick.kw.new_generator {device?: wick.DeviceLike}
 ---@alias wick.kw.new_ones {size?: integer|integer[], dtype?: wick.DtypeLike, device?: wick.DeviceLike, requires_grad?: boolean, pin_memory?: boolean, out?: wick.Results}
----@alias wick.kw.new_tensor {data?: wick.Operand|table, dtype?: wick.DtypeLike, device?: wick.DeviceLike, requires_grad?: boolean, pin_memory?: boolean, out?: wick.Results}
+---@alias wick.kw.new_tensor {data?: wick.Operand|any[], dtype?: wick.DtypeLike, device?: wick.DeviceLike, requires_grad?: boolean, pin_memory?: boolean, out?: wick.Results}
 ---@alias wick.kw.new_zeros {size?: integer|integer[], dtype?: wick.DtypeLike, device?: wick.DeviceLike, requires_grad?: boolean, pin_memory?: boolean, out?: wick.Results}
 ---@alias wick.kw.nextafter {other?: wick.Operand, out?: wick.Results}
 ---@alias wick.kw.nll_loss {target?: wick.Tensor, weight?: wick.Tensor, size_average?: boolean, ignore_index?: integer, reduce?: boolean, reduction?: "none"|"mean"|"sum", out?: wick.Results}

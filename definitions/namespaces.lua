@@ -28,12 +28,11 @@
 
 ---@class wick.autograd.Function
 ---@field class_name string
----@field extend fun(name: string): wick.autograd.Function # Makes a class, to which `forward` and `backward` are then added.
 
 ---@class wick.autograd.functional
----@field hessian fun(fn: any, inputs: any, options: any): any # The second derivatives of a function that gives one number.
+---@field hessian fun(fn: any, inputs: any, options?: any): any # The second derivatives of a function that gives one number.
 ---@field hvp fun(at: any, v: any): any # The function's value, and its Hessian times `v`.
----@field jacobian fun(fn: any, inputs: any, options: any): any # The derivative of each element of each output by each element of each input.
+---@field jacobian fun(fn: any, inputs: any, options?: any): any # The derivative of each element of each output by each element of each input.
 ---@field jvp fun(at: any, v: any): any # The function's value, and its Jacobian times `v`.
 ---@field vhp fun(at: any, v: any): any # The function's value, and `v` times its Hessian.
 ---@field vjp fun(at: any, v: any): any # The function's value, and `v` times its Jacobian.

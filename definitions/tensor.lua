@@ -379,7 +379,7 @@
 ---@field new_empty_strided fun(self: wick.Tensor, size: integer|integer[]|wick.kw.new_empty_strided, stride?: integer|integer[]|wick.kw.new_empty_strided, keywords?: wick.kw.new_empty_strided): wick.Tensor # As empty_strided, with this tensor's dtype and device.
 ---@field new_full fun(self: wick.Tensor, size: integer|integer[]|wick.kw.new_full, fill_value?: wick.Operand|wick.kw.new_full, keywords?: wick.kw.new_full): wick.Tensor # One value, with this tensor's dtype and device.
 ---@field new_ones fun(self: wick.Tensor, ...: integer|integer[]|wick.kw.new_ones): wick.Tensor # Ones with this tensor's dtype and device.
----@field new_tensor fun(self: wick.Tensor, data: wick.Operand|table|wick.kw.new_tensor, keywords?: wick.kw.new_tensor): wick.Tensor # As wick.tensor, with this tensor's dtype and device by default.
+---@field new_tensor fun(self: wick.Tensor, data: wick.Operand|any[]|wick.kw.new_tensor, keywords?: wick.kw.new_tensor): wick.Tensor # As wick.tensor, with this tensor's dtype and device by default.
 ---@field new_zeros fun(self: wick.Tensor, ...: integer|integer[]|wick.kw.new_zeros): wick.Tensor # Zeros with this tensor's dtype and device.
 ---@field nextafter fun(self: wick.Tensor, other: wick.Operand|wick.kw.nextafter, keywords?: wick.kw.nextafter): wick.Tensor # The next number after self, in its dtype, in the direction of other.
 ---@field nextafter_ fun(self: wick.Tensor, other: wick.Operand|wick.kw.nextafter, keywords?: wick.kw.nextafter): wick.Tensor # In place.

@@ -70,8 +70,8 @@
 ---@field as_strided fun(input: wick.Tensor, size: integer|integer[]|wick.kw.as_strided, stride?: integer|integer[]|wick.kw.as_strided, storage_offset?: integer|wick.kw.as_strided, keywords?: wick.kw.as_strided): wick.Tensor # Any view of the tensor's storage.
 ---@field as_strided_ fun(input: wick.Tensor, size: integer|integer[]|wick.kw.as_strided, stride?: integer|integer[]|wick.kw.as_strided, storage_offset?: integer|wick.kw.as_strided, keywords?: wick.kw.as_strided): wick.Tensor # In place.
 ---@field as_strided_scatter fun(input: wick.Tensor, src: wick.Tensor|wick.kw.as_strided_scatter, size?: integer|integer[]|wick.kw.as_strided_scatter, stride?: integer|integer[]|wick.kw.as_strided_scatter, storage_offset?: integer|wick.kw.as_strided_scatter, keywords?: wick.kw.as_strided_scatter): wick.Tensor # A copy with src in place of what as_strided views.
----@field as_tensor fun(data: wick.Operand|table, dtype?: wick.DtypeLike|wick.kw.as_tensor, device?: wick.DeviceLike|wick.kw.as_tensor, keywords?: wick.kw.as_tensor): wick.Tensor # As wick.tensor, but a tensor that already fits is returned as it is.
----@field asarray fun(data: wick.Operand|table, dtype?: wick.DtypeLike|wick.kw.as_tensor, device?: wick.DeviceLike|wick.kw.as_tensor, keywords?: wick.kw.as_tensor): wick.Tensor # As wick.tensor, but a tensor that already fits is returned as it is.
+---@field as_tensor fun(data: wick.Operand|any[], dtype?: wick.DtypeLike|wick.kw.as_tensor, device?: wick.DeviceLike|wick.kw.as_tensor, keywords?: wick.kw.as_tensor): wick.Tensor # As wick.tensor, but a tensor that already fits is returned as it is.
+---@field asarray fun(data: wick.Operand|any[], dtype?: wick.DtypeLike|wick.kw.as_tensor, device?: wick.DeviceLike|wick.kw.as_tensor, keywords?: wick.kw.as_tensor): wick.Tensor # As wick.tensor, but a tensor that already fits is returned as it is.
 ---@field asin fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Inverse sine of each element.
 ---@field asin_ fun(input: wick.Tensor): wick.Tensor # In place.
 ---@field asinh fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Inverse hyperbolic sine of each element.
@@ -654,7 +654,7 @@
 ---@field tan_ fun(input: wick.Tensor): wick.Tensor # In place.
 ---@field tanh fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Hyperbolic tangent of each element.
 ---@field tanh_ fun(input: wick.Tensor): wick.Tensor # In place.
----@field tensor fun(data: wick.Operand|table, keywords?: wick.kw.tensor): wick.Tensor # A tensor with a copy of nested arrays of numbers (float32 by default) or booleans.
+---@field tensor fun(data: wick.Operand|any[], keywords?: wick.kw.tensor): wick.Tensor # A tensor with a copy of nested arrays of numbers (float32 by default) or booleans.
 ---@field tensor_split fun(input: wick.Tensor, tensor_indices_or_sections: wick.Tensor|wick.kw.tensor_split_by_tensor, dim?: integer|wick.kw.tensor_split_by_tensor, keywords?: wick.kw.tensor_split_by_tensor): wick.Tensor[] # Views for a number of sections, or a vector of positions, held in a tensor.
 ---@field tensor_split fun(input: wick.Tensor, sections: integer|wick.kw.tensor_split, dim?: integer|wick.kw.tensor_split, keywords?: wick.kw.tensor_split): wick.Tensor[] # That many views, whose lengths differ by at most one.
 ---@field tensor_split fun(input: wick.Tensor, indices: integer|integer[]|wick.kw.tensor_split_indices, dim?: integer|wick.kw.tensor_split_indices, keywords?: wick.kw.tensor_split_indices): wick.Tensor[] # Views that start at 1 and at each of the given positions.

@@ -1,4 +1,4 @@
----A value as the REPL prints it: a table with its contents, a class by its name, and anything else as `tostring` has it.
+---A value as the REPL prints it: a table with its contents, a class by its name, and the rest by `tostring`.
 
 local MOST_ITEMS, DEEPEST, WIDEST = 100, 3, 80
 

@@ -140,7 +140,7 @@ ParameterList._as_item, ParameterList.extra_repr = as_parameter, describe_parame
 ---Calls its modules in turn, each on the last one's output. Takes modules, an array of them, or an array of
 ---`{name, module}` pairs.
 ---@class wick.nn.Sequential : wick.nn.List
----@overload fun(...: any): wick.nn.Sequential
+---@overload fun(...): any
 local Sequential = List:extend("Sequential")
 Sequential._as_item = as_module
 
