@@ -12,7 +12,7 @@
 
 ---@class wick.amp
 ---@field GradScaler wick.amp.GradScalerClass # Scales a loss so that small float16 gradients survive.
----@field autocast fun(device_type: wick.DeviceLike, fn: function|table, ...: any): ... # Calls `fn(...)` with products and convolutions in low precision and losses in float32, and returns its results.
+---@field autocast fun(device_type: wick.DeviceLike, options?: { dtype: wick.DtypeLike?, enabled: boolean?, cache_enabled: boolean? }, ...: any): any # Calls `fn(...)` with products and convolutions in low precision and losses in float32, and returns its results.
 
 ---@class wick.amp.GradScalerClass
 ---@overload fun(device?: wick.DeviceLike|wick.kw.amp.GradScaler, init_scale?: number|wick.kw.amp.GradScaler, growth_factor?: number|wick.kw.amp.GradScaler, backoff_factor?: number|wick.kw.amp.GradScaler, growth_interval?: integer|wick.kw.amp.GradScaler, enabled?: boolean|wick.kw.amp.GradScaler, keywords?: wick.kw.amp.GradScaler): any
@@ -24,7 +24,7 @@
 ---@field functional wick.autograd.functional
 ---@field grad fun(outputs: wick.Tensor[], inputs: wick.Tensor[]|wick.kw.grad, grad_outputs?: wick.Tensor[]|wick.kw.grad, retain_graph?: boolean|wick.kw.grad, create_graph?: boolean|wick.kw.grad, allow_unused?: boolean|wick.kw.grad, materialize_grads?: boolean|wick.kw.grad, keywords?: wick.kw.grad): wick.Tensor[] # An array of the outputs' gradient for each input. No .grad changes.
 ---@field gradcheck fun(fn: function|table, inputs: any, options?: wick.autograd.GradcheckOptions): boolean, string? # Checks the gradients of `fn` at `inputs`, by each tensor among them that requires one.
----@field gradgradcheck fun(fn: function|table, inputs: any, options: wick.autograd.GradcheckOptions): boolean, string? # As `gradcheck`, for the gradients of the gradients.
+---@field gradgradcheck fun(fn: function|table, inputs: any, grad_outputs?: any, options?: wick.autograd.GradcheckOptions): boolean, string? # As `gradcheck`, for the gradients of the gradients.
 
 ---@class wick.autograd.Function
 ---@field class_name string

@@ -88,7 +88,7 @@
 ---@field atleast_2d fun(...: wick.Tensor|wick.Tensor[]): wick.Tensor[] # Views with at least two dimensions.
 ---@field atleast_3d fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # A view with at least three dimensions.
 ---@field atleast_3d fun(...: wick.Tensor|wick.Tensor[]): wick.Tensor[] # Views with at least three dimensions.
----@field autocast fun(device_type: wick.DeviceLike, fn: function|table, ...: any): ... # Calls `fn(...)` with products and convolutions in low precision and losses in float32, and returns its results.
+---@field autocast fun(device_type: wick.DeviceLike, options?: { dtype: wick.DtypeLike?, enabled: boolean?, cache_enabled: boolean? }, ...: any): any # Calls `fn(...)` with products and convolutions in low precision and losses in float32, and returns its results.
 ---@field autograd wick.autograd
 ---@field avg_pool1d fun(input: wick.Tensor, kernel_size: integer|integer[]|wick.kw.avg_pool1d, stride?: integer|integer[]|wick.kw.avg_pool1d, padding?: integer|integer[]|wick.kw.avg_pool1d, ceil_mode?: boolean|wick.kw.avg_pool1d, count_include_pad?: boolean|wick.kw.avg_pool1d, divisor_override?: integer|wick.kw.avg_pool1d, keywords?: wick.kw.avg_pool1d): wick.Tensor # The mean under a window that slides over the last dimension.
 ---@field avg_pool2d fun(input: wick.Tensor, kernel_size: integer|integer[]|wick.kw.avg_pool2d, stride?: integer|integer[]|wick.kw.avg_pool2d, padding?: integer|integer[]|wick.kw.avg_pool2d, ceil_mode?: boolean|wick.kw.avg_pool2d, count_include_pad?: boolean|wick.kw.avg_pool2d, divisor_override?: integer|wick.kw.avg_pool2d, keywords?: wick.kw.avg_pool2d): wick.Tensor # The mean under a window that slides over the last two dimensions.

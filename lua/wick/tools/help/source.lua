@@ -91,7 +91,7 @@ local function read_comment(lines, definition)
       typed[name or ""] = { optional, (split_type(type or "any")) }
     elseif tag == "return" then
       table.insert(form.results, { type = (split_type(rest)) })
-    elseif (tag == "type" or tag == "overload") and not form.parameters[1] then
+    elseif (tag == "type" or tag == "overload" and not next(typed)) and not form.parameters[1] then
       read_function_type(form, rest)
     elseif not tag then
       doc[#doc + 1] = line:match("^ ?(.*)")
