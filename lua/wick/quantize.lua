@@ -63,7 +63,7 @@ local function replacement(slot, options)
   errors.raise("ValueError", message:format(slot.name), "check the weights, or leave the layer out with `skip`")
 end
 
----Quantises the weights of the module's linear, embedding and convolution layers, in place. If it fails, nothing changes.
+---Quantises the weights of linear, embedding and convolution layers, in place. If it fails, nothing changes.
 ---@param ... any the module, and the options `bits`, `embedding_bits` and `skip(path, layer)`
 ---@return wick.nn.Module module
 local function quantize(...)

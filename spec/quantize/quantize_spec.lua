@@ -141,6 +141,7 @@ describe("a quantised weight", function()
     support.raises("IndexError", "21", F.embedding, ids + 1, weight)
     support.raises("ShapeError", "{20, 40}", F.linear, wick.ones(3, 41), weight)
     support.raises("RuntimeError", "quantised", weight.zero_, weight)
+    support.raises("RuntimeError", "quantised", nn.Linear.reset_parameters, wick.quantize(nn.Linear(32, 32)))
   end)
 end)
 
@@ -229,6 +230,14 @@ describe("wick.quantize", function()
     local expected, actual = model(ids), model:bfloat16()(ids)
     assert.equal(wick.bfloat16, actual.dtype)
     assert.is_true(relative_error(expected, actual:float()) < 0.03)
+  end)
+
+  it("takes input of another precision than its bias, as under autocast", function()
+    for _, layer in ipairs({ nn.Linear(32, 32), nn.Conv1d(32, 32, 1) }) do
+      local x = wick.randn(32, 32)
+      local expected = layer(x)
+      assert.is_true(relative_error(expected, wick.quantize(layer)(x:bfloat16()):float()) < 0.02)
+    end
   end)
 
   it("compiles with its epilogues joined, and does not leave a plan stale", function()

@@ -141,6 +141,11 @@ function RULES.embedding(positions, operand, options, max_norm)
   return unpack_rows(weight, positions)
 end
 
+---Layers write through this, and a copy would swallow the write.
+function RULES.detach(operand)
+  return operand
+end
+
 function RULES.narrow(operand, dim, first, count)
   local weight, transposed = weight_of(operand)
   if not weight or transposed or dim ~= 1 or type(first) ~= "number" or type(count) ~= "number" then return nil end
@@ -203,6 +208,8 @@ local PROPERTIES = { T = Weight.t, mT = Weight.t }
 function PROPERTIES:shape()
   return self.transposed and { self.sizes[2], self.sizes[1] } or { unpack(self.sizes) }
 end
+
+PROPERTIES.data = RULES.detach
 
 function PROPERTIES:ndim()
   return #self.sizes

@@ -176,11 +176,12 @@ static wk_tensor *quantized_conv(wk_call *call) {
   if (!wk_check_blocks(arg[1].tensor, arg[2].ints) || !wk_check_floating(input)) return NULL;
   if (arg[7].integer != 1) return wk_fail_parameter("groups", WK_VALUE_ERROR, "A quantised weight has only one group");
   wk_tensor *weight = wk_tensor_new(arg[2].ints, input->dtype, (wk_device){.type = WK_META});
-  if (!weight || !wk_check_ndim(weight, 3, 2 + WK_AXES)) return NULL;
+  wk_tensor *bias = wk_check_floating(arg[3].tensor) ? wk_cast(arg[3].tensor, input->dtype) : NULL;
+  if (!weight || !bias || !wk_check_ndim(weight, 3, 2 + WK_AXES)) return NULL;
   return serve(
       (request){.input = input,
                 .weight = weight,
-                .bias = arg[3].tensor,
+                .bias = bias,
                 .blocks = arg[1].tensor,
                 .window = {weight->ndim - 2, .stride = arg[4].ints, named ? WK_INTS(0) : arg[5].ints, arg[6].ints},
                 .groups = 1,

@@ -170,11 +170,11 @@ static wk_tensor *quantized_linear(wk_call *call) {
                           wk_shape_text(input), wk_ints_text(shape));
   wk_dims result = wk_dims_of(wk_shape(input));
   result.at[result.count - 1] = shape.at[0];
-  if (!wk_check_dtype(bias, input->dtype)) return NULL;
+  if (!wk_check_floating(bias)) return NULL;
   if (bias != WK_NONE && !wk_broadcasts_to(wk_shape(bias), wk_list(&result)))
     return wk_fail_tensor(bias, WK_SHAPE_ERROR, "Cannot add a bias of shape %s to a result of shape %s",
                           wk_shape_text(bias), wk_ints_text(wk_list(&result)));
-  bias = wk_widened(bias);
+  bias = wk_cast(bias, wk_dtypes[input->dtype].compute);
   if (bias && bias != WK_NONE && !wk_ints_equal(wk_shape(bias), WK_INTS(shape.at[0])))
     bias = wk_reshape(wk_expand(bias, wk_list(&result)), WK_INTS(input->numel / shape.at[1], shape.at[0]));
   wk_tensor *x = wk_reshape(wk_widened(input), WK_INTS(input->numel / shape.at[1], shape.at[1]));

@@ -94,7 +94,7 @@ end
 ---@field _index? function a container's `__index`, in place of its fields
 ---@field _newindex? function a container's `__newindex`
 ---@field _wick_function? function takes over an operator that is given the module
----@field quantizable? fun(self: wick.nn.Module): table<string, wick.WeightRole> the weights that wick.quantize may replace
+---@field quantizable? fun(self: wick.nn.Module): table<string, wick.WeightRole> what wick.quantize may replace
 ---@field [any] any
 ---@overload fun(...): ...
 local Module = class.new("Module")
