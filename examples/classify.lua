@@ -1,5 +1,5 @@
 -- Says what a picture shows: luajit examples/classify.lua PICTURE [MODEL]
--- MODEL is a ViT by default. A ResNet, such as timm/resnet18.a1_in1k, knows its classes only by number.
+-- MODEL is a ViT by default. Try microsoft/resnet-50, or timm/resnet18.a1_in1k, whose classes have only numbers.
 -- cat.jpg is "Chelsea" by Stefan van der Walt, under CC0.
 local wick = require "wick"
 

@@ -77,7 +77,7 @@ def memory(name, dtype="float32", run=f"model:generate({{ 464, 3139, 286, 4881 }
 
 case("gpt2/prompt-128")(lambda: prompt(GPT2, 1.3))
 case("gpt2/decode")(decode)
-case("gpt2/decode-compiled")(lambda: decode(options="{ compile = true }"))
+case("gpt2/decode-eager")(lambda: decode(options="{ compile = false }"))
 case("gpt2/memory")(lambda: memory(GPT2))
 case("llama/prompt-128")(lambda: prompt(SMOLLM, 1.5))
 case("llama/decode")(lambda: decode(name=SMOLLM, target=1.5))

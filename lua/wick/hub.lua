@@ -73,6 +73,15 @@ end
 
 ---@class wick.hub.Source
 ---@field name string as the user gave it
+---@field folder? string if it is one, in which case it has none of the other fields
+---@field repository string its folder in the cache
+---@field locks string the folder of its files' locks
+---@field revision string
+---@field commit? string once it is known, so that all the files are of one version
+---@field endpoint string
+---@field token? string
+---@field is_offline boolean
+---@field progress? false|function
 local Source = {}
 Source.__index = Source
 
@@ -93,10 +102,12 @@ end
 ---@return string
 function Source:need(file, hint)
   local path = self:find(file)
-  if path then return path end
-  local lack = self.is_offline and "the cache has no " or "it has no "
-  hint = self.is_offline and "load it once without HF_HUB_OFFLINE or local_files_only" or hint
-  return errors.raise("IOError", ("Cannot load '%s': %s%s"):format(self.name, lack, file), hint) --[[@as string]]
+  if not path then
+    local lack = self.is_offline and "the cache has no " or "it has no "
+    hint = self.is_offline and "load it once without HF_HUB_OFFLINE or local_files_only" or hint
+    errors.raise("IOError", ("Cannot load '%s': %s%s"):format(self.name, lack, file), hint)
+  end
+  return path --[[@as string]]
 end
 
 local function finally(holder, ok, ...)

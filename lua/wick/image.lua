@@ -128,6 +128,7 @@ function image.save(x, path)
   core.write_file(path, wick.scope(encode, SAVE, x))
 end
 
+local MOST_PIXELS = 2 ^ 28
 local RESIZE = signature.new("resize", "Tensor image, ints size, {nearest|bilinear|bicubic} interpolation=bilinear")
 
 ---Resizes an image or a batch, with antialiasing. On uint8, bilinear and bicubic give Pillow's very bytes.
@@ -144,6 +145,10 @@ function image.resize(x, size, options)
     height, width = math.floor(height * x:size(-2) / shorter), math.floor(height * x:size(-1) / shorter)
   else
     RESIZE:check_as("size", "ints2", call.size)
+  end
+  -- A very thin picture in a tiny file would otherwise take gigabytes.
+  if 1.0 * height * width > MOST_PIXELS then
+    RESIZE:blame("size", "ValueError", ("%.0f by %.0f is over the limit of 2^28 pixels"):format(width, height))
   end
   local how = call.interpolation == "nearest" and { mode = "nearest-exact" }
     or { mode = call.interpolation, antialias = true }

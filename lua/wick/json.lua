@@ -20,7 +20,7 @@ local function explain(path, ok, ...)
 end
 
 ---Calls `fn(...)`, and blames the file for any complaint about a value.
----@param path string
+---@param path? string
 ---@param fn function|table
 ---@return any ...
 function json.blaming(path, fn, ...)

@@ -14,13 +14,13 @@ local wick = require "wick"
 ---@field model_max_length? number
 ---@field chat_template? string Jinja
 ---@field special_tokens table<string, string> by role, such as "eos_token"
----@field private normalizer function[]
----@field private encoding table
----@field private layouts table
----@field private decoder function[]
----@field private added table<string|integer, wick.AddedToken> by content and by id
----@field private raw wick.AddedTokens those that are found before normalizing
----@field private normalized wick.AddedTokens
+---@field package normalizer function[]
+---@field package encoding table
+---@field package layouts table
+---@field package decoder function[]
+---@field package added table<string|integer, wick.AddedToken> by content and by id
+---@field package raw wick.AddedTokens those that are found before normalizing
+---@field package normalized wick.AddedTokens
 ---@overload fun(texts: string|string[], options?: wick.BatchOptions): wick.Batch
 local Tokenizer = {}
 Tokenizer.__index = Tokenizer
@@ -44,7 +44,7 @@ local function build(spec)
     decoder = components.decoder(spec.decoder),
     added = {},
     special_tokens = {},
-  }, Tokenizer)
+  }, Tokenizer --[[@as table]])
   local raw, normalized = {}, {}
   for _, item in ipairs(given.added_tokens or {}) do
     local token = json.fields("an added token", ADDED_TOKEN, item)

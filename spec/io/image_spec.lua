@@ -51,11 +51,23 @@ describe("wick.image", function()
     support.raises("IOError", { "absent.png", "no such file" }, image.load, "absent.png")
   end)
 
+  it("names the package of a library that does not load", function()
+    local ok, output =
+      support.run_lua('require("wick").image.decode("\\255\\216")', ": >libturbojpeg.so.0; export LD_LIBRARY_PATH=.")
+    assert.is_false(ok)
+    assert.matches("NotImplementedError: Reading a JPEG needs libjpeg%-turbo.*package is libturbojpeg0", output)
+  end)
+
+  it("scales 16 bits to 8", function()
+    assert.same({ { { 0, 64, 128, 255 } } }, image.load(FOLDER .. "deep.png", { mode = "GRAY" }):tolist())
+  end)
+
   it("explains wrong arguments", function()
     support.raises("ShapeError", "1 to 4 channels", image.encode, wick.zeros(5, 2, 2))
     support.raises("TypeError", "uint8", image.encode, wick.zeros(3, 2, 2):long())
     support.raises("ValueError", "Cannot take {10, 10}", image.center_crop, rgb, 10)
     support.raises("ValueError", "JPEG", image.save, rgb, "a.jpg")
     support.raises("ValueError", {}, image.resize, rgb, 0)
+    support.raises("ValueError", "over the limit", image.resize, wick.zeros(1, 1, 10000), 224)
   end)
 end)

@@ -128,6 +128,14 @@ describe("wick.load", function()
 end)
 
 describe("wick.deserialize", function()
+  it("reads only the tensors that are named", function()
+    local bytes = wick.serialize({ a = wick.ones(1), b = wick.ones(2), c = wick.ones(3) })
+    local tensors = wick.deserialize(bytes, { names = { "z", "c", "a" } })
+    assert.same({ 1, 3 }, { #tensors.a, #tensors.c, tensors.b })
+    assert.same({}, wick.deserialize(bytes, { names = {} }))
+    support.raises("TypeError", "'names'", wick.deserialize, bytes, { names = { 1 } })
+  end)
+
   it("takes any order, alignment, spacing and unknown fields", function()
     local header = ' { "b" : {"note": [{}], "data_offsets": [1, 3], "shape": [], "dtype": "I16"}, "__metadata__": null,'
       .. entry("empty", "F32", "0,3", "1,1")

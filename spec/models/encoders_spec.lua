@@ -19,6 +19,10 @@ describe("BERT", function()
     support.close(mean / mean:norm(), fixtures.load(files):embed(expected)[2], 1e-4)
   end)
 
+  it("points to the tokenizer when it is given text", function()
+    support.raises("TypeError", "pass tokenizer(texts)", fixtures.load(files), "text")
+  end)
+
   it("refuses more tokens than its context", function()
     support.raises("ValueError", { "17 tokens", "truncation" }, fixtures.load(files), wick.zeros(1, 17):long())
   end)

@@ -52,6 +52,15 @@ describe("sampling", function()
     assert.same(drawn(), drawn())
   end)
 
+  it("calls a module's hooks at every step", function()
+    local hooked, calls = models.GPT2({ vocab_size = 5, n_embd = 4, n_head = 1, n_layer = 1 }), 0
+    hooked.ln_f:register_forward_hook(function()
+      calls = calls + 1
+    end)
+    hooked:generate({ 0 }, 40)
+    assert.equal(40, calls)
+  end)
+
   it("refuses wrong options", function()
     support.raises("ValueError", "temperature", model.generate, model, { 0 }, 1, { temperature = -1 })
     support.raises("TypeError", "top_k", model.generate, model, { 0 }, 1, { topk = 1 })
@@ -100,7 +109,8 @@ describe("generating text", function()
 
   it("answers a chat, and reads only the new turns when it has a cache", function()
     tokenizer.chat_template = "{% for m in messages %}{{ m.content }}{{ '>' if m.role == 'user' }}{% endfor %}"
-    local chat, options = { { role = "user", content = ("x"):rep(1200) } }, { cache = model:new_cache(1300) }
+    local chat, options =
+      { { role = "user", content = ("x"):rep(1200) } }, { cache = model:new_cache(1300), compile = false }
     chat[2] = { role = "assistant", content = models.generate(model, tokenizer, chat, options) }
     assert.equal("é☃ we", chat[2].content)
     chat[3], model.read = { role = "user", content = "x" }, 0

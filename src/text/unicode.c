@@ -73,13 +73,13 @@ static bool is_ascii(wk_string text) {
 
 wk_buffer *wk_text_in_form(wk_string text, wk_text_form form) {
   wk_buffer *out = wk_library_open(&unicode_library, "This tokenizer") ? wk_buffer_new() : NULL;
+  if (!out) return NULL;
   if (is_ascii(text)) {
     if (!wk_buffer_append(out, text.at, text.length)) return NULL;
     for (size_t i = 0; form == WK_LOWER_CASE && i < text.length; i++)
       out->at[i] = (char)(out->at[i] >= 'A' && out->at[i] <= 'Z' ? out->at[i] - 'A' + 'a' : out->at[i]);
     return out;
   }
-  if (!out) return NULL;
   for (size_t i = 0; i < text.length; i += wk_character_length(text.at[i])) {
     int32_t code, codes[LONGEST_EXPANSION];
     unicode.utf8proc_iterate(text.at + i, (ptrdiff_t)(text.length - i), &code);

@@ -65,7 +65,11 @@ local BATCH = "Tensor input_ids, Tensor attention_mask=None, Tensor token_type_i
 
 ---The tensors of a batch, on the model's device.
 function BERT:inputs(batch)
-  local inputs = json.fields("a tokenizer's batch", BATCH, wick.is_tensor(batch) and { input_ids = batch } or batch)
+  batch = type(batch) == "table" and batch or { input_ids = batch }
+  if not (wick.is_tensor(batch.input_ids) and batch.input_ids.ndim == 2) then
+    errors.raise("TypeError", "Expected a batch, or ids of shape {texts, tokens}", "pass tokenizer(texts)")
+  end
+  local inputs = json.fields("BERT", BATCH, batch)
   for name, tensor in pairs(inputs) do
     inputs[name] = tensor:to(self.norm.weight.device)
   end

@@ -73,8 +73,8 @@ function Decoder:features(ids, cache)
   end
   local past, count = cache and cache.length or 0, ids:size(2)
   self:check_room(past + count, cache, "drop the oldest tokens")
-  for i = cache and #cache.ids or 0, past + 1, -1 do
-    cache.ids[i] = nil
+  while cache and #cache.ids > past do
+    table.remove(cache.ids)
   end
   local positions = wick.arange(past + 1, past + count + 1, { device = ids.device })
   local memory = cache and cache.memory:narrow(5, 1, past + count)

@@ -3,6 +3,7 @@ local Decoder = require "wick.models.decoder"
 local Tokenizer = require "wick.tokenizer"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local tree = require "wick.nn.module.tree"
 local wick = require "wick"
 
 local generation = {}
@@ -15,7 +16,7 @@ local generation = {}
 ---@field stop? (string|integer)[]|string texts and ids that end it, besides the model's own
 ---@field generator? wick.Generator
 ---@field cache? wick.models.Cache kept between calls, it spares the work on a start that their prompts share
----@field compile? boolean whether steps go through wick.compile; by default they do where that is faster
+---@field compile? boolean whether steps go through wick.compile; by default, if there may be 16 or more
 
 local OPTIONS = "float temperature=None, count top_k=None, probability top_p=None, any stop=None, any generator=None, "
   .. "table cache=None, bool compile=None"
@@ -25,6 +26,8 @@ local DEFAULT_COUNT = 256
 local PROMPT_STRIDE = 512
 ---Tracing costs about as much as one step.
 local STEPS_WORTH_A_PLAN = 16
+---A model that keeps changing is better off with no plan.
+local MOST_MISSES = 3
 
 local function draw(logits, call)
   local scores, order = (logits - logits:max()):double() / call.temperature, nil
@@ -47,37 +50,41 @@ local function ids_tensor(ids, cache)
   return wick.tensor(ids, { dtype = wick.int64, device = cache.memory.device })
 end
 
----Puts in the cache what it lacks of the ids, and gives the logits that follow them.
-local function read(model, ids, cache)
-  local shared = 0
-  while shared < math.min(cache.length, #ids - 1) and cache.ids[shared + 1] == ids[shared + 1] do
-    shared = shared + 1
-  end
-  cache.length = shared
-  local unread, features = {}, nil
-  for i = shared + 1, #ids do
-    unread[i - shared] = ids[i]
-  end
-  for _, part in ipairs(ids_tensor({ unread }, cache):split(PROMPT_STRIDE, 2)) do
+local function logits_after(model, ids, cache)
+  local features
+  for _, part in ipairs(ids:split(PROMPT_STRIDE, 2)) do
     features = wick.scope(model.features, model, part, cache)
-  end
-  for i = shared + 1, #ids do
-    cache.ids[i] = ids[i]
   end
   return wick.nn.functional.linear(features[1][-1], model:output_weight())
 end
 
----As `read`, through one plan for as long as only the last id is new.
-local function planned_reader(model)
-  local step, length = wick.compile(model.step), nil
-  return function(_, ids, cache)
-    local is_next = cache.length == length and cache.ids[length] == ids[length]
-    length = #ids
-    if not is_next then return read(model, ids, cache) end
-    local logits = step(model, ids_tensor({ { ids[length] } }, cache), ids_tensor({ length }, cache), cache.memory)
-    cache.length, cache.ids[length] = length, ids[length]
-    return logits[1][1]
+---Puts in the cache what it lacks of the ids, and gives the logits that follow them.
+---@param step? wick.Compiled the model's, for when only the last id is new
+local function read(model, ids, cache, step)
+  local shared, most, unread = 0, math.min(cache.length, #ids - 1), {}
+  while shared < most and cache.ids[shared + 1] == ids[shared + 1] do
+    shared = shared + 1
   end
+  for i = shared + 1, #ids do
+    unread[i - shared] = ids[i]
+  end
+  cache.length = shared
+  local input = ids_tensor({ unread }, cache)
+  local logits = step and #unread == 1 and step(model, input, ids_tensor({ #ids }, cache), cache.memory)[1][1]
+    or logits_after(model, input, cache)
+  for i = shared + 1, #ids do
+    cache.ids[i] = ids[i]
+  end
+  cache.length = #ids
+  return logits
+end
+
+---A plan would not call them.
+local function has_hooks(model)
+  for _, module in ipairs(model:modules()) do
+    if tree.state(module).hooks then return true end
+  end
+  return false
 end
 
 local function as_list(value)
@@ -114,10 +121,14 @@ local function continue(formal, model, ids, call, stops)
   local left = call.max_new_tokens or math.max(1, math.min(DEFAULT_COUNT, room - #ids + 1))
   model:check_room(#ids + left - 1, call.cache, "shorten the prompt, or ask for fewer tokens")
   local cache = call.cache or wick.keep(model:new_cache(#ids + left - 1))
-  if call.compile == nil then call.compile = cache.memory.is_cuda and left >= STEPS_WORTH_A_PLAN end
-  local reader = call.compile and planned_reader(model) or read
+  if call.compile == nil then call.compile = left >= STEPS_WORTH_A_PLAN and not has_hooks(model) end
+  local misses = 0
+  local function on_retrace()
+    misses = misses + 1
+  end
+  local step = call.compile and wick.compile(model.step, { on_retrace = on_retrace }) or nil
   local function next_id()
-    return choose(reader(model, ids, cache), call)
+    return choose(read(model, ids, cache, misses < MOST_MISSES and step or nil), call)
   end
   return function()
     if left == 0 then return nil end

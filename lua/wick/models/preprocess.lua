@@ -11,6 +11,9 @@ local preprocess = {}
 local function prepare(steps, picture)
   local x = type(picture) == "string" and image.load(picture) or picture
   if steps.size then x = image.resize(x, steps.size, { interpolation = steps.interpolation }) end
+  for dim = 2, steps.crop and steps.crops_early and 3 or 0 do
+    x = x:narrow(dim, 1, x:size(dim) - (x:size(dim) - steps.crop[dim - 1]) % 2)
+  end
   if steps.crop then x = image.center_crop(x, steps.crop) end
   return image.normalize(x, steps.mean, steps.std)
 end
@@ -42,8 +45,15 @@ function preprocess.from_timm(config, model)
 end
 
 local PROCESSOR = "bool do_resize=true, any size=224, int resample=2, bool do_center_crop=false, any crop_size=224, "
-  .. "bool do_normalize=true, any image_mean=0.5, any image_std=0.5, float rescale_factor=None"
+  .. "bool do_normalize=true, any image_mean=0.5, any image_std=0.5, probability crop_pct=None"
 local PILLOW_FILTERS = { ["0"] = "nearest", ["2"] = "bilinear", ["3"] = "bicubic" }
+
+---ConvNeXt's processor, which ResNets use, ignores crop_pct from this size on.
+local LEAST_UNCROPPED = 384
+
+local function square(size)
+  return json.fields("an image processor", "ints2 size", { size = size }).size
+end
 
 local function size_in(size)
   if type(size) ~= "table" then return { size, size } end
@@ -55,13 +65,19 @@ end
 function preprocess.from_transformers(config, model)
   local given = json.fields("an image processor", PROCESSOR, config)
   json.require(config, { do_rescale = true, rescale_factor = 1 / 255 })
-  return preparer({
+  local steps = {
     size = given.do_resize and size_in(given.size),
     interpolation = json.choose("resample", PILLOW_FILTERS, tostring(given.resample)),
-    crop = given.do_center_crop and size_in(given.crop_size),
+    crop = given.do_center_crop and square(size_in(given.crop_size)),
+    crops_early = true, -- an odd margin's extra pixel comes off the end
     mean = given.do_normalize and given.image_mean or 0,
     std = given.do_normalize and given.image_std or 1,
-  }, model)
+  }
+  if given.crop_pct and steps.size then
+    steps.crop = square(steps.size)
+    steps.size = steps.crop[1] < LEAST_UNCROPPED and math.floor(steps.crop[1] / given.crop_pct) or steps.crop
+  end
+  return preparer(steps, model)
 end
 
 return preprocess

@@ -40,7 +40,8 @@ end
 ---Follows sentence-transformers' list of stages. One that wick lacks goes into `pooling`, which `embed` then refuses.
 local function read_pooling(source, model)
   local path = not model.classifier and source:find("modules.json")
-  model.normalizes = not path
+  if not path then return end
+  model.normalizes = false
   for _, stage in ipairs(json.read(path)) do
     stage = json.blaming(path, json.fields, "a module", "string type, string path", stage)
     local kind = stage.type:match("[^.]*$")
@@ -55,7 +56,7 @@ local function read_pooling(source, model)
 end
 
 local LLAMA = { class = "Llama", settings = read_stops, companion = tokenizer }
-local RESNET = { class = "ResNet", companion = timm_preprocess }
+local TIMM = { class = "ResNet", companion = timm_preprocess }
 local FAMILIES = {
   bert = { class = "BERT", settings = read_pooling, companion = tokenizer },
   gpt2 = { class = "GPT2", settings = read_stops, companion = tokenizer },
@@ -63,11 +64,12 @@ local FAMILIES = {
   mistral = LLAMA,
   qwen2 = LLAMA,
   qwen3 = LLAMA,
+  resnet = { class = "ResNet", companion = transformers_preprocess },
   vit = { class = "ViT", companion = transformers_preprocess },
 }
 
 local function family_of(config)
-  if config.pretrained_cfg and config.architecture then return RESNET end
+  if config.pretrained_cfg and config.architecture then return TIMM end
   return json.choose("model_type", FAMILIES, json.fields("a model", "string model_type", config).model_type)
 end
 

@@ -50,12 +50,43 @@ local ARCHITECTURES = {
 ---@overload fun(config?: table, options?: wick.TensorOptions): wick.models.ResNet
 local ResNet = Model:extend("ResNet")
 
+local function numbered(start)
+  return function(index)
+    return start .. math.floor(index + 1)
+  end
+end
+
+---From transformers' names.
+ResNet.RENAMES = {
+  { "^resnet%.", "" },
+  { "^embedder%.embedder%.convolution", "conv1" },
+  { "^embedder%.embedder%.normalization", "bn1" },
+  { "^encoder%.stages%.(%d)%.layers", numbered("layer") },
+  { "layer%.(%d)%.convolution", numbered("conv") },
+  { "layer%.(%d)%.normalization", numbered("bn") },
+  { "shortcut%.convolution", "downsample.0" },
+  { "shortcut%.normalization", "downsample.1" },
+  { "^classifier%.1", "fc" },
+}
+
+---The fields of timm's config for one of transformers'.
+local function as_timm(given)
+  json.require(given, { downsample_in_first_stage = false, downsample_in_bottleneck = false, hidden_act = "relu" })
+  local own = json.fields("ResNet", "ints4 depths, string layer_type=bottleneck, table architectures=None", given)
+  local blocks = own.depths[1] + own.depths[2] + own.depths[3] + own.depths[4]
+  local classifies = own.architectures and own.architectures[1] == "ResNetForImageClassification"
+  local labels = classifies and Model.labels_in(given) or nil
+  local layers = 2 + blocks * (own.layer_type == "basic" and 2 or 3)
+  return { architecture = "resnet" .. layers, num_classes = labels and #labels or 0, label_names = labels }
+end
+
 local CONFIG = "string architecture=resnet18, size num_classes=1000, table label_names=None"
 
----@param config? table the fields of timm's config.json; with `num_classes` 0 there is no classifier
+---@param config? table the fields of timm's or transformers' config.json; with `num_classes` 0 there is no classifier
 ---@param options? wick.TensorOptions device and dtype of the weights
 function ResNet:init(config, options)
-  config, options = json.fields("ResNet", CONFIG, config or {}), options or {}
+  config = type(config) == "table" and config.depths and as_timm(config) or config or {}
+  config, options = json.fields("ResNet", CONFIG, config), options or {}
   local plan, inputs, scale = json.choose("architecture", ARCHITECTURES, config.architecture), 64, 1
   self.config, self.labels = config, config.label_names
   self.conv1 = convolution(3, inputs, 7, 2, 1, options)

@@ -100,6 +100,7 @@ function Parser:deepen()
   if self.depth > 10 * DEEPEST then fail("is nested too deeply") end
 end
 
+---@return function
 local function constant(value)
   return function()
     return value

@@ -8,8 +8,9 @@ values.NONE = NONE
 
 local LONGEST_STRING, LONGEST_RANGE = 2 ^ 28, 1e5
 
+---@return any never
 local function fail(message, ...)
-  errors.raise("ValueError", "The chat template " .. message:format(...))
+  return errors.raise("ValueError", "The chat template " .. message:format(...))
 end
 values.fail = fail
 
@@ -193,8 +194,8 @@ local function split(value, separator)
   if text(separator) == "" then fail("splits with no separator") end
   repeat
     local first, last = whole:find(separator, from, true)
-    pieces[#pieces + 1], from = whole:sub(from, first and first - 1), last and last + 1
-  until not from
+    pieces[#pieces + 1], from = whole:sub(from, first and first - 1), (last or 0) + 1
+  until not first
   return pieces
 end
 

@@ -1,4 +1,4 @@
--- The published models against transformers and timm. `make test-models` runs this; it downloads 1.4 GB once.
+-- The published models against transformers and timm. `make test-models` runs this; it downloads 1.5 GB once.
 local json = require "wick.json"
 local path = require "pl.path"
 local support = require "spec.support"
@@ -62,11 +62,13 @@ describe("the published weights of", function()
     assert_close("resnet.logits", model(preprocess("examples/cat.jpg")))
   end)
 
-  model_spec("google/vit-base-patch16-224", function(model, preprocess)
-    local logits = model(preprocess("examples/cat.jpg"))
-    assert_close("vit.logits", logits)
-    assert.equal(texts.vit, model.labels[logits:argmax():item()])
-  end)
+  for key, name in pairs({ vit = "google/vit-base-patch16-224", resnet50 = "microsoft/resnet-50" }) do
+    model_spec(name, function(model, preprocess)
+      local logits = model(preprocess("examples/cat.jpg"))
+      assert_close(key .. ".logits", logits)
+      assert.equal(texts[key], model.labels[logits:argmax():item()])
+    end)
+  end
 end)
 
 describe("the example", function()

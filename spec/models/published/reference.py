@@ -50,9 +50,9 @@ tensors["ranker.logits"] = model(**batch).logits
 model = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True).eval()
 tensors["resnet.logits"] = model(timm.data.create_transform(**timm.data.resolve_model_data_config(model))(CAT)[None])
 
-name = "google/vit-base-patch16-224"
-model = hf.AutoModelForImageClassification.from_pretrained(name).eval()
-tensors["vit.logits"] = model(**hf.AutoImageProcessor.from_pretrained(name, backend="pil")(CAT, return_tensors="pt")).logits
-texts["vit"] = model.config.id2label[tensors["vit.logits"].argmax().item()]
+for key, name in ("vit", "google/vit-base-patch16-224"), ("resnet50", "microsoft/resnet-50"):
+    model = hf.AutoModelForImageClassification.from_pretrained(name).eval()
+    logits = model(**hf.AutoImageProcessor.from_pretrained(name, backend="pil")(CAT, return_tensors="pt")).logits
+    tensors[f"{key}.logits"], texts[key] = logits, model.config.id2label[logits.argmax().item()]
 
 safetensors.torch.save_file({k: v.contiguous() for k, v in tensors.items()}, HERE / "reference.safetensors", texts)
