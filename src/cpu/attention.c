@@ -1,5 +1,6 @@
 /* WK_ATTENTION and its gradient. A few queries at a time meet all the keys, so their weights never leave the cache. */
 #include "core/scalar/fold.h"
+#include "core/workspace.h"
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
 #include "cpu/pool.h"
@@ -219,16 +220,16 @@ static bool run(const wk_launch *launch, bool backward) {
   j.step = wk_pieces(wk_pieces(j.queries, j.blocks), WK_GEMM_ROWS) * WK_GEMM_ROWS;
   j.blocks = wk_pieces(j.queries, j.step);
   j.own_floats = j.step * (j.stride + wk_most(j.stride, wk_most(j.width, j.value_width)));
-  char *memory = wk_malloc((size_t)wk_thread_count() * ((size_t)j.own_floats * sizeof(float) + WK_GEMM_SPACE) + 64);
-  if (!memory) return false;
-  j.space = (float *)(memory + (-(uintptr_t)memory & 63));
+  wk_scope scope = wk_scope_open();
+  j.space = wk_working_memory(wk_thread_count() * (j.own_floats * (int64_t)sizeof(float) + WK_GEMM_SPACE));
+  if (!j.space) return false;
 
   int64_t heads = j.q->sizes[0] * j.heads, block_work = (j.step + 8) * j.stride * (j.width + j.value_width + 32);
   if (backward)
     wk_parallel(heads / j.group, wk_pieces(WK_PRODUCT_GRAIN / 4, block_work * j.blocks), attend_backward, &j);
   else
     wk_parallel(heads * j.blocks, wk_pieces(WK_PRODUCT_GRAIN / 2, block_work), attend, &j);
-  wk_free(memory);
+  wk_scope_close(scope, NULL);
   return true;
 }
 

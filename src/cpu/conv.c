@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "core/workspace.h"
 #include "cpu/cpu.h"
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
@@ -34,8 +35,8 @@ typedef struct chunk {
 } chunk;
 
 static float *new_floats(int64_t count) {
-  wk_tensor *tensor = wk_tensor_new(WK_INTS(count + WK_CONV_LINE), WK_FLOAT32, WK_CPU_DEVICE);
-  return tensor ? wk_data(tensor) : NULL;
+  return count < INT64_MAX / 8 ? wk_working_memory((count + WK_CONV_LINE) * (int64_t)sizeof(float))
+                               : wk_fail(WK_OUT_OF_MEMORY_ERROR, "The convolution needs too much working memory");
 }
 
 static int64_t common_divisor(int64_t x, int64_t y) { return y ? common_divisor(y, x % y) : x; }

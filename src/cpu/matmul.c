@@ -1,4 +1,5 @@
 /* WK_MATMUL: brings every dtype to one that the kernels have, and shares the work among threads. */
+#include "core/workspace.h"
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
 #include "cpu/pool.h"
@@ -105,7 +106,8 @@ static bool run_job(job *j) {
     items *= j->row_parts * j->column_parts;
   }
   j->space_bytes = wk_pieces(wk_gemm_space(gemm), 64) * 64;
-  j->space = threads * j->space_bytes <= STACK_SPACE ? stack : wk_malloc((size_t)(threads * j->space_bytes));
+  wk_scope scope = wk_scope_open();
+  j->space = threads * j->space_bytes <= STACK_SPACE ? stack : wk_working_memory(threads * j->space_bytes);
   if (!j->space) return false;
   if (threads > 1)
     wk_parallel(items, (int64_t)(WK_PRODUCT_GRAIN / work) + 1, multiply_parts, j);
@@ -113,7 +115,7 @@ static bool run_job(job *j) {
     multiply_parts(j, 0, items, 0);
   else
     wk_gemm_run(gemm, j->space);
-  if (j->space != stack) wk_free(j->space);
+  if (j->space != stack) wk_scope_close(scope, NULL);
   j->space = NULL;
   return true;
 }

@@ -1,5 +1,6 @@
 /* WK_QUANTIZED_PRODUCT: rounds the activations once, then shares the weight's rows among threads. */
 #include "cpu/quantized.h"
+#include "core/workspace.h"
 
 #include "cpu/cpu.h"
 #include "cpu/gemm_kernels.h"
@@ -55,7 +56,8 @@ bool wk_cpu_quantized_product(const wk_launch *launch) {
     if (!wk_cpu_copy(&(wk_launch){.outputs = WK_TENSORS(out), .inputs = WK_TENSORS(addend)})) return false;
     addend = out;
   }
-  float *rounded = wk_malloc((size_t)(m * pitch) * sizeof(float));
+  wk_scope scope = wk_scope_open();
+  float *rounded = wk_working_memory(m * pitch * (int64_t)sizeof(float));
   if (!rounded) return false;
   job j = {.product = {.m = m,
                        .n = n,
@@ -75,6 +77,6 @@ bool wk_cpu_quantized_product(const wk_launch *launch) {
   wk_parallel(m, WK_GRAIN / j.inputs + 1, round_rows, &j);
   int64_t work = (wk_least(m, j.band) + FETCHING_ROWS) * PANEL * groups * WK_GROUP;
   wk_parallel(wk_pieces(m, j.band) * j.panels, WK_PRODUCT_GRAIN / work + 1, multiply_panels, &j);
-  wk_free(rounded);
+  wk_scope_close(scope, NULL);
   return true;
 }
