@@ -8,7 +8,8 @@ local tracing = require "wick.tracing"
 local wick = require "wick"
 
 local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
-local match, modules_unchanged, replay = template.match, plans.modules_unchanged, core.replay
+local match, replay = template.match, core.replay
+local modules_unchanged, objects_unchanged = plans.modules_unchanged, plans.objects_unchanged
 
 ---How many calls in a row may fail to use a plan before the function says why.
 local PATIENCE = 8
@@ -42,8 +43,13 @@ local function store(out, ...)
   if type(targets) ~= "table" or #targets ~= select("#", ...) then
     errors.raise("TypeError", "Expected 'out' to have a tensor for each result of the compiled function")
   end
+  -- A later result may be an earlier target, so it is set aside before that is written.
+  local results = { ... }
+  for i = 2, #results do
+    if wick.is_tensor(results[i]) then results[i] = results[i]:clone() end
+  end
   for i, target in ipairs(targets) do
-    core.namespaces.core.store(select(i, ...), { out = target })
+    core.namespaces.core.store(results[i], { out = target })
   end
 end
 
@@ -80,6 +86,8 @@ local MISFITS = {
   gradients = "the gradients that it reads have come or gone",
   stale = "a tensor that it uses has been moved, reshaped or frozen",
   modules = "a module has been changed, or put in another mode",
+  objects = "an optimizer, or an object that it is given, has been changed",
+  overlaps = "it writes to memory that two of its tensors share",
 }
 
 local function complain(self, reason)
@@ -108,6 +116,7 @@ local function find(self, attempt, option, ...)
     local plan = list[position]
     local count = plan.handle and match(plan.arguments, tensors, ...)
     local outcome = not count and "arguments" or not modules_unchanged(plan) and "modules"
+    outcome = outcome or not objects_unchanged(plan) and "objects"
     if not outcome then
       for i = 1, #plan.preludes do
         plan.preludes[i]()
@@ -119,8 +128,8 @@ local function find(self, attempt, option, ...)
       self.misses = 0
       return plan, outcome
     end
-    if outcome == "busy" then return nil, outcome end
-    if outcome == "stale" then
+    if outcome == "busy" or outcome == "overlaps" then return nil, outcome end
+    if outcome == "stale" or outcome == "objects" then
       table.remove(list, position)
     else
       position = position + 1
@@ -147,7 +156,7 @@ local function call_unplanned(self, why, ...)
   if why == "busy" then return run_eagerly(self, ...) end
   local arguments = plans.pack(...)
   local signature = plans.signature(template.of(arguments))
-  local obstacle = known_obstacle(self, signature, ...)
+  local obstacle = why == "overlaps" and MISFITS.overlaps or known_obstacle(self, signature, ...)
   if obstacle then
     complain(self, obstacle)
     return run_eagerly(self, ...)
@@ -157,8 +166,7 @@ local function call_unplanned(self, why, ...)
   local has_out = out_of(...) ~= nil
   local plan, results = plans.trace(has_out and writing_to_out(self.fn) or self.fn, arguments)
   self.traces, plan.has_out = self.traces + 1, has_out
-  self.unsettled = not (plan.handle or plan.obstacle) and "its last call made a tensor that is still held elsewhere"
-    or nil
+  self.unsettled = plan.unsettled
   if not self.unsettled then
     table.insert(self.plans, 1, plan)
     self.plans[self.max_plans + 1] = nil

@@ -2,7 +2,9 @@
 local tracing = {}
 
 ---@class wick.Trace
----@field called table<table, true> the modules that have been called
+---@field read table<table, true> the containers, and children of containers, that have been used
+---@field snapshots wick.Snapshot[] of tables that must stay as they are
+---@field at_start table<table, wick.Snapshot> of each of `tracing.groups`
 ---@field preludes function[] what to run before each replay
 
 ---The trace being made, if any.
@@ -15,6 +17,55 @@ tracing.traces = 0
 ---Every module that holds another, or a tensor.
 ---@type table<table, true>
 tracing.holders = setmetatable({}, { __mode = "k" })
+
+---Every optimizer's groups.
+---@type table<table, true>
+tracing.groups = setmetatable({}, { __mode = "k" })
+
+---@class wick.Snapshot
+---@field of table
+---@field values table a shallow copy
+---@field size? integer nil if other keys may come and go
+
+local function snapshot(of)
+  local values, size = {}, 0
+  for key, value in next, of do
+    values[key], size = value, size + 1
+  end
+  return { of = of, values = values, size = size }
+end
+
+---@param taken wick.Snapshot
+---@return boolean
+function tracing.is_current(taken)
+  local of, size = taken.of, 0
+  for key, value in next, taken.values do
+    local now = rawget(of, key)
+    if not rawequal(now, value) and (type(now) ~= "number" or now == now or value == value) then return false end
+  end
+  if not taken.size then return true end
+  for _ in next, of do
+    size = size + 1
+  end
+  return size == taken.size
+end
+
+---@return wick.Trace
+function tracing.new_trace()
+  local at_start = {}
+  for group in pairs(tracing.groups) do
+    at_start[group] = snapshot(group)
+  end
+  return { read = {}, preludes = {}, snapshots = {}, at_start = at_start }
+end
+
+---While tracing, makes the plan depend on what a table holds now.
+---@param fields table
+---@param key? any the only one that matters
+function tracing.watch(fields, key)
+  local snapshots = assert(tracing.current).snapshots
+  snapshots[#snapshots + 1] = key and { of = fields, values = { [key] = fields[key] } } or snapshot(fields)
+end
 
 ---@class wick.Watcher
 ---@field trace integer which trace made its plan

@@ -35,11 +35,14 @@ typedef enum wk_fit {
   WK_OTHER_MODES,
   WK_OTHER_GRADIENTS,
   WK_STALE,         /* for good: a captured tensor has become something else */
-  WK_FITS_BUT_BUSY, /* with a job, or it would write to memory that two of its tensors now share */
+  WK_FITS_BUT_BUSY, /* with a job */
+  WK_OVERLAPS,      /* it would write to memory that two of its tensors now share */
   WK_FIT_COUNT
 } wk_fit;
 
 wk_fit wk_plan_fit(const wk_plan *plan, wk_tensors arguments);
+/* A number that grows whenever a captured tensor that the plan only reads is changed. */
+uint64_t wk_plan_version(const wk_plan *plan);
 int wk_plan_result_count(const wk_plan *plan);
 /* For arguments that fit. */
 bool wk_plan_run(wk_plan *plan, wk_tensors arguments, wk_tensor **results);

@@ -12,7 +12,7 @@ struct wk_job {
   wk_plan *plan; /* retained */
   job_state state;
   int next;            /* step */
-  uint64_t versions;   /* the sum of those of the captured storages that it only reads, at its start */
+  uint64_t version;    /* the plan's, at its start */
   wk_tensor **tensors; /* retained: the arguments, then the results */
   wk_error error;
 
@@ -24,13 +24,6 @@ struct wk_job {
 };
 
 static wk_tensors arguments_of(const wk_job *job) { return (wk_tensors){job->tensors, job->plan->argument_count}; }
-
-static uint64_t versions_of(const wk_plan *plan) {
-  uint64_t sum = 0;
-  for (int i = 0; i < plan->captured_count; i++)
-    sum += plan->captured[i]->written ? 0 : plan->captured[i]->storage->version;
-  return sum;
-}
 
 static bool has_written_outside(const wk_job *job) {
   for (const wk_buffer *buffer = job->plan->buffers; buffer && job->plan->writes_outside; buffer = buffer->next)
@@ -80,7 +73,7 @@ static bool wait_for_thread(wk_job *job, int64_t nanoseconds) {
 static void conclude(wk_job *job, bool ok) {
   wk_plan *plan = job->plan;
   bool complete = ok && job->next == plan->step_count;
-  if (complete && versions_of(plan) != job->versions) {
+  if (complete && wk_plan_version(plan) != job->version) {
     complete = ok = wk_fail(WK_RUNTIME_ERROR, "A tensor that the job reads was changed while it ran" WK_HINT
                                               "start it again, and change weights only between jobs");
     job->error = *wk_last_error();
@@ -159,7 +152,7 @@ wk_job *wk_job_start(wk_plan *plan, wk_tensors arguments, bool on_thread) {
     if (!(job->tensors[i] = wk_retain(snapshot(arguments.at[i], &plan->arguments[i])))) return NULL;
   if (!wk_replay_begin(plan, arguments_of(job))) return NULL;
   job->state = RUNNING;
-  job->versions = versions_of(plan);
+  job->version = wk_plan_version(plan);
   job->has_thread = job->thread_running = on_thread;
   if (!on_thread || wk_os_start_thread(work, job)) return job;
   job->has_thread = false;

@@ -32,6 +32,7 @@ static void destroy(void *object) {
   for (int i = 0; i < plan->held_count; i++) wk_release(plan->held[i]);
   for (int i = 0; i < plan->stage_count; i++) wk_release(plan->stages[i].own);
   wk_release(plan->recording);
+  wk_release(plan->workspace.storage);
   wk_free(plan->steps);
   for (wk_block *block = plan->memory, *next; block; block = next) {
     next = block->next;

@@ -5,6 +5,7 @@
 
 #include "compile/compile.h"
 #include "core/chain.h"
+#include "core/workspace.h"
 
 typedef enum wk_role {
   WK_ARGUMENT,  /* bound at each replay */
@@ -59,6 +60,7 @@ typedef struct wk_step {
 typedef struct wk_pattern {
   wk_view *view;
   bool requires_grad, is_leaf;
+  int same_as; /* an earlier argument that is the very same tensor, and whose view this is; or -1 */
 } wk_pattern;
 
 /* How a call reads or leaves one leaf's gradient. */
@@ -98,6 +100,7 @@ struct wk_plan {
   int captured_count, fresh_count;
   wk_object **held; /* the arenas */
   int held_count;
+  wk_workspace workspace;
   int64_t arena_bytes, derived_bytes;
   bool writes_outside;     /* to an argument or a captured storage */
   wk_recording *recording; /* retained; may be NULL */
@@ -135,9 +138,9 @@ bool wk_chain_finish(wk_step *step);
 /* A replay in parts. After wk_replay_begin succeeds, wk_replay_end must follow. */
 bool wk_replay_begin(wk_plan *plan, wk_tensors arguments);
 /* Runs one of the plan's steps. */
-bool wk_replay_step(const wk_plan *plan, int at);
+bool wk_replay_step(wk_plan *plan, int at);
 /* Each runs all but the setup. */
-bool wk_replay_steps(const wk_plan *plan);
+bool wk_replay_steps(wk_plan *plan);
 bool wk_replay_at_once(wk_plan *plan);
 /* With `results`, completes the call and fills them in; with NULL, abandons it. */
 bool wk_replay_end(wk_plan *plan, wk_tensors arguments, wk_tensor **results);

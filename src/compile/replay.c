@@ -19,30 +19,55 @@ static wk_tensor *leaf_of(const wk_grad_effect *effect, wk_tensors arguments) {
 
 static bool is_hazard(const wk_buffer *a, const wk_buffer *b) { return a->written || b->written; }
 
-/* The plan took each argument for memory of its own, which matters only where one side is written. */
-static bool has_hidden_overlap(const wk_plan *plan, wk_tensors arguments) {
+static bool clashes_with_captured(const wk_plan *plan, const wk_buffer *buffer, const wk_tensor *tensor) {
+  for (int i = 0; i < plan->captured_count; i++)
+    if (plan->captured[i]->storage == tensor->storage && is_hazard(buffer, plan->captured[i])) return true;
+  return false;
+}
+
+/* The plan took each argument and gradient for memory of its own, which matters only where one side is written. */
+static wk_fit check_overlaps(const wk_plan *plan, wk_tensors arguments) {
   for (int i = 0; i < arguments.count; i++) {
     const wk_buffer *buffer = plan->arguments[i].view->buffer;
-    for (int k = 0; k < i; k++)
-      if (is_hazard(buffer, plan->arguments[k].view->buffer) && wk_may_overlap(arguments.at[i], arguments.at[k]))
-        return true;
-    for (int k = 0; k < plan->captured_count; k++)
-      if (plan->captured[k]->storage == arguments.at[i]->storage && is_hazard(buffer, plan->captured[k])) return true;
+    for (int k = 0; k < i; k++) {
+      const wk_buffer *other = plan->arguments[k].view->buffer;
+      if (other != buffer && is_hazard(buffer, other) && wk_may_overlap(arguments.at[i], arguments.at[k]))
+        return arguments.at[i] == arguments.at[k] ? WK_OTHER_ARGUMENTS : WK_OVERLAPS;
+    }
+    if (clashes_with_captured(plan, buffer, arguments.at[i])) return WK_OVERLAPS;
     for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next)
       if (effect->leaf == arguments.at[i] ||
           (effect->before.view && is_hazard(buffer, effect->before.view->buffer) &&
            wk_may_overlap(arguments.at[i], leaf_of(effect, arguments)->history.grad)))
-        return true;
+        return WK_OVERLAPS;
   }
-  return false;
+  for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next) {
+    const wk_tensor *grad = effect->before.view ? leaf_of(effect, arguments)->history.grad : NULL;
+    /* A captured storage is held by the plan too, which spares most gradients the search. */
+    if (grad && grad->storage->object.references > 1 && clashes_with_captured(plan, effect->before.view->buffer, grad))
+      return WK_OVERLAPS;
+  }
+  return WK_FITS;
+}
+
+uint64_t wk_plan_version(const wk_plan *plan) {
+  uint64_t sum = 0;
+  for (int i = 0; i < plan->captured_count; i++) {
+    const wk_storage *storage = plan->captured[i]->storage;
+    sum += plan->captured[i]->written ? 0 : storage->version + storage->changes;
+  }
+  return sum;
 }
 
 wk_fit wk_plan_fit(const wk_plan *plan, wk_tensors arguments) {
   for (int i = 0; i < plan->captured_count; i++)
     if (plan->captured[i]->storage->changes != plan->captured[i]->changes) return WK_STALE;
   if (arguments.count != plan->argument_count) return WK_OTHER_ARGUMENTS;
-  for (int i = 0; i < arguments.count; i++)
-    if (!matches(&plan->arguments[i], arguments.at[i])) return WK_OTHER_ARGUMENTS;
+  for (int i = 0; i < arguments.count; i++) {
+    const wk_pattern *pattern = &plan->arguments[i];
+    if (pattern->same_as >= 0 ? arguments.at[i] != arguments.at[pattern->same_as] : !matches(pattern, arguments.at[i]))
+      return WK_OTHER_ARGUMENTS;
+  }
   const wk_modes *now = &wk_this_thread.modes, *then = &plan->modes;
   if (now->no_grad != then->no_grad || memcmp(&now->autocast, &then->autocast, sizeof now->autocast) != 0 ||
       now->default_float64 != then->default_float64 || !wk_same_device(now->default_device, then->default_device))
@@ -52,8 +77,8 @@ wk_fit wk_plan_fit(const wk_plan *plan, wk_tensors arguments) {
     if (effect->reads && (effect->before.view ? !grad || !matches(&effect->before, grad) : grad != NULL))
       return WK_OTHER_GRADIENTS;
   }
-  bool may_clash = plan->writes_outside || plan->effects;
-  return plan->busy || (may_clash && has_hidden_overlap(plan, arguments)) ? WK_FITS_BUT_BUSY : WK_FITS;
+  if (plan->busy) return WK_FITS_BUT_BUSY;
+  return plan->writes_outside || plan->effects ? check_overlaps(plan, arguments) : WK_FITS;
 }
 
 static bool bind(wk_buffer *buffer, const wk_tensor *tensor) {
@@ -88,7 +113,7 @@ static bool bind_all(wk_plan *plan, wk_tensors arguments) {
     buffer->storage->data = buffer->bound->data;
   }
   for (int i = 0; i < arguments.count; i++)
-    if (!bind(plan->arguments[i].view->buffer, arguments.at[i])) return false;
+    if (plan->arguments[i].same_as < 0 && !bind(plan->arguments[i].view->buffer, arguments.at[i])) return false;
   for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next)
     if (effect->before.view && !bind(effect->before.view->buffer, leaf_of(effect, arguments)->history.grad))
       return false;
@@ -100,14 +125,16 @@ bool wk_replay_begin(wk_plan *plan, wk_tensors arguments) {
   return (set_up(plan) && bind_all(plan, arguments)) || wk_replay_end(plan, arguments, NULL);
 }
 
-bool wk_replay_step(const wk_plan *plan, int at) {
+bool wk_replay_step(wk_plan *plan, int at) {
   wk_scope scope = wk_scope_open();
+  wk_workspace_lend(&plan->workspace);
   bool ok = wk_run(&plan->steps[at].launch);
+  wk_workspace_lend(NULL);
   if (wk_this_thread.owned != scope.below) wk_scope_close(scope, NULL);
   return ok;
 }
 
-bool wk_replay_steps(const wk_plan *plan) {
+bool wk_replay_steps(wk_plan *plan) {
   for (int at = plan->setup_count; at < plan->step_count; at++)
     if (!wk_replay_step(plan, at)) return false;
   return true;
@@ -134,6 +161,7 @@ bool wk_replay_end(wk_plan *plan, wk_tensors arguments, wk_tensor **results) {
   for (int i = 0; i < plan->argument_count; i++) unbind(plan->arguments[i].view->buffer);
   for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next)
     if (effect->before.view) unbind(effect->before.view->buffer);
+  if (ok) wk_workspace_grow(&plan->workspace);
   plan->busy = false;
   return ok;
 }

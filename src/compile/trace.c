@@ -109,11 +109,21 @@ static bool make_writable(wk_plan *plan, wk_buffer *buffer) {
                                      .inputs = WK_TENSORS((wk_tensor *)wk_plan_view(plan, values, bytes))});
 }
 
+/* Work on meta needs no replay, but the plan is stale once a tensor that it used has been given memory. */
+static bool capture_inputs(wk_trace *trace, const wk_launch *launch) {
+  for (int i = 0; i < launch->inputs.count; i++) {
+    wk_storage *storage = launch->inputs.at[i]->storage;
+    if (storage && !is_made(trace, storage) && !captured_buffer(trace, storage)) return false;
+  }
+  return true;
+}
+
 static bool record_launch(wk_tracer *tracer, const wk_launch *launch) {
   wk_trace *trace = trace_of(tracer);
   wk_plan *plan = trace->plan;
   if (plan->step_count == MOST_STEPS) tracer->obstacle = "it makes too many calls";
-  if (tracer->obstacle || launch->outputs.at[0]->device.type == WK_META) return true;
+  if (tracer->obstacle) return true;
+  if (launch->outputs.at[0]->device.type == WK_META) return capture_inputs(trace, launch);
   wk_step *step = wk_plan_insert(plan, plan->step_count, launch);
   if (!step) return false;
   wk_tensor **operands = step->operands;
@@ -160,7 +170,7 @@ static wk_tensor *stand_in_for(wk_trace *trace, wk_tensor *tensor, wk_pattern *p
   wk_tensor *stand_in = wk_tensor_over(storage, tensor->dtype, wk_shape(tensor), wk_strides(tensor), 0);
   wk_view *view = stand_in ? wk_plan_view(trace->plan, watch(trace, storage, WK_ARGUMENT), stand_in) : NULL;
   if (!view) return NULL;
-  *pattern = (wk_pattern){view, tensor->history.requires_grad, !tensor->history.node};
+  *pattern = (wk_pattern){view, tensor->history.requires_grad, !tensor->history.node, -1};
   wk_take_history(stand_in, tensor);
   if (pattern->requires_grad && pattern->is_leaf) stand_in->history.leaf = wk_retain(tensor);
   return stand_in;
@@ -194,7 +204,8 @@ static bool touch_grad(wk_tracer *tracer, wk_tensor *leaf, bool reads) {
 /* The table's key for this is inside the leaf, as its own address is taken by its gradient's effect. */
 static bool use_leaf(wk_tracer *tracer, wk_tensor *leaf) {
   wk_trace *trace = trace_of(tracer);
-  if (is_made(trace, leaf->storage) || argument_number(trace, leaf) >= 0) return true;
+  if (argument_number(trace, leaf) >= 0)
+    wk_obstruct_trace("it is given a tensor that needs a gradient, and that it also reaches on its own");
   entry *found = entry_for(trace, &leaf->history);
   if (!found || found->value) return found;
   if (trace->leaf_count == trace->leaf_room) {
@@ -231,10 +242,18 @@ static bool was_reshaped(const wk_trace *trace, int i) {
          !wk_ints_equal(wk_shape(stand_in), wk_shape(was)) || !wk_ints_equal(wk_strides(stand_in), wk_strides(was));
 }
 
+static bool has_other_history(const wk_trace *trace, int i) {
+  const wk_history *now = &trace->stand_ins[i]->history, *was = &trace->arguments[i]->history;
+  return now->node != was->node || now->requires_grad != was->requires_grad;
+}
+
 static void restore_argument(wk_trace *trace, int i) {
   wk_tensor *argument = trace->arguments[i], *stand_in = trace->stand_ins[i];
   pass_on_write(argument, &trace->plan->arguments[i]);
-  if (stand_in->history.node != argument->history.node) wk_take_history(argument, stand_in);
+  if (has_other_history(trace, i)) {
+    wk_take_history(argument, stand_in);
+    if (stand_in->history.grad) WK_HOLD(argument->history.grad, stand_in->history.grad);
+  }
   if (!was_reshaped(trace, i)) return;
   wk_storage *real = wk_retain(argument->storage);
   int64_t origin = argument->offset;
@@ -252,7 +271,7 @@ void wk_trace_abandon(wk_trace *trace) {
   if (!plan) return;
   restore_gradients(plan);
   for (int i = 0; i < plan->argument_count; i++) {
-    restore_argument(trace, i);
+    if (plan->arguments[i].same_as < 0) restore_argument(trace, i);
     wk_release(trace->arguments[i]);
     wk_release(trace->stand_ins[i]);
   }
@@ -278,7 +297,14 @@ wk_trace *wk_trace_begin(wk_tensors arguments, wk_tensor **stand_ins) {
   plan->arguments = wk_plan_memory(plan, (size_t)arguments.count, sizeof(wk_pattern));
   if (!trace->arguments || !trace->stand_ins || !plan->arguments) return NULL;
   for (int i = 0; i < arguments.count; i++) {
-    if (!(stand_ins[i] = stand_in_for(trace, arguments.at[i], &plan->arguments[i]))) return NULL;
+    int earlier = argument_number(trace, arguments.at[i]);
+    if (earlier >= 0) {
+      stand_ins[i] = stand_ins[earlier];
+      plan->arguments[i] = plan->arguments[earlier];
+      plan->arguments[i].same_as = earlier;
+    } else if (!(stand_ins[i] = stand_in_for(trace, arguments.at[i], &plan->arguments[i]))) {
+      return NULL;
+    }
     trace->arguments[i] = wk_retain(arguments.at[i]);
     trace->stand_ins[i] = wk_retain(stand_ins[i]);
     plan->argument_count++;
@@ -319,8 +345,8 @@ static void look_for_obstacles(wk_trace *trace, bool results_have_history) {
   for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next)
     changes_gradients |= effect->replaces;
   for (int i = 0; i < plan->argument_count; i++)
-    if (was_reshaped(trace, i) || trace->stand_ins[i]->history.node != trace->arguments[i]->history.node)
-      wk_obstruct_trace("it changes the shape or the history of an argument");
+    if (was_reshaped(trace, i) || has_other_history(trace, i))
+      wk_obstruct_trace("it changes the shape, history or requires_grad of an argument");
   for (int i = 0; i < trace->leaf_count; i++)
     if (results_have_history && !trace->tracer.ran_backward && trace->leaves[i]->history.hooks)
       wk_obstruct_trace("its results need gradients for a tensor that has hooks");

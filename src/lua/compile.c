@@ -117,7 +117,7 @@ static int end_trace(lua_State *L) {
 static const char *const misfits[WK_FIT_COUNT] = {
     [WK_OTHER_ARGUMENTS] = "arguments", [WK_OTHER_MODES] = "modes",
     [WK_OTHER_GRADIENTS] = "gradients", [WK_STALE] = "stale",
-    [WK_FITS_BUT_BUSY] = "busy",
+    [WK_FITS_BUT_BUSY] = "busy",        [WK_OVERLAPS] = "overlaps",
 };
 
 static int leave_with_results(wk_lua_frame *frame, bool ok, wk_tensor **results, int count) {
@@ -188,6 +188,11 @@ static int cancel_job(lua_State *L) {
   return 0;
 }
 
+static int plan_version(lua_State *L) {
+  lua_pushnumber(L, (lua_Number)wk_plan_version(check_held(L, 1, PLAN)));
+  return 1;
+}
+
 static int describe_plan(lua_State *L) {
   const wk_plan *plan = check_held(L, 1, PLAN);
   lua_newtable(L);
@@ -208,6 +213,7 @@ const luaL_Reg wk_lua_compile_functions[] = {
     {"advance_job", advance_job},
     {"job_results", job_results},
     {"cancel_job", cancel_job},
+    {"plan_version", plan_version},
     {"describe_plan", describe_plan},
     {"call_unyielding", call_unyielding},
     {NULL, NULL},

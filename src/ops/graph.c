@@ -80,9 +80,9 @@ static bool keep_argument(wk_node *node, int argument, bool with_data) {
     if (!tensor->history.requires_grad) continue;
     if (!stand_in_for(copy, tensor)) return false;
     wk_tracer *tracer = wk_tracing();
-    if (tracer && copy->history.leaf && !tracer->use_leaf(tracer, copy->history.leaf)) return false;
-    if (tracer && copy->history.node && copy->history.node->trace != tracer->id && tensor->storage &&
-        tensor->storage->trace != tracer->id)
+    bool is_captured = tracer && tensor->storage && tensor->storage->trace != tracer->id;
+    if (is_captured && copy->history.leaf && !tracer->use_leaf(tracer, copy->history.leaf)) return false;
+    if (is_captured && copy->history.node && copy->history.node->trace != tracer->id)
       wk_obstruct_trace("it uses a tensor that is part of a graph from outside it");
     node->edges[node->edge_count++] = (wk_edge){copy, argument, k};
   }

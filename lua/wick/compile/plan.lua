@@ -13,6 +13,7 @@ local plans = {}
 ---@field signature string the arguments and the grad mode in words
 ---@field handle? userdata nil if such calls run eagerly
 ---@field obstacle? string why they do
+---@field unsettled? string why the traced call was not typical, and so gave no plan
 ---@field results wick.Template[]
 ---@field gives_tensor boolean its one result is a tensor, just as a replay gives it
 ---@field is_simple boolean it also takes one tensor, and has nothing to run before it
@@ -21,6 +22,7 @@ local plans = {}
 ---@field needs_grad boolean[] for each tensor among its results
 ---@field preludes function[]
 ---@field lists {[1]: table, [2]: table[]}[] containers, each with the numbered children that it had
+---@field snapshots wick.Snapshot[]
 
 ---@return table values with a count in `n`
 function plans.pack(...)
@@ -34,18 +36,56 @@ function plans.signature(templates, tensors)
   return template.text(templates, tensors) .. (wick.is_grad_enabled() and "" or " in no_grad")
 end
 
----Numbered children are plain entries of their container, so replacing one cannot be seen as it happens.
-local function lists_used(called)
+---Numbered children are plain entries of their container, so replacing one cannot be seen as it happens. A plan checks
+---the containers whose children it read. To learn which those are, each child's `__index` is replaced for the trace.
+---@return table<table, function|table> indexes what each child's metatable had
+local function indexes_of_children()
+  local indexes = {}
+  for holder in pairs(tracing.holders) do
+    for i = 1, #holder do
+      local state = type(rawget(holder, i)) == "table" and getmetatable(rawget(holder, i))
+      if type(state) == "table" and state.born then indexes[state] = state.__index end
+    end
+  end
+  return indexes
+end
+
+local function noting_reads(read, indexes)
+  return function(module, key)
+    read[module] = true
+    local index = indexes[getmetatable(module)]
+    if type(index) == "function" then return index(module, key) end
+    return index[key]
+  end
+end
+
+local function set_indexes(indexes, replacement)
+  for state, index in pairs(indexes) do
+    state.__index = replacement or index
+  end
+end
+
+local function lists_used(read)
   local lists = {}
   for holder in pairs(tracing.holders) do
-    local children, used = {}, called[holder]
+    local children, used = {}, read[holder]
     for i = 1, #holder do
       children[i] = rawget(holder, i)
-      used = used or called[children[i]] or core.is_tensor(children[i])
+      used = used or read[children[i]] or core.is_tensor(children[i])
     end
     if used and children[1] then lists[#lists + 1] = { holder, children } end
   end
   return lists
+end
+
+local function fields_unchanged(plan)
+  for fields, values in pairs(plan.was) do
+    for key, was in pairs(values) do
+      if not rawequal(rawget(fields, key), was[1]) then return false end
+    end
+  end
+  plan.touched = false
+  return true
 end
 
 ---@param plan wick.Plan
@@ -58,13 +98,16 @@ function plans.modules_unchanged(plan)
       if not rawequal(rawget(list, k), children[k]) then return false end
     end
   end
-  if not plan.touched then return true end
-  for fields, values in pairs(plan.was) do
-    for key, was in pairs(values) do
-      if not rawequal(rawget(fields, key), was[1]) then return false end
-    end
+  return not plan.touched or fields_unchanged(plan)
+end
+
+---@param plan wick.Plan
+---@return boolean
+function plans.objects_unchanged(plan)
+  local snapshots = plan.snapshots
+  for i = 1, #snapshots do
+    if not tracing.is_current(snapshots[i]) then return false end
   end
-  plan.touched = false
   return true
 end
 
@@ -86,22 +129,32 @@ local function watch(plan, fn, arguments, tensors, held)
   local stand_ins
   held.trace, stand_ins = core.begin_trace(tensors, #tensors)
   template.substitute(plan.arguments, arguments, tensors, stand_ins)
+  for _, object in ipairs(template.objects(plan.arguments)) do
+    tracing.watch(object)
+  end
   local ok, outcome = pack_outcome(core.call_unyielding(fn, unpack(arguments, 1, arguments.n)))
   template.substitute(plan.arguments, arguments, stand_ins, tensors)
   if not ok then error(outcome[1], 0) end
 
   local results, leaves
   plan.results, results = template.of(outcome)
+  if not is_unchanged(plan, arguments, tensors) then
+    plan.obstacle = "it changes a table that it is given"
+  elseif not (fields_unchanged(plan) and plans.objects_unchanged(plan)) then
+    plan.unsettled = "its last call changed a module, an optimizer or an object that it was given"
+  elseif template.objects(plan.results)[1] then
+    plan.obstacle = "it returns an object, whose tensors a plan cannot replace"
+  end
+  if plan.obstacle or plan.unsettled then
+    wick.keep(arguments)
+    return results, outcome
+  end
   plan.needs_grad = {}
   for i, result in ipairs(results) do
     plan.needs_grad[i] = result.requires_grad
   end
   results, plan.obstacle, leaves = core.take_trace_results(held.trace, results, #results)
   plan.leaves = wick.keep(leaves)
-  if not is_unchanged(plan, arguments, tensors) then
-    wick.keep(arguments)
-    plan.obstacle = plan.obstacle or "it changes a table that it is given"
-  end
   return results
 end
 
@@ -112,27 +165,36 @@ end
 ---Calls `fn` and plans what it did.
 ---@param fn function|table
 ---@param arguments table with a count in `n`
----@return wick.Plan plan with neither a handle nor an obstacle if the call set up state, and so was not typical
+---@return wick.Plan plan with a handle or an obstacle, or else unsettled
 ---@return wick.Tensor[] results the tensors among the call's results
 function plans.trace(fn, arguments)
   tracing.traces = tracing.traces + 1
   local templates, tensors = template.of(arguments)
   local plan = { arguments = templates, signature = plans.signature(templates, tensors), trace = tracing.traces }
   -- The trace's place is made first, as it must be closed even if Lua then runs out of memory.
-  local trace, held = { called = {}, preludes = {} }, { trace = false }
-  plan.was, plan.preludes = setmetatable({}, { __mode = "k" }), trace.preludes
-  tracing.watchers[plan], tracing.current = true, trace
+  local trace, held = tracing.new_trace(), { trace = false }
+  plan.was, plan.preludes, plan.snapshots = setmetatable({}, { __mode = "k" }), trace.preludes, trace.snapshots
+  local indexes = indexes_of_children()
+  local noting = noting_reads(trace.read, indexes)
+  tracing.watchers[plan] = true
+  tracing.current = trace
+  set_indexes(indexes, noting)
   local ok, results = pcall(wick.scope, watch, plan, fn, arguments, tensors, held)
+  set_indexes(indexes)
   tracing.current = nil
-  if ok and not plan.obstacle then
+  if ok and not (plan.obstacle or plan.unsettled) then
     local ended, handle = pcall(core.end_trace, held.trace)
     ok, results, plan.handle = ended, ended and results or handle, ended and handle or nil
   end
   core.close_compiled(held.trace)
   if not ok then error(results, 0) end
-  plan.lists = lists_used(trace.called)
+  if not (plan.handle or plan.obstacle or plan.unsettled) then
+    plan.unsettled = "its last call made a tensor that is still held elsewhere"
+  end
+  plan.lists = lists_used(trace.read)
   plan.gives_tensor = is_one_tensor(plan.results) and not plan.leaves
-  plan.is_simple = plan.gives_tensor and is_one_tensor(templates) and plan.handle ~= nil and #plan.preludes == 0
+  local has_checks = plan.preludes[1] or plan.snapshots[1]
+  plan.is_simple = plan.gives_tensor and is_one_tensor(templates) and plan.handle ~= nil and not has_checks
   return plan, results
 end
 

@@ -1,5 +1,7 @@
 ---Gives a replay's results a history. A plan keeps nothing for backward, so backward calls the function again, eagerly.
 ---That is sound because only a plan that writes to nothing and draws no random numbers gets here.
+local autocast = require "wick.amp.autocast"
+local core = require "wick.core"
 local errors = require "wick.errors"
 local plans = require "wick.compile.plan"
 local template = require "wick.compile.template"
@@ -13,7 +15,8 @@ local Replay = wick.autograd.Function:extend("compiled")
 local LEADING = 3
 
 function Replay.forward(ctx, fn, plan, results, ...)
-  ctx.fn, ctx.plan = fn, plan
+  ctx.fn, ctx.plan, ctx.autocast = fn, plan, autocast.settings()
+  ctx.version = plan.handle and core.plan_version(plan.handle)
   ctx:save_for_backward(...)
   ctx:set_materialize_grads(false)
   for i, result in ipairs(results) do
@@ -22,19 +25,23 @@ function Replay.forward(ctx, fn, plan, results, ...)
   return unpack(results)
 end
 
-local function check_repeatable(plan)
+local function check_repeatable(plan, version)
   if wick.is_grad_enabled() then
     local hint = "compile the function that takes the gradient, or call this one eagerly"
     errors.raise("NotImplementedError", "The results of a compiled function have no second derivative", hint)
-  elseif not plans.modules_unchanged(plan) then
-    local message = "A module was changed, or put in another mode, between a compiled call and its backward"
+  elseif not (plans.modules_unchanged(plan) and plans.objects_unchanged(plan)) then
+    local message =
+      "A module or an object was changed, or put in another mode, between a compiled call and its backward"
+    errors.raise("RuntimeError", message, "call backward first")
+  elseif version and version ~= core.plan_version(plan.handle) then
+    local message = "A tensor that a compiled function reads was modified between its call and its backward"
     errors.raise("RuntimeError", message, "call backward first")
   end
 end
 
 function Replay.backward(ctx, ...)
   local plan, inputs, wanted, places = ctx.plan, ctx.saved_tensors, {}, {}
-  check_repeatable(plan)
+  check_repeatable(plan, ctx.version)
   local argument_count = #inputs - #plan.leaves
   for i = 1, #inputs do
     -- An argument is cut from its own history, which the pass that called this one will follow.
@@ -44,7 +51,10 @@ function Replay.backward(ctx, ...)
     end
   end
   local arguments, roots, gradients = template.build(plan.arguments, inputs), {}, {}
-  local results = template.gather(plan.results, wick.enable_grad(ctx.fn, unpack(arguments, 1, arguments.n)))
+  local results = template.gather(
+    plan.results,
+    autocast.with_settings(ctx.autocast, wick.enable_grad, ctx.fn, unpack(arguments, 1, arguments.n))
+  )
   for i, result in ipairs(results) do
     local gradient = select(i, ...)
     if gradient and result.requires_grad then

@@ -98,6 +98,20 @@ function template.gather(templates, ...)
   return tensors
 end
 
+local function find_objects(forms, objects)
+  for _, form in ipairs(forms) do
+    if form.items then find_objects(form.items, objects) end
+    if type(form.value) == "table" and getmetatable(form.value) then objects[#objects + 1] = form.value end
+  end
+  return objects
+end
+
+---@param templates wick.Template[]
+---@return table[] objects the tables with a metatable, which a template does not look into
+function template.objects(templates)
+  return find_objects(templates, {})
+end
+
 local function build(form, take)
   if form == TENSOR then return take() end
   if form.division then return packing.rewrap(form.division, take()) end

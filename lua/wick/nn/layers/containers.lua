@@ -182,7 +182,7 @@ end
 ---@param input any
 ---@return any
 function Sequential:forward(input)
-  if tracing.current then tracing.current.called[self] = true end
+  if tracing.current then tracing.current.read[self] = true end
   local output, i = core.run_layers(self, 1, input)
   while i <= #self do
     output, i = core.run_layers(self, i + 1, (self[i](output)))

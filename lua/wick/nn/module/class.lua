@@ -15,7 +15,6 @@ end
 ---tail-called.
 ---@param module wick.nn.Module
 function class.call(module, ...)
-  if tracing.current then tracing.current.called[module] = true end
   return pass(module, module:forward(...))
 end
 

@@ -112,6 +112,8 @@ end
 ---@param value any
 function tree.adopt(module, value)
   tracing.holders[module] = true
+  -- A plan has no child to tell it that it used a container that was empty.
+  if rawget(module, 1) == nil then tracing.before_change(module, 1, getmetatable(module).born) end
   if wick.is_tensor(value) then
     wick.keep(value)
   elseif tree.is_module(value) then
