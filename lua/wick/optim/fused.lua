@@ -243,7 +243,6 @@ end
 ---@param closure? fun(): any computes the loss and its gradients first
 ---@return any loss what the closure gave
 function Fused:step(closure)
-  if type(self) ~= "table" then errors.raise("TypeError", "Expected an optimizer", "write optimizer:step()") end
   local loss = closure ~= nil and wick.enable_grad(closure) or nil
   if not step(self.rule.kernel, list_entries(self)) then
     wick.scope(settle, self)
@@ -260,5 +259,7 @@ function Fused:step(closure)
   end
   return loss
 end
+
+Fused._tuned_step = Fused.step
 
 return Fused

@@ -20,7 +20,7 @@ local zero_grad = core.namespaces.core.zero_grad
 ---@field param_groups wick.optim.Group[]
 ---@field state table<wick.Tensor, table<string, any>>
 ---@field extend fun(self: wick.optim.Optimizer, name: string): any
----@field protected _born integer
+---@field protected _tuned_step? function the step, if any, whose plans follow the options without tracing again
 local Optimizer = require "wick.optim.class"("Optimizer")
 
 local function copy_of(value)
@@ -44,10 +44,42 @@ local function check_list(self, params)
   refuse(self, "TypeError", "Expected a list of tensors or of groups but got " .. signature.show(params), hint)
 end
 
+local function check_untouched(self, group)
+  local at_start = tracing.current.at_start[group]
+  if not at_start or tracing.is_current(at_start) then return end
+  local hint = "change them between calls of the compiled function, which follows them"
+  errors.raise("RuntimeError", ("The options of %s cannot change inside wick.compile"):format(self.class_name), hint)
+end
+
+---Tells the trace all that a step reads in Lua.
+local function watch(self, follows_options)
+  tracing.watch(self)
+  tracing.watch(self.param_groups)
+  tracing.watch(self.state)
+  for _, state in pairs(self.state) do
+    if type(state) == "table" then tracing.watch(state) end
+  end
+  for _, group in ipairs(self.param_groups) do
+    if follows_options then check_untouched(self, group) end
+    tracing.watch(group, follows_options and "params" or nil)
+    for name, value in pairs(group) do
+      if type(value) == "table" and (name == "params" or not follows_options) then tracing.watch(value) end
+    end
+  end
+end
+
+---Stands before the class's own `step`, so that a rule of the user's is seen by wick.compile too.
+local function watched_step(self, ...)
+  if type(self) ~= "table" then errors.raise("TypeError", "Expected an optimizer", "write optimizer:step()") end
+  local step = getmetatable(self).step
+  if tracing.current then watch(self, step == self._tuned_step) end
+  return step(self, ...)
+end
+
 ---@param params wick.Tensor[]|wick.optim.Group[]
 ---@param defaults table<string, any> the options of a group that does not set them
 function Optimizer:init(params, defaults)
-  self.defaults, self.param_groups, self.state, self._born = defaults or {}, {}, {}, tracing.traces
+  self.defaults, self.param_groups, self.state, self.step = defaults or {}, {}, {}, watched_step
   check_list(self, params)
   if not params[1] then refuse(self, "ValueError", "Expected some parameters but got an empty list") end
   local has_groups = type(params[1]) == "table" and not tree.is_module(params[1])
@@ -116,7 +148,7 @@ function Optimizer:add_param_group(given)
   check_parameters(self, group.params)
   self:check_group(group)
   wick.keep(group.params)
-  tracing.before_change(self.param_groups, #self.param_groups + 1, self._born)
+  tracing.groups[group] = true
   self.param_groups[#self.param_groups + 1] = group
 end
 
