@@ -2,6 +2,7 @@
 local Class = require "wick.optim.class"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local tracing = require "wick.tracing"
 local wick = require "wick"
 
 ---@class wick.amp.GradScaler
@@ -53,6 +54,7 @@ end
 ---@return any
 function GradScaler:scale(loss)
   if not self._enabled then return loss end
+  if tracing.current then tracing.watch(self, "_scale") end
   -- As a tensor, the scale widens a float16 loss, which could not hold the product.
   if type(loss) ~= "table" then
     return wick.mul(loss, wick.tensor(self._scale, { dtype = "float32", device = "cpu" }))
