@@ -177,18 +177,27 @@ end
 function Compiled:__call(...)
   if tracing.current then return run_eagerly(self, ...) end
   -- One tensor to one tensor, by the plan used last, is most calls, and is worth sparing the search.
-  local plan, outcome = self.plans[1], nil
-  if plan and plan.is_simple and select("#", ...) == 1 and modules_unchanged(plan) then
-    outcome = replay(plan.handle, ...)
+  local last = self.plans[1]
+  if last and last.is_simple and select("#", ...) == 1 and modules_unchanged(last) then
+    local outcome = replay(last.handle, ...)
     if type(outcome) ~= "string" then
       self.misses = 0
       return outcome
     end
   end
-  plan, outcome = find(self, replay, nil, ...)
+  local plan, outcome = find(self, replay, nil, ...)
   if not plan then return call_unplanned(self, outcome, ...) end
   if plan.gives_tensor then return outcome end
   return results_of(self, plan, outcome, ...)
+end
+
+---Backward calls the function again, by when the caller may have changed the arguments.
+local function copies_of(plan, ...)
+  local copies = template.gather(plan.arguments, ...)
+  for i, tensor in ipairs(copies) do
+    copies[i] = wick.keep(tensor:clone())
+  end
+  return template.build(plan.arguments, copies)
 end
 
 local function begin(self, on_thread, ...)
@@ -198,6 +207,7 @@ local function begin(self, on_thread, ...)
   end
   local arguments = plans.pack(...)
   if plan then
+    if plan.leaves then arguments = copies_of(plan, ...) end
     return Job.new(outcome, function(results)
       return results_of(self, plan, results, unpack(arguments, 1, arguments.n))
     end)

@@ -1,6 +1,8 @@
 ---What modules and optimizers tell `wick.compile`, so that no plan goes stale.
 local tracing = {}
 
+tracing.WEAK = { __mode = "v" }
+
 ---@class wick.Trace
 ---@field read table<table, true> the containers, and children of containers, that have been used
 ---@field snapshots wick.Snapshot[] of tables that must stay as they are
@@ -70,7 +72,8 @@ end
 ---@class wick.Watcher
 ---@field trace integer which trace made its plan
 ---@field touched? boolean something has changed since it last looked
----@field was table<table, table<any, {[1]: any}>> for each changed table and key, the value at that trace
+---@field was table<table, table<any, {[1]: any, is_set: boolean}>> for each changed table and key, the value at that
+---trace. It is held weakly, or any plan would keep alive the old weights of every model
 
 ---@type table<wick.Watcher, true>
 tracing.watchers = setmetatable({}, { __mode = "k" })
@@ -83,8 +86,9 @@ function tracing.before_change(fields, key, born)
   if born == tracing.traces then return end
   for watcher in pairs(tracing.watchers) do
     if born < watcher.trace then
-      local was = watcher.was[fields] or {}
-      watcher.was[fields], was[key], watcher.touched = was, was[key] or { rawget(fields, key) }, true
+      local was, value = watcher.was[fields] or {}, rawget(fields, key)
+      was[key] = was[key] or setmetatable({ value, is_set = value ~= nil }, tracing.WEAK)
+      watcher.was[fields], watcher.touched = was, true
     end
   end
 end

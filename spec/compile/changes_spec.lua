@@ -68,6 +68,20 @@ describe("a compiled training step follows", function()
     ["a parameter that leaves its group"] = training(optim.SGD, options, function(optimizer)
       table.remove(optimizer.param_groups[1].params, 1)
     end),
+    ["the scale of a GradScaler that steps outside it"] = function(prepare)
+      local w, scaler = wick.ones(2, { requires_grad = true }), wick.amp.GradScaler({ growth_interval = 2 })
+      local optimizer = optim.SGD({ w }, { lr = 0.1 })
+      local backward = prepare(function()
+        optimizer:zero_grad()
+        scaler:scale(w:square():sum()):backward()
+      end)
+      for _ = 1, 6 do
+        backward()
+        scaler:step(optimizer)
+        scaler:update()
+      end
+      return w
+    end,
     ["a gradient that it also captured"] = function(prepare)
       local w, grad = wick.ones(2, { requires_grad = true }), wick.zeros(2)
       w.grad = grad
@@ -193,6 +207,34 @@ describe("a compiled function is as eager code", function()
     end)(wick.ones(2))
     shift:add_(5)
     raises("RuntimeError", "modified", y.backward, y)
+  end)
+end)
+
+describe("a plan", function()
+  it("does not keep other models' tensors alive", function()
+    local f, seen, module = quietly(wick.neg), setmetatable({}, { __mode = "v" }), nn.Module()
+    local function trace_beside_others()
+      local list = nn.ParameterList({ wick.ones(1) })
+      module.weight = wick.ones(1)
+      seen[1], seen[2] = list[1], module.weight
+      f(wick.ones(1))
+      module.weight = nil
+    end
+    coroutine.wrap(trace_beside_others)()
+    for _ = 1, 3 do
+      collectgarbage()
+    end
+    assert.same({ {}, -1 }, { seen, f(wick.ones(1)):item() })
+  end)
+
+  it("gives a job's results the gradients of the arguments as they were", function()
+    local model, x = nn.Linear(2, 1), wick.tensor({ 3, 4 })
+    local f = quietly(model)
+    f(x)
+    local job = f:start(x)
+    x:zero_()
+    job:result():backward()
+    assert.same({ { 3, 4 } }, model.weight.grad:tolist())
   end)
 end)
 

@@ -21,7 +21,7 @@ local plans = {}
 ---@field leaves? wick.Tensor[] what its results need gradients for, beside the arguments
 ---@field needs_grad boolean[] for each tensor among its results
 ---@field preludes function[]
----@field lists {[1]: table, [2]: table[]}[] containers, each with the numbered children that it had
+---@field lists {container: table?, n: integer, [integer]: any}[] the numbered children that each container had
 ---@field snapshots wick.Snapshot[]
 
 ---@return table values with a count in `n`
@@ -65,15 +65,16 @@ local function set_indexes(indexes, replacement)
   end
 end
 
+---A read of a tensor cannot be noted, so every list of them counts. The lists are weak, as a plan may outlive those.
 local function lists_used(read)
   local lists = {}
   for holder in pairs(tracing.holders) do
-    local children, used = {}, read[holder]
+    local children, used = setmetatable({ container = holder, n = #holder }, tracing.WEAK), read[holder]
     for i = 1, #holder do
       children[i] = rawget(holder, i)
       used = used or read[children[i]] or core.is_tensor(children[i])
     end
-    if used and children[1] then lists[#lists + 1] = { holder, children } end
+    if used and children[1] then lists[#lists + 1] = children end
   end
   return lists
 end
@@ -81,7 +82,7 @@ end
 local function fields_unchanged(plan)
   for fields, values in pairs(plan.was) do
     for key, was in pairs(values) do
-      if not rawequal(rawget(fields, key), was[1]) then return false end
+      if was.is_set ~= (was[1] ~= nil) or not rawequal(rawget(fields, key), was[1]) then return false end
     end
   end
   plan.touched = false
@@ -93,9 +94,11 @@ end
 function plans.modules_unchanged(plan)
   local lists = plan.lists
   for i = 1, #lists do
-    local list, children = lists[i][1], lists[i][2]
-    for k = 1, #children + 1 do
-      if not rawequal(rawget(list, k), children[k]) then return false end
+    local children = lists[i]
+    local list = children.container
+    if list and rawget(list, children.n + 1) ~= nil then return false end
+    for k = 1, list and children.n or 0 do
+      if children[k] == nil or not rawequal(rawget(list, k), children[k]) then return false end
     end
   end
   return not plan.touched or fields_unchanged(plan)
