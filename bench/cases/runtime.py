@@ -11,8 +11,7 @@ def add():
     return Race("a + b", [PyTorch(lambda: a + b), NumPy(lambda: x + y)], {"a": a, "b": b}, targets={"PyTorch": 4})
 
 
-@case("runtime/mlp-one-row")
-def mlp():
+def one_row(call, more_setup, targets):
     nn, x = torch.nn, torch.randn(1, 64)
     model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 8)).eval()
     setup = """
@@ -20,7 +19,10 @@ def mlp():
         model:eval():load_state_dict(inputs, { strict = false })
     """
     peers = [PyTorch(lambda: model(x)), OnnxRuntime(model, x)]
-    return Race("model(x)", peers, {"x": x, **model.state_dict()}, setup, targets={"PyTorch": 8})
+    return Race(call, peers, {"x": x, **model.state_dict()}, setup + more_setup, targets)
+
+
+case("runtime/mlp-one-row")(lambda: one_row("model(x)", "", {"PyTorch": 8}))
 
 
 @case("runtime/require")
