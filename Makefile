@@ -9,6 +9,7 @@ LUA ?= luajit
 BUILD ?= build
 CFLAGS ?= -O2
 LUA_CFLAGS ?= $(shell pkg-config --cflags $(LUA))
+LUA_LIBS ?= $(shell pkg-config --libs $(LUA))
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -17,20 +18,35 @@ QUIET = $(if $(V),,@)
 
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 COMPILER_IS_CLANG := $(findstring clang,$(shell $(CC) --version 2>/dev/null))
+ON_WINDOWS := $(findstring mingw,$(MACHINE))
 
 LANGUAGE_FLAGS = -std=c11 -Isrc -Iinclude $(if $(filter 1,$(SLIM)),-DWK_SLIM)
 REQUIRED_CFLAGS = $(LANGUAGE_FLAGS) -fPIC -fvisibility=hidden -fwrapv -fopenmp-simd -fno-math-errno \
-  -fno-trapping-math -ffp-contract=fast $(TLS_FLAGS) -Wall -Wextra$(if $(COMPILER_IS_CLANG), -Wno-bitwise-conditional-parentheses)
+  -fno-trapping-math -ffp-contract=fast $(PLATFORM_FLAGS) -Wall -Wextra$(if $(COMPILER_IS_CLANG), -Wno-bitwise-conditional-parentheses)
+
+ifneq ($(ON_WINDOWS),)
+SO = dll
+EXE = .exe
+# gcc does not align the stack for AVX on Windows, so no instruction may rely on it.
+PLATFORM_FLAGS = -DWK_EXPORTS $(if $(COMPILER_IS_CLANG),,-Wa,-muse-unaligned-vector-move)
+MODULE_LDFLAGS ?= -shared
+MODULE_LIBS = $(LUA_LIBS)
+LDLIBS = -static -lpthread -lbcrypt
+else
+SO = so
 # Every operator reads thread-local state, which descriptors make cheap in a shared library. Arm has them by default.
-TLS_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHINE)),$(findstring linux,$(MACHINE))),-mtls-dialect=gnu2))
+PLATFORM_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHINE)),$(findstring linux,$(MACHINE))),-mtls-dialect=gnu2))
 # The pool's threads and the allocator outlive any one Lua state, so the library must stay loaded.
 MODULE_LDFLAGS ?= -shared -Wl,-z,nodelete
+# Only the binding needs unwind tables, as Lua's errors pass through nothing else.
+CORE_FLAGS = $(if $(filter 1,$(SLIM)),-fno-asynchronous-unwind-tables -fno-unwind-tables)
 LDLIBS = -lm -ldl -lpthread
+endif
 
 # Only src/lua depends on the interpreter, so all interpreters share the other objects.
 module_folder = $(BUILD)$(if $(filter luajit,$1),,/$(notdir $1))
 MODULE_FOLDER = $(call module_folder,$(LUA))
-MODULE = $(MODULE_FOLDER)/wick/core.so
+MODULE = $(MODULE_FOLDER)/wick/core.$(SO)
 
 SOURCES := $(sort $(shell find src -name '*.c'))
 CORE_OBJECTS = $(patsubst src/%.c,$(BUILD)/obj/%.o,$(filter-out src/lua/%,$(SOURCES)))
@@ -46,7 +62,7 @@ all: $(MODULE)
 
 $(MODULE): $(OBJECTS) $(MODULE_FOLDER)/obj/link.stamp
 	@mkdir -p $(@D)
-	$(QUIET)$(CC) $(MODULE_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LDLIBS)
+	$(QUIET)$(CC) $(MODULE_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(MODULE_LIBS) $(LDLIBS)
 
 define compile
 @mkdir -p $(@D)
@@ -55,7 +71,7 @@ $(QUIET)$(CC) $(REQUIRED_CFLAGS) $1 $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 endef
 
 $(CORE_OBJECTS): $(BUILD)/obj/%.o: src/%.c $(BUILD)/obj/compile.stamp
-	$(call compile)
+	$(call compile,$(CORE_FLAGS))
 
 $(BINDING_OBJECTS): $(MODULE_FOLDER)/obj/%.o: src/%.c $(BUILD)/obj/compile.stamp $(MODULE_FOLDER)/obj/lua.stamp
 	$(call compile,$(LUA_CFLAGS))

@@ -7,7 +7,7 @@ LUA_VERSION ?= $(if $(filter lua5.%,$(LUA_NAME)),$(LUA_NAME:lua%=%),5.1)
 
 LIB = $(BUILD)/lib
 LIBRARY_NAMES = wick wick-$(LUA_NAME)
-LIBRARIES = $(foreach name,$(LIBRARY_NAMES),$(LIB)/lib$(name).a $(LIB)/lib$(name).so)
+LIBRARIES = $(foreach name,$(LIBRARY_NAMES),$(LIB)/lib$(name).a $(LIB)/lib$(name).$(SO))
 
 LUA_SOURCES := $(sort $(shell find lua -name '*.lua'))
 BUILT_IN = $(MODULE_FOLDER)/obj/lua_files.o
@@ -22,8 +22,8 @@ $(BUILT_IN): src/lua/built_in.c $(LUA_SOURCES) $(MODULE_FOLDER)/obj/lua/built_in
 $(BUILD)/obj/lua_files.stamp: FORCE
 	$(call stamp,$(LUA_SOURCES))
 
-$(LIB)/libwick.a $(LIB)/libwick.so.0: $(CORE_OBJECTS) $(MODULE_FOLDER)/obj/link.stamp
-$(LIB)/libwick-$(LUA_NAME).a $(LIB)/libwick-$(LUA_NAME).so.0: $(LUA_LIBRARY_OBJECTS) $(MODULE_FOLDER)/obj/link.stamp
+$(LIB)/libwick.a $(LIB)/libwick.so.0 $(LIB)/libwick.dll: $(CORE_OBJECTS) $(MODULE_FOLDER)/obj/link.stamp
+$(addprefix $(LIB)/libwick-$(LUA_NAME),.a .so.0 .dll): $(LUA_LIBRARY_OBJECTS) $(MODULE_FOLDER)/obj/link.stamp
 
 $(LIB)/%.a:
 	@mkdir -p $(@D) && rm -f $@
@@ -32,6 +32,10 @@ $(LIB)/%.a:
 $(LIB)/%.so.0:
 	@mkdir -p $(@D)
 	$(QUIET)$(CC) $(MODULE_LDFLAGS) -Wl,-soname,$(@F) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LDLIBS)
+
+$(LIB)/%.dll:
+	@mkdir -p $(@D)
+	$(QUIET)$(CC) $(MODULE_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(if $(filter-out libwick,$*),$(LUA_LIBS)) $(LDLIBS)
 
 $(LIB)/%.so: $(LIB)/%.so.0
 	$(QUIET)ln -sf $(<F) $@

@@ -1,11 +1,10 @@
-# The C API's specs, and the example hosts.
+# The C API's specs.
 .PHONY: test-api api-specs lua-api-specs test-exports test-dlpack test-threads
 test: test-api
 
+API_SPECS = $(LIB)/api_specs$(EXE)
+LUA_API_SPECS = $(MODULE_FOLDER)/lua_api_specs$(EXE) $(MODULE_FOLDER)/out_of_memory_specs$(EXE)
 HOST_CFLAGS = -Iinclude -Wall -Wextra -Werror $(CFLAGS) $(LDFLAGS)
-LUA_LIBS ?= $(shell pkg-config --libs $(LUA))
-API_SPECS = $(BUILD)/api_specs
-LUA_API_SPECS = $(MODULE_FOLDER)/lua_api_specs $(MODULE_FOLDER)/out_of_memory_specs
 
 test-api:
 	$(INSTALL_PACKAGES) $(BUILD_PACKAGES) g++ libdlpack-dev python3-numpy $(foreach lua,$(TEST_LUAS),$(call lua_packages,$(lua)))
@@ -14,19 +13,19 @@ test-api:
 	$(QUIET)for lua in $(TEST_LUAS); do $(MAKE) $(PARALLEL) LUA=$$lua lua-api-specs || exit; done
 
 # One links the shared library and the other the static, so that both are tried.
-$(API_SPECS): spec/api/c_api.c spec/api/check.h $(LIB)/libwick.so
-	$(QUIET)$(CC) -std=c11 $(HOST_CFLAGS) -o $@ $< -L$(LIB) -lwick '-Wl,-rpath,$$ORIGIN/lib' $(LDLIBS)
+$(API_SPECS): spec/api/c_api.c spec/api/check.h $(LIB)/libwick.$(SO)
+	$(QUIET)$(CC) -std=c11 $(HOST_CFLAGS) -idirafter /usr/include -o $@ $< $(lastword $^) '-Wl,-rpath,$$ORIGIN' $(LDLIBS)
 
-$(LUA_API_SPECS): $(MODULE_FOLDER)/%_specs: spec/api/%.c spec/api/check.h $(LIB)/libwick-$(LUA_NAME).a
-	$(QUIET)$(CC) -std=c11 $(HOST_CFLAGS) $(LUA_CFLAGS) -o $@ $< $(lastword $^) $(LUA_LIBS) $(LDLIBS)
+$(LUA_API_SPECS): $(MODULE_FOLDER)/%_specs$(EXE): spec/api/%.c spec/api/check.h $(LIB)/libwick-$(LUA_NAME).a
+	$(QUIET)$(CC) -std=c11 $(HOST_CFLAGS) $(LUA_CFLAGS) -o $@ $< $(LIB)/libwick-$(LUA_NAME).a $(LUA_LIBS) $(LDLIBS)
 
 api-specs: $(API_SPECS)
 	@echo "Specs of the C API"
-	$(QUIET)$< $(BUILD)
+	$(QUIET)$(EMULATOR) $< $(BUILD)
 
 lua-api-specs: $(LUA_API_SPECS)
 	@echo "Specs of the C API on $(LUA)"
-	$(QUIET)for specs in $^; do $$specs || exit; done
+	$(QUIET)for specs in $^; do $(EMULATOR) $$specs || exit; done
 
 # The libraries export what the headers declare and nothing else, and C++ can use it.
 test-exports: libraries

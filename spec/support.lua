@@ -63,7 +63,7 @@ end
 ---Calls `fn` with an empty folder, which is removed afterwards.
 function support.with_folder(fn)
   local folder = os.tmpname()
-  assert(os.remove(folder))
+  os.remove(folder)
   assert(path.mkdir(folder))
   local ok, err = pcall(fn, folder)
   dir.rmtree(folder)
@@ -76,8 +76,7 @@ local function absolute(search_path)
   end)))
 end
 
----This interpreter, quoted for the shell.
-function support.interpreter()
+local function this_program()
   local first = 0
   while arg[first - 1] do
     first = first - 1
@@ -87,24 +86,17 @@ end
 
 ---The shell words that start this interpreter with this checkout, in any folder.
 function support.interpreter()
-  local first = 0
-  while arg[first - 1] do
-    first = first - 1
-  end
-  return ("env LUA_PATH=%s LUA_CPATH=%s %s"):format(
-    absolute(package.path),
-    absolute(package.cpath),
-    utils.quote_arg(arg[first])
-  )
+  local words = path.is_windows and "set LUA_PATH=%s&& set LUA_CPATH=%s&& %s" or "env LUA_PATH=%s LUA_CPATH=%s %s"
+  return words:format(absolute(package.path), absolute(package.cpath), this_program())
 end
 
 ---Runs Lua code in a new process of this interpreter, in an empty folder, after the shell commands in `setup`.
----Returns whether it succeeded, and all that it wrote.
+---Returns whether it succeeded, and all that it wrote. A spec that needs a POSIX shell has the tag #posix.
 function support.run_lua(code, setup)
   local ok, output
   support.with_folder(function(folder)
     assert(utils.writefile(folder .. "/script.lua", code))
-    local command = "cd %s; %s\n%s script.lua >output.txt 2>&1"
+    local command = (path.is_windows and "cd /d %s%s&& " or "cd %s; %s\n") .. "%s script.lua >output.txt 2>&1"
     ok = utils.execute(command:format(utils.quote_arg(folder), setup or "", support.interpreter()))
     output = utils.readfile(folder .. "/output.txt")
   end)

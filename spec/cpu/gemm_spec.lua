@@ -35,7 +35,7 @@ end
 
 describe("the cpu's matrix product", function()
   for isa, threads in pairs({ baseline = 1, avx2 = 3, avx512 = 2 }) do
-    it("is exact for any shape, layout and dtype with up to " .. isa, function()
+    it("is exact for any shape, layout and dtype with up to " .. isa .. " #posix", function()
       local setup = ("export WICK_ISA=%s WICK_NUM_THREADS=%d"):format(isa, threads)
       assert(support.run_lua(RANDOM_PRODUCTS, setup))
     end)

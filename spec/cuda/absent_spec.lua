@@ -1,6 +1,6 @@
 local support = require "spec.support"
 
-describe("with no CUDA device", function()
+describe("with no CUDA device #posix", function()
   local function run(code)
     local ok, output = support.run_lua('local wick = require "wick"\n' .. code, "export CUDA_VISIBLE_DEVICES=")
     assert(ok, output)

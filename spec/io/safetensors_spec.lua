@@ -98,7 +98,7 @@ describe("wick.load", function()
   )
 
   it(
-    "names the path of what is not a file",
+    "names the path of what is not a file #posix",
     with_path(function(file, folder)
       support.raises("IOError", { file, "no such file", "in call to load" }, wick.load, file)
       support.raises("IOError", { folder, "a folder", "hint:" }, wick.load, folder)
@@ -267,7 +267,7 @@ end)
 
 describe("wick.save", function()
   it(
-    "replaces the target of a link, and keeps its permissions",
+    "replaces the target of a link, and keeps its permissions #posix",
     with_path(function(file, folder)
       local link = folder .. "/latest"
       wick.save({ x = wick.zeros(1) }, file)
@@ -280,7 +280,7 @@ describe("wick.save", function()
   )
 
   it(
-    "leaves the old file whole, and nothing else, when a write fails",
+    "leaves the old file whole, and nothing else, when a write fails #posix",
     with_path(function(file, folder)
       wick.save({ x = wick.ones(1) }, file)
       local code = ("local wick = require 'wick'; wick.save({ x = wick.zeros(100000) }, %q)"):format(file)

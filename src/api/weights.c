@@ -72,7 +72,7 @@ wk_tensor *wk_weights_get(const wk_weights *weights, const char *name) {
 
 static bool save(const char *path, const char *const *names, wk_tensor *const *tensors, size_t count) {
   if (!wk_start() || !wk_api_check_given(path, "path")) return false;
-  if (count && !(wk_api_check_given(names, "names") && wk_api_check_given(tensors, "tensors"))) return false;
+  if (count && !(names && tensors)) return wk_fail(WK_VALUE_ERROR, "Expected names and tensors but got NULL");
   wk_named_tensor *entries = wk_scratch(count, sizeof *entries);
   wk_note *no_notes = wk_scratch(0, sizeof *no_notes);
   if (!entries || !no_notes) return false;

@@ -21,6 +21,16 @@ extern const char *const wk_isa_names[WK_ISA_COUNT];
 #ifdef __x86_64__
 #define WK_TARGET_AVX2 __attribute__((target("avx2,fma,f16c,bmi2")))
 #define WK_TARGET_AVX512 __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,f16c,bmi2")))
+#endif
+
+#if defined __x86_64__ && defined WK_SLIM
+/* AVX2's loops serve AVX-512 too, and the baseline's, which few processors now need, are compiled for size. */
+#define WK_CLONED(name, parameters, ...)                                                                               \
+  __attribute__((cold)) static void name##_baseline parameters __VA_ARGS__                                             \
+      WK_TARGET_AVX2 static void name##_avx2 parameters __VA_ARGS__
+#define WK_CLONES(name)                                                                                                \
+  { name##_baseline, name##_avx2, name##_avx2 }
+#elif defined __x86_64__
 #define WK_CLONED(name, parameters, ...)                                                                               \
   static void name##_baseline parameters __VA_ARGS__ WK_TARGET_AVX2 static void name##_avx2 parameters __VA_ARGS__     \
       WK_TARGET_AVX512 static void name##_avx512 parameters __VA_ARGS__

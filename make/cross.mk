@@ -1,0 +1,49 @@
+# Windows under Wine, and 64-bit Arm Linux under qemu. Each builds LuaJIT, LuaFileSystem and wick for its platform, then
+# runs the specs and the C API's, on the slim build. They take minutes, so .ci/run leaves them out.
+.PHONY: test-cross test-windows test-arm cross-specs
+test-cross: test-windows test-arm
+
+CROSS_SOURCES = $(BUILD)/cross-sources
+CROSS = $(MAKE) $(PARALLEL) LUA=luajit CROSS_SOURCES=$(CROSS_SOURCES) CFLAGS=-O1 SLIM=1
+
+$(CROSS_SOURCES)/luajit/src/lua.h:
+	$(QUIET)sh make/unpack-sources $(CROSS_SOURCES) luajit lua-filesystem
+
+# $(call cross,folder,the compiler's prefix)
+cross = $(CROSS) BUILD=$(BUILD)/$1 CC=$2-gcc AR=$2-ar TOOLS=$2- LUA_CFLAGS=-I$(CROSS_SOURCES)/luajit/src
+
+test-windows: $(CROSS_SOURCES)/luajit/src/lua.h
+	$(INSTALL_PACKAGES) gcc gcc-mingw-w64-x86-64-posix wine wine64 lua-busted libdlpack-dev
+	$(QUIET)WINEPREFIX=$(abspath $(BUILD))/windows/wine WINEDEBUG=-all WINEPATH='$(BUILD)\windows\luajit' \
+	  $(call cross,windows,x86_64-w64-mingw32) LUA_LIBS=$(BUILD)/windows/luajit/lua51.dll EMULATOR=wine cross-specs
+
+test-arm: $(CROSS_SOURCES)/luajit/src/lua.h
+	$(INSTALL_PACKAGES) gcc gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user lua-busted libdlpack-dev
+	$(QUIET)QEMU_LD_PREFIX=/usr/aarch64-linux-gnu \
+	  $(call cross,arm,aarch64-linux-gnu) LUA_LIBS=$(BUILD)/arm/luajit/libluajit.a EMULATOR=qemu-aarch64 cross-specs
+
+ifdef EMULATOR
+CROSS_LUAJIT = $(BUILD)/luajit/luajit$(EXE)
+BUSTED_FOLDER = /usr/share/lua/5.1
+
+$(CROSS_LUAJIT):
+	$(QUIET)mkdir -p $(BUILD) && cp -R $(CROSS_SOURCES)/luajit/dynasm $(BUILD) && cp -RT $(CROSS_SOURCES)/luajit/src $(@D)
+	$(QUIET)MAKEFLAGS= $(MAKE) -s -C $(@D) CC=gcc CFLAGS= CCOPT=-O1 CROSS=$(TOOLS) \
+	  $(if $(ON_WINDOWS),TARGET_SYS=Windows,BUILDMODE=static)
+
+$(MODULE) $(LUA_API_SPECS): | $(CROSS_LUAJIT)
+
+$(BUILD)/lfs.$(SO): $(CROSS_LUAJIT)
+	$(QUIET)$(CC) -w -shared -fPIC $(LUA_CFLAGS) -o $@ $(CROSS_SOURCES)/lua-filesystem/src/lfs.c $(MODULE_LIBS)
+
+# The specs start further interpreters by the name that this one was given.
+$(BUILD)/lua: $(CROSS_LUAJIT)
+	$(QUIET)printf '%s\n' '#!/bin/sh' 'exec $(EMULATOR) $(if $(ON_WINDOWS),,-0 "$$0") $(abspath $<) "$$@"' >$@ && chmod +x $@
+
+# The mock of the Hub needs LuaSocket, which is not built.
+cross-specs: all $(BUILD)/lfs.$(SO) $(BUILD)/lua $(API_SPECS) $(LUA_API_SPECS)
+	$(QUIET)$(MAKE) -j1 api-specs lua-api-specs
+	$(QUIET)LUA_CPATH='$(BUILD)/?.$(SO)' \
+	  LUA_PATH='lua/?.lua;lua/?/init.lua;spec/cross/?.lua;$(BUSTED_FOLDER)/?.lua;$(BUSTED_FOLDER)/?/init.lua' \
+	  $(abspath $(BUILD))/lua spec/run.lua --exclude-pattern=hub_spec $(if $(ON_WINDOWS),--exclude-tags=posix) $(SPECS)
+endif
