@@ -137,12 +137,13 @@ function Parser:primary()
   if self:take("[") then return self:collection("]") end
   if self:take("{") then return self:collection("}") end
   if self:take("(") then
-    local inner, rest = self:expression(), self:take(",") and self:collection(")")
-    if not rest then self:expect(")") end
-    return not rest and inner
-      or function(scope)
-        return values.operators["+"]({ inner(scope) }, rest(scope))
-      end
+    local inner = self:expression()
+    if self:take(")") then return inner end
+    self:expect(",")
+    local rest = self:collection(")")
+    return function(scope)
+      return values.operators["+"]({ inner(scope) }, rest(scope))
+    end
   end
   local name = self:name()
   if CONSTANTS[name:lower()] ~= nil then return constant(CONSTANTS[name:lower()]) end
