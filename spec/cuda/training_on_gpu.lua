@@ -32,3 +32,44 @@ describe("clipped steps that move to a GPU half way follow the cpu's, under", fu
     end)
   end
 end)
+
+describe("attention's gradients over many queries", function()
+  local attend = nn.functional.scaled_dot_product_attention
+
+  local function loss_on(device, inputs, options)
+    local leaves = {}
+    for i, input in ipairs(inputs) do
+      leaves[i] = input:to(device):detach():requires_grad_()
+    end
+    local mask = options.attn_mask and options.attn_mask:to(device)
+    local own = { attn_mask = mask, is_causal = options.is_causal, enable_gqa = true }
+    return attend(leaves[1], leaves[2], leaves[3], own):square():sum(), leaves
+  end
+
+  for name, options in pairs({
+    ["a causal mask"] = { is_causal = true },
+    ["a mask for each query"] = { attn_mask = wick.randn(150, 140) },
+    ["one mask for all"] = { attn_mask = wick.randn(1, 140):gt(0) },
+  }) do
+    it("are the cpu's under " .. name, function()
+      local inputs = { wick.randn(1, 2, 150, 3), wick.randn(1, 1, 140, 3), wick.randn(1, 1, 140, 2) }
+      local expected = wick.autograd.grad(loss_on("cpu", inputs, options))
+      for i, actual in ipairs(wick.autograd.grad(loss_on("cuda", inputs, options))) do
+        support.close(expected[i], actual, 1e-4)
+      end
+    end)
+  end
+
+  it("never hold all the scores", function()
+    local queries, keys = 2048, 64
+    local inputs = { wick.randn(queries, 1), wick.randn(keys, 1), wick.randn(keys, 1) }
+    for i, input in ipairs(inputs) do
+      inputs[i] = input:unsqueeze(1)
+    end
+    local loss = loss_on("cuda", inputs, {})
+    wick.cuda.reset_peak_memory_stats()
+    local before = wick.cuda.memory_allocated()
+    loss:backward()
+    assert.is_true(wick.cuda.max_memory_allocated() - before < queries * keys * 4)
+  end)
+end)

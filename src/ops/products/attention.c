@@ -27,14 +27,15 @@ static wk_tensor *ungrouped(wk_tensor *shared, const wk_tensor *q) {
   return wk_flatten(wk_expand(spread, wk_list(&shape)), -4, -3);
 }
 
-/* A query that the mask hides every key from gets no weight, where softmax alone would give NaN. */
-static wk_tensor *weights_of(attention a) {
+/* A query that the mask hides every key from gets no weight, where softmax alone would give NaN. The causal
+   mask takes q to start at `first_query`, which counts from 0. */
+static wk_tensor *weights_of(attention a, int64_t first_query) {
   wk_tensor *scores =
       wk_matmul(wk_mul(wk_widened(a.q), a.scale), wk_transpose(wk_widened(ungrouped(a.k, a.q)), -2, -1));
   if (!scores || wk_size(scores, -1) == 0) return scores;
   if (a.causal) {
     wk_tensor *all = wk_ones(WK_INTS(wk_size(scores, -2), wk_size(scores, -1)), WK_BOOL, scores->device);
-    return wk_softmax(wk_masked_fill(scores, wk_triu(all, 1), -INFINITY), -1);
+    return wk_softmax(wk_masked_fill(scores, wk_triu(all, 1 + first_query), -INFINITY), -1);
   }
   if (a.mask == WK_NONE) return wk_softmax(scores, -1);
   wk_tensor *blind = wk_all(wk_eq(a.mask, -INFINITY), -1, true);
@@ -42,7 +43,7 @@ static wk_tensor *weights_of(attention a) {
 }
 
 static wk_tensor *composed(attention a, double dropout) {
-  wk_tensor *weights = weights_of(a);
+  wk_tensor *weights = weights_of(a, 0);
   if (dropout > 0) weights = WK_CALL(dropout, weights, dropout, true);
   return wk_cast(wk_matmul(weights, wk_widened(ungrouped(a.v, a.q))), a.q->dtype);
 }
@@ -83,25 +84,56 @@ static wk_tensor *summed_over_group(wk_tensor *grad, const wk_tensor *shared) {
   return wk_sum(wk_reshape(grad, WK_INTS(grad->sizes[0], shared->sizes[1], -1, grad->sizes[2], grad->sizes[3])), 2);
 }
 
-static bool composed_gradients(wk_backward *b, attention a) {
-  wk_tensor *weights = weights_of(a), *grad = wk_widened(b->grad[0]);
+/* Those of q, k, v and the mask. */
+static bool composed_gradients(wk_tensor *of[4], attention a, int64_t first_query, wk_tensor *out_grad) {
+  wk_tensor *weights = weights_of(a, first_query), *grad = wk_widened(out_grad);
   wk_tensor *weighted = wk_mul(weights, wk_matmul(grad, wk_transpose(wk_widened(ungrouped(a.v, a.q)), -2, -1)));
-  wk_tensor *scores = b->memo[3] = wk_sub(weighted, wk_mul(weights, wk_sum(weighted, -1, true)));
-  b->memo[0] = wk_mul(wk_matmul(scores, wk_widened(ungrouped(a.k, a.q))), a.scale);
-  b->memo[1] = summed_over_group(wk_mul(wk_matmul(wk_transpose(scores, -2, -1), wk_widened(a.q)), a.scale), a.k);
-  b->memo[2] = summed_over_group(wk_matmul(wk_transpose(weights, -2, -1), grad), a.v);
-  return b->memo[0] && b->memo[1] && b->memo[2];
+  wk_tensor *scores = of[3] = wk_sub(weighted, wk_mul(weights, wk_sum(weighted, -1, true)));
+  of[0] = wk_mul(wk_matmul(scores, wk_widened(ungrouped(a.k, a.q))), a.scale);
+  of[1] = summed_over_group(wk_mul(wk_matmul(wk_transpose(scores, -2, -1), wk_widened(a.q)), a.scale), a.k);
+  of[2] = summed_over_group(wk_matmul(wk_transpose(weights, -2, -1), grad), a.v);
+  return of[0] && of[1] && of[2];
+}
+
+static bool add_slice(wk_backward *b, attention a, int64_t first, int64_t count) {
+  int64_t keys = a.causal && first + count < a.k->sizes[2] ? first + count : a.k->sizes[2];
+  if (a.mask != WK_NONE && a.mask->ndim > 1 && wk_size(a.mask, -2) > 1) a.mask = wk_narrow(a.mask, -2, first, count);
+  a.q = wk_narrow(a.q, 2, first, count);
+  a.k = wk_narrow(a.k, 2, 0, keys);
+  a.v = wk_narrow(a.v, 2, 0, keys);
+  wk_tensor *of[4];
+  return a.q && a.k && a.v && composed_gradients(of, a, first, wk_narrow(b->grad[0], 2, first, count)) &&
+         wk_add_(wk_narrow(b->memo[0], 2, first, count), of[0]) && wk_add_(wk_narrow(b->memo[1], 2, 0, keys), of[1]) &&
+         wk_add_(wk_narrow(b->memo[2], 2, 0, keys), of[2]);
+}
+
+/* A few queries at a time, so that memory grows with the length and not with its square. */
+static bool sliced_gradients(wk_backward *b, attention a) {
+  enum { SLICE = 128 };
+  int64_t queries = a.q->sizes[2];
+  if (queries <= SLICE) return composed_gradients(b->memo, a, 0, b->grad[0]);
+  a.k = wk_widened(a.k);
+  a.v = wk_widened(a.v);
+  if (!a.k || !a.v) return false;
+  for (int i = 0; i < 3; i++) b->memo[i] = wk_zeros(wk_shape(b->arg[i].tensor), a.k->dtype, a.k->device);
+  bool ok = true;
+  for (int64_t first = 0; ok && first < queries; first += SLICE) {
+    wk_scope scope = wk_scope_open();
+    ok = add_slice(b, a, first, SLICE < queries - first ? SLICE : queries - first);
+    wk_scope_close(scope, NULL);
+  }
+  return ok;
+}
+
+static bool gradients(wk_backward *b, attention a) {
+  if (wk_grad_enabled() || b->wanted & 1U << 3) return composed_gradients(b->memo, a, 0, b->grad[0]);
+  bool fuses = wk_supports(a.q->device, WK_ATTENTION_BACKWARD, wk_dtypes[a.q->dtype].compute);
+  return fuses ? fused_gradients(b, a) : sliced_gradients(b, a);
 }
 
 /* The weights are computed again, so that the graph holds nothing of the size of queries times keys. */
 static wk_tensor *fused_attention_derivative(wk_backward *b, int argument) {
-  attention a = attention_of(b->arg);
-  if (!b->memo[0]) {
-    bool fuses = !wk_grad_enabled() && !(b->wanted & 1U << 3) &&
-                 wk_supports(a.q->device, WK_ATTENTION_BACKWARD, wk_dtypes[a.q->dtype].compute);
-    if (!(fuses ? fused_gradients(b, a) : composed_gradients(b, a))) return NULL;
-  }
-  return b->memo[argument];
+  return b->memo[0] || gradients(b, attention_of(b->arg)) ? b->memo[argument] : NULL;
 }
 
 WK_OPERATOR(fused_attention,
