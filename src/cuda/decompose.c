@@ -52,6 +52,12 @@ static int decompose(job *j, int64_t matrix) {
 
 static bool check(int status) { return wk_cuda_check(WK_CUSOLVER, status, "decompose a matrix"); }
 
+/* cuSOLVER does not promise to be done with the host's workspace when it returns. */
+static bool finish_with_host_memory(const wk_gpu *gpu, const job *j) {
+  return !j->host_bytes ||
+         wk_cuda_check(WK_DRIVER, wk_nv.cuStreamSynchronize(wk_gpu_stream_handle(gpu)), "decompose a matrix");
+}
+
 static bool decompose_all(wk_gpu *gpu, job *j) {
   struct solver *solver = j->solver;
   if ((!solver->handle && !check(wk_nv.cusolverDnCreate(&solver->handle))) ||
@@ -60,7 +66,7 @@ static bool decompose_all(wk_gpu *gpu, job *j) {
     return false;
   if (!j->on_device) return check(decompose(j, 0));
   for (int64_t matrix = 0; matrix < j->matrices; matrix++)
-    if (!check(decompose(j, matrix))) return false;
+    if (!check(decompose(j, matrix)) || !finish_with_host_memory(gpu, j)) return false;
   return true;
 }
 

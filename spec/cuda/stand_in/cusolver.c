@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "stand_in.h"
 
@@ -14,6 +15,8 @@ typedef struct problem {
   char mode;
   void *a, *values, *u, *vh;
   int *info;
+  const void *on_host;
+  char left_on_host[HOST_BYTES]; /* what must still be there when the work runs */
 } problem;
 
 static void *streams[DEVICES];
@@ -55,6 +58,7 @@ static int run(void *payload) {
   void *function = lapacke_function(p), *a = p->a, *values = p->values;
   int m = p->m, n = p->n, *info = p->info;
   if (!function) return NOT_FOUND;
+  if (memcmp(p->on_host, p->left_on_host, HOST_BYTES) != 0) return ILLEGAL_ADDRESS;
   switch (p->method) {
     case GETRF:
     case GEQRF: *info = CALL((int, int, int, void *, int, void *), m, n, a, m, values); break;
@@ -91,7 +95,11 @@ static int start(problem p, bool sound, void *handle, WK_CUSOLVER_RUNNING) {
   sound &= is_current(handle) && compute_type == p.type && device_bytes >= DEVICE_BYTES && host_bytes >= HOST_BYTES &&
            on_host && !is_device_memory(on_host) && device_owns(device, on_device, device_bytes) &&
            device_owns(device, info, sizeof *info) && device_owns(device, p.a, (size_t)p.m * p.n * bytes_of(p.type));
-  return sound && enqueue(*(void **)handle, run, &p, sizeof p) == 0 ? 0 : BAD_VALUE;
+  if (!sound) return BAD_VALUE;
+  static _Atomic unsigned char calls;
+  memset(p.left_on_host, ++calls, HOST_BYTES);
+  p.on_host = memcpy(on_host, p.left_on_host, HOST_BYTES);
+  return enqueue(*(void **)handle, run, &p, sizeof p) == 0 ? 0 : BAD_VALUE;
 }
 
 /* Each takes only packed matrices. Sizing looks at few of its parameters. */
