@@ -31,6 +31,20 @@ describe("a compiled function on CUDA", function()
     assert.truthy(tostring(compiled):find("mul + sub + sigmoid", 1, true))
   end)
 
+  for name, library_call in pairs({ cuSOLVER = wick.linalg.svdvals, cuFFT = wick.fft.hfft }) do
+    it("launches its steps one by one if one of them is " .. name .. "'s", function()
+      local function chain(x)
+        return library_call(x:softmax(1):cumsum(2)):softmax(-1):cumsum(-1):softmax(-1)
+      end
+      local compiled = wick.compile(chain)
+      for _ = 1, 4 do
+        local x = wick.randn(5, 5)
+        support.close(chain(x), compiled(x:cuda()), 1e-4)
+      end
+      assert.falsy(tostring(compiled):find("one graph launch", 1, true), tostring(compiled))
+    end)
+  end
+
   it("trains as the cpu does", function()
     local start, x, y = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 2)), wick.randn(5, 4), wick.randn(5, 2)
     local losses = {}

@@ -68,6 +68,9 @@ static bool run(const wk_launch *launch, wk_device device) {
   pthread_once(&once, read_environment);
   wk_cuda_routine *routine = routine_for(launch->routine);
   if (!routine) return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "CUDA has no routine %d", launch->routine);
+  /* cuSOLVER waits for its stream, and a plan of cuFFT's may be destroyed while a graph still reads its tables. */
+  if (wk_cuda_current.capture && (routine == wk_cuda_decompose || routine == wk_cuda_fft))
+    return wk_fail(WK_NOT_IMPLEMENTED_ERROR, "A CUDA graph cannot hold %s", wk_routine_name(launch->routine));
   wk_gpu *gpu = wk_gpu_of(device);
   if (!gpu || !wk_gpu_enter(gpu)) return false;
   if (gpu->streams_made) {
