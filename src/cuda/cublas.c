@@ -129,7 +129,7 @@ static void *handle_of(wk_gpu *gpu) {
 /* Alpha or beta, which the library reads as a real or a complex number of the scale type. */
 typedef union scale {
   float single[2];
-  double twice[2];
+  _Alignas(16) double twice[2]; /* as cuDoubleComplex is */
 } scale;
 
 static scale scale_of(double value, const problem *p) {
