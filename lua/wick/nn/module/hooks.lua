@@ -1,4 +1,5 @@
----Functions that run around a module's forward. Only a module that has some pays for them: it gets another `__call`.
+---Functions that run around a module's forward, its backward, and the saving and loading of its state. Only a module
+---that has some pays for them: it gets another `__call`.
 
 local class = require "wick.nn.module.class"
 local signature = require "wick.nn.signature"
@@ -92,4 +93,40 @@ Module.register_full_backward_pre_hook = registrar("register_full_backward_pre_h
 ---@type wick.nn.AddHook
 Module.register_full_backward_hook = registrar("register_full_backward_hook", "backward")
 
-return { remove = remove }
+---Calls `hook(module, prefix, keep_vars)` before a state dict is made of the module or one above it.
+---@type wick.nn.AddHook
+Module.register_state_dict_pre_hook = registrar("register_state_dict_pre_hook", "before_saving")
+
+---Calls `hook(module, state_dict, prefix)` after that. It may edit the state dict.
+---@type wick.nn.AddHook
+Module.register_state_dict_post_hook = registrar("register_state_dict_post_hook", "after_saving")
+
+---Calls `hook(module, state_dict, prefix)` before a state dict is checked and loaded. It may edit that, which is a copy
+---of the caller's table.
+---@type wick.nn.AddHook
+Module.register_load_state_dict_pre_hook = registrar("register_load_state_dict_pre_hook", "before_loading")
+
+---Calls `hook(module, {missing_keys = ..., unexpected_keys = ...})` once a state dict has been loaded.
+---@type wick.nn.AddHook
+Module.register_load_state_dict_post_hook = registrar("register_load_state_dict_post_hook", "after_loading")
+
+---Calls `run(hook, module, prefix)` for one stage's hooks in a whole tree: parents first before, and last after.
+---@param module wick.nn.Module
+---@param stage "before_saving"|"after_saving"|"before_loading"|"after_loading"
+---@param prefix string what the module's keys start with
+---@param run fun(hook: function, module: wick.nn.Module, prefix: string)
+local function each(module, stage, prefix, run)
+  local function run_own()
+    for _, entry in ipairs((tree.state(module).hooks or {})[stage] or {}) do
+      run(entry.hook, module, prefix)
+    end
+  end
+  local is_before = stage == "before_saving" or stage == "before_loading"
+  if is_before then run_own() end
+  tree.each(module, "module", function(key, child)
+    each(child, stage, prefix .. key .. ".", run)
+  end)
+  if not is_before then run_own() end
+end
+
+return { each = each, remove = remove }

@@ -3,6 +3,7 @@
 local conversion = require "wick.nn.module.conversion"
 local core = require "wick.core"
 local errors = require "wick.errors"
+local hooks = require "wick.nn.module.hooks"
 local signature = require "wick.nn.signature"
 local wick = require "wick"
 
@@ -11,6 +12,12 @@ local wick = require "wick"
 ---@field _fit_to_state? fun(self: wick.nn.Module, key: string, source: wick.Tensor) a lazy layer takes its size
 local Module = require("wick.nn.module.class").Module
 
+local function edit_with_hooks(root, stage, root_prefix, state)
+  hooks.each(root, stage, root_prefix, function(hook, module, prefix)
+    hook(module, state, prefix)
+  end)
+end
+
 ---The parameters and persistent buffers by name. They share the module's memory, and tied ones are one tensor.
 ---@type fun(self: wick.nn.Module, options?: {prefix?: string, keep_vars?: boolean}): table<string, wick.Tensor>
 Module.state_dict = signature.method(
@@ -18,12 +25,16 @@ Module.state_dict = signature.method(
   "*, string prefix=None, bool keep_vars=false, any destination=None",
   function(self, prefix, keep_vars, destination)
     local state, detached = destination or {}, {}
+    hooks.each(self, "before_saving", prefix or "", function(hook, module, own_prefix)
+      hook(module, own_prefix, keep_vars)
+    end)
     for _, slot in ipairs(conversion.slots(self, true)) do
       if not slot.transient then
         detached[slot.tensor] = detached[slot.tensor] or keep_vars and slot.tensor or slot.tensor:detach()
         state[(prefix or "") .. slot.name] = detached[slot.tensor]
       end
     end
+    edit_with_hooks(self, "after_saving", prefix or "", state)
     return state
   end
 )
@@ -147,7 +158,12 @@ local LOAD = signature.new("load_state_dict", "table state_dict, bool strict=tru
 ---@return string[] missing_keys
 ---@return string[] unexpected_keys
 function Module:load_state_dict(state_dict, ...)
-  local state, strict, assign = LOAD:unpack(state_dict, ...)
+  local given, strict, assign = LOAD:unpack(state_dict, ...)
+  local state = {}
+  for name, value in pairs(given) do
+    state[name] = value
+  end
+  edit_with_hooks(self, "before_loading", "", state)
   local slots, sources = conversion.slots(self, true), {}
   if fit_lazy_layers(slots, state) then slots = conversion.slots(self, true) end
   for _, slot in ipairs(slots) do
@@ -172,5 +188,8 @@ function Module:load_state_dict(state_dict, ...)
       end
     end)
   end
+  hooks.each(self, "after_loading", "", function(hook, module)
+    hook(module, { missing_keys = missing, unexpected_keys = unexpected })
+  end)
   return missing, unexpected
 end
