@@ -60,3 +60,19 @@ describe("a name that wick lacks", function()
     end
   end)
 end)
+
+describe("a method that only other libraries' modules have", function()
+  it("says what to write, while an unset field is still nil", function()
+    local layer = wick.nn.Identity()
+    for name, hint in pairs({
+      evaluate = "use model:eval()",
+      zeroGradParameters = "use model:zero_grad()",
+      register_backward_hook = "use register_full_backward_hook",
+    }) do
+      local _, err = pcall(layer[name], layer)
+      assert.equal("NotImplementedError", wick.error_kind(err))
+      assert.truthy(err:find("hint: " .. hint, 1, true), err)
+    end
+    assert.is_nil(layer.backward)
+  end)
+end)

@@ -173,4 +173,21 @@ advice.layer_words = {
   { "Padding", "Pad" },
 }
 
+local MODULES = { ["A module"] = true }
+
+advise("Torch7", MODULES, {
+  ["accGradParameters updateGradInput"] = "call backward() on the loss",
+  clearState = "modules keep no outputs, so there is nothing to clear",
+  evaluate = "use model:eval()",
+  getParameters = "use model:parameters(), or nn.utils.parameters_to_vector for one flat copy",
+  updateOutput = "call the module: model(x)",
+  updateParameters = "make a wick.optim.SGD of model:parameters(), and call its step",
+  zeroGradParameters = "use model:zero_grad()",
+})
+
+advise("PyTorch", MODULES, {
+  register_backward_hook = "use register_full_backward_hook",
+  share_memory = "save its state with wick.save, and load that in each process",
+})
+
 return advice

@@ -2,6 +2,7 @@
 
 require "wick.nn.module.conversion"
 require "wick.nn.module.hooks"
+require "wick.nn.module.lacking"
 require "wick.nn.module.members"
 require "wick.nn.module.state_dict"
 

@@ -1,0 +1,19 @@
+---Methods that only PyTorch's or Torch7's modules have, which say what to write instead.
+---
+---A module's unset field must read as nil, so these are a fixed few, with names that no one gives to a field.
+
+local class = require "wick.nn.module.class"
+local names = require "wick.names"
+
+local lacking = {}
+
+for name in
+  ([[accGradParameters clearState evaluate getParameters register_backward_hook share_memory updateGradInput
+    updateOutput updateParameters zeroGradParameters]]):gmatch("%S+")
+do
+  lacking[name] = function()
+    names.missing("A module", {}, name)
+  end
+end
+
+getmetatable(class.Module).__index = lacking
