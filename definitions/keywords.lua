@@ -561,6 +561,7 @@
 ---@alias wick.kw.outer {vec2?: wick.Tensor, out?: wick.Results}
 ---@alias wick.kw.pad {pad?: integer|integer[], mode?: "constant"|"reflect"|"replicate"|"circular", value?: wick.Operand, out?: wick.Results}
 ---@alias wick.kw.pairwise_distance {x2?: wick.Tensor, p?: number, eps?: number, keepdim?: boolean, out?: wick.Results}
+---@alias wick.kw.pca_lowrank {q?: integer, center?: boolean, niter?: integer, out?: wick.Results}
 ---@alias wick.kw.pdist {p?: number, out?: wick.Results}
 ---@alias wick.kw.permute {dims?: integer|integer[], out?: wick.Results}
 ---@alias wick.kw.pinv {atol?: wick.Operand, rtol?: wick.Operand, hermitian?: boolean, out?: wick.Results}
@@ -674,6 +675,7 @@
 ---@alias wick.kw.sum_to_size {size?: integer|integer[], out?: wick.Results}
 ---@alias wick.kw.summary {input_shape?: any, dtype?: wick.DtypeLike, depth?: integer}
 ---@alias wick.kw.svd {full_matrices?: boolean, driver?: "gesvd"|"gesvdj"|"gesvda", out?: wick.Results}
+---@alias wick.kw.svd_lowrank {q?: integer, niter?: integer, M?: wick.Tensor, out?: wick.Results}
 ---@alias wick.kw.svdvals {driver?: "gesvd"|"gesvdj"|"gesvda", out?: wick.Results}
 ---@alias wick.kw.swapaxes {axis0?: integer, axis1?: integer, out?: wick.Results}
 ---@alias wick.kw.take {index?: wick.Tensor, out?: wick.Results}

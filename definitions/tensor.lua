@@ -135,7 +135,7 @@
 ---@field cumprod_ fun(self: wick.Tensor, dim: integer|wick.kw.cumprod, keywords?: wick.kw.cumprod): wick.Tensor # In place.
 ---@field cumsum fun(self: wick.Tensor, dim: integer|wick.kw.cumsum, keywords?: wick.kw.cumsum): wick.Tensor # Running sum along a dimension. Integers and booleans give int64.
 ---@field cumsum_ fun(self: wick.Tensor, dim: integer|wick.kw.cumsum, keywords?: wick.kw.cumsum): wick.Tensor # In place.
----@field data_ptr fun(self: wick.Tensor, ...: any): any
+---@field data_ptr fun(self: wick.Tensor, ...: any): any # The address of its first element, as a light userdata that the host may write through.
 ---@field deg2rad fun(self: wick.Tensor, keywords?: wick.Out): wick.Tensor # Degrees as radians.
 ---@field deg2rad_ fun(self: wick.Tensor): wick.Tensor # In place.
 ---@field det fun(self: wick.Tensor, keywords?: wick.Out): wick.Tensor # The determinant of each matrix.
@@ -522,7 +522,7 @@
 ---@field to fun(self: wick.Tensor, device?: wick.DeviceLike|wick.kw.to, dtype?: wick.DtypeLike|wick.kw.to, non_blocking?: boolean|wick.kw.to, copy?: boolean|wick.kw.to, keywords?: wick.kw.to): wick.Tensor # The tensor on a device and with a dtype; itself if nothing changes.
 ---@field to fun(self: wick.Tensor, other: wick.Tensor|wick.kw.to_other, non_blocking?: boolean|wick.kw.to_other, copy?: boolean|wick.kw.to_other, keywords?: wick.kw.to_other): wick.Tensor # The tensor with the dtype and device of another.
 ---@field to_dense fun(self: wick.Tensor, dtype?: wick.DtypeLike|wick.kw.to_dense, keywords?: wick.kw.to_dense): wick.Tensor # The tensor itself, as none is sparse.
----@field tobytes fun(self: wick.Tensor, ...: any): any
+---@field tobytes fun(self: wick.Tensor, ...: any): any # Its values in row-major order, as a string of bytes.
 ---@field tolist fun(self: wick.Tensor, ...: any): any # Its values as nested arrays.
 ---@field topk fun(self: wick.Tensor, k: integer|wick.kw.topk, dim?: integer|wick.kw.topk, largest?: boolean|wick.kw.topk, sorted?: boolean|wick.kw.topk, keywords?: wick.kw.topk): wick.Tensor, wick.Tensor # The k largest, or smallest, values along a dimension, always in order, and their positions.
 ---@field trace fun(self: wick.Tensor, keywords?: wick.Out): wick.Tensor # Sum of a matrix's diagonal.

@@ -504,6 +504,7 @@
 ---@field ormqr fun(input: wick.Tensor, tau: wick.Tensor|wick.kw.ormqr, other?: wick.Tensor|wick.kw.ormqr, left?: boolean|wick.kw.ormqr, transpose?: boolean|wick.kw.ormqr, keywords?: wick.kw.ormqr): wick.Tensor # Multiplies other by the Q that geqrf's results stand for, or by its adjoint.
 ---@field outer fun(input: wick.Tensor, vec2: wick.Tensor|wick.kw.outer, keywords?: wick.kw.outer): wick.Tensor # The matrix of each element of one vector times each of another.
 ---@field pairwise_distance fun(x1: wick.Tensor, x2: wick.Tensor|wick.kw.pairwise_distance, p?: number|wick.kw.pairwise_distance, eps?: number|wick.kw.pairwise_distance, keepdim?: boolean|wick.kw.pairwise_distance, keywords?: wick.kw.pairwise_distance): wick.Tensor # The p-norm of x1 - x2 + eps along the last dimension.
+---@field pca_lowrank fun(A: wick.Tensor, q?: integer|wick.kw.pca_lowrank, center?: boolean|wick.kw.pca_lowrank, niter?: integer|wick.kw.pca_lowrank, keywords?: wick.kw.pca_lowrank): wick.Tensor, wick.Tensor, wick.Tensor # svd_lowrank of A's rows less their mean. The columns of V are the principal directions.
 ---@field pdist fun(input: wick.Tensor, p?: number|wick.kw.pdist, keywords?: wick.kw.pdist): wick.Tensor # The p-norm distance between each pair of rows, as the upper triangle of their matrix.
 ---@field permute fun(input: wick.Tensor, ...: integer|integer[]|wick.kw.permute): wick.Tensor # A view with the dimensions in another order.
 ---@field pi number
@@ -526,7 +527,7 @@
 ---@field put fun(input: wick.Tensor, index: wick.Tensor|wick.kw.put, source?: wick.Tensor|wick.kw.put, accumulate?: boolean|wick.kw.put, keywords?: wick.kw.put): wick.Tensor # Stores or adds values at the given positions, counting through the tensor in row-major order.
 ---@field put_ fun(input: wick.Tensor, index: wick.Tensor|wick.kw.put, source?: wick.Tensor|wick.kw.put, accumulate?: boolean|wick.kw.put, keywords?: wick.kw.put): wick.Tensor # In place.
 ---@field quantile fun(input: wick.Tensor, q: wick.Operand|wick.kw.quantile, dim?: integer|wick.kw.quantile, keepdim?: boolean|wick.kw.quantile, keywords?: wick.kw.quantile): wick.Tensor # The values below which the fractions q of the elements lie, along a dimension or among all.
----@field quantize fun(module: wick.nn.Module, bits?: integer|wick.kw.quantize, keywords?: wick.kw.quantize): wick.nn.Module # Quantises the weights of the module's linear, embedding and convolution layers, in place. If it fails, nothing changes.
+---@field quantize fun(module: wick.nn.Module, bits?: integer|wick.kw.quantize, keywords?: wick.kw.quantize): wick.nn.Module # Quantises the weights of linear, embedding and convolution layers, in place. If it fails, nothing changes.
 ---@field rad2deg fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Radians as degrees.
 ---@field rad2deg_ fun(input: wick.Tensor): wick.Tensor # In place.
 ---@field rand fun(...: integer|integer[]|wick.kw.rand): wick.Tensor # A tensor of numbers drawn uniformly from 0 up to, but not including, 1.
@@ -642,6 +643,7 @@
 ---@field subtract_ fun(input: wick.Operand, other: wick.Operand|wick.kw.sub, keywords?: wick.kw.sub): wick.Tensor # In place.
 ---@field sum fun(input: wick.Tensor, dim?: integer|integer[]|wick.kw.sum, keepdim?: boolean|wick.kw.sum, keywords?: wick.kw.sum): wick.Tensor # Sum over the given dimensions, or over all. Integers and booleans give int64.
 ---@field summary fun(model: wick.nn.Module, input_shape: any|wick.kw.summary, keywords?: wick.kw.summary): wick.Summary # Runs a copy of a model on the meta device, and reports each layer's output, parameters and memory. The input is a shape, a tensor, or a list of these. Print the result.
+---@field svd_lowrank fun(A: wick.Tensor, q?: integer|wick.kw.svd_lowrank, niter?: integer|wick.kw.svd_lowrank, M?: wick.Tensor|wick.kw.svd_lowrank, keywords?: wick.kw.svd_lowrank): wick.Tensor, wick.Tensor, wick.Tensor # About the q largest singular values S of A - M, with U diag(S) V' near it, by random projection.
 ---@field swapaxes fun(input: wick.Tensor, axis0: integer|wick.kw.swapaxes, axis1?: integer|wick.kw.swapaxes, keywords?: wick.kw.swapaxes): wick.Tensor # NumPy's name for transpose.
 ---@field swapaxes_ fun(input: wick.Tensor, axis0: integer|wick.kw.swapaxes, axis1?: integer|wick.kw.swapaxes, keywords?: wick.kw.swapaxes): wick.Tensor # In place.
 ---@field swapdims fun(input: wick.Tensor, dim0: integer|wick.kw.transpose, dim1?: integer|wick.kw.transpose, keywords?: wick.kw.transpose): wick.Tensor # A view with two dimensions swapped.
