@@ -201,7 +201,7 @@ local function copies_of(plan, ...)
 end
 
 local function begin(self, on_thread, ...)
-  local plan, outcome = nil, nil
+  local plan, outcome ---@type wick.Plan?, any
   if not tracing.current then
     plan, outcome = find(self, core.start_job, on_thread, ...)
   end
@@ -261,7 +261,7 @@ local function compile(fn, options)
   if options.on_retrace ~= nil then errors.check_callable(options.on_retrace, 2, "compile") end
   local compiled =
     { fn = fn, plans = {}, traces = 0, misses = 0, max_plans = max_plans, on_retrace = options.on_retrace }
-  return setmetatable(compiled, Compiled)
+  return setmetatable(compiled, Compiled --[[@as table]])
 end
 
 return compile

@@ -1,5 +1,5 @@
 -- The long run of spec/hostile/calls.lua: `fuzz.lua FIRST_SEED LAST_SEED [FIRST_TARGET [NAME_PATTERN]]`.
--- Each call is first written to the file that FUZZ_LOG names, so that after a crash or a hang its last line is the cause.
+-- Each call is first written to the file that FUZZ_LOG names, whose last line is then the cause of a crash or a hang.
 local calls = require "spec.hostile.calls"
 local wick = require "wick"
 

@@ -11,7 +11,10 @@ bool wk_api_leave(wk_scope scope, bool ok, const char *call);
 void *wk_api_give(wk_scope scope, void *object, const char *call);
 
 /* Fails if a pointer that the host passed is NULL. */
-bool wk_api_check_given(const void *pointer, const char *parameter);
+static inline bool wk_api_check_given(const void *pointer, const char *parameter) {
+  return pointer || wk_fail(WK_VALUE_ERROR, "Expected '%s' but got NULL", parameter);
+}
+
 bool wk_api_check_dtype(wk_dtype dtype);
 
 /* A value as the host sees it. It borrows from the value. */

@@ -12,10 +12,6 @@ void *wk_api_give(wk_scope scope, void *object, const char *call) {
   return object;
 }
 
-bool wk_api_check_given(const void *pointer, const char *parameter) {
-  return pointer || wk_fail(WK_VALUE_ERROR, "Expected '%s' but got NULL", parameter);
-}
-
 bool wk_api_check_dtype(wk_dtype dtype) {
   return (unsigned)dtype < WK_DTYPE_COUNT || wk_fail(WK_TYPE_ERROR, "Expected a wk_dtype but got %d", (int)dtype);
 }

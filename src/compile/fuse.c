@@ -52,10 +52,9 @@ static bool reads_it_whole(pair *p) {
 /* Finds the map or copy that alone reads what a step makes, provided that the step could as well run there. */
 static bool find_pair(wk_plan *plan, int from, pair *p) {
   wk_step *producer = &plan->steps[from];
-  if (producer->dropped || producer->in_setup || producer->launch.outputs.count != 1 ||
-      !wk_covers_buffer(producer->operands[0]))
-    return false;
+  if (producer->dropped || producer->in_setup || producer->launch.outputs.count != 1) return false;
   *p = (pair){.producer = producer, .between = wk_buffer_of(producer->operands[0])};
+  if (!p->between || !wk_covers_buffer(producer->operands[0])) return false;
   if (p->between->role != WK_TEMPORARY && p->between->role != WK_RESULT) return false;
   for (p->at = from + 1; p->at < plan->step_count && p->at <= from + FURTHEST; p->at++) {
     wk_step *step = p->consumer = &plan->steps[p->at];
@@ -190,8 +189,8 @@ static bool is_constant_per_channel(const wk_tensor *values, const wk_tensor *ou
 /* Adds a map to the end of the plan, from where it will be hoisted. */
 static wk_tensor *derive(wk_plan *plan, const wk_kernel *kernel, wk_tensors inputs) {
   const wk_tensor *like = inputs.at[0];
-  wk_buffer *buffer =
-      like ? wk_plan_add_buffer(plan, WK_DERIVED, like->device, like->numel * wk_element_size(like)) : NULL;
+  if (!like) return NULL;
+  wk_buffer *buffer = wk_plan_add_buffer(plan, WK_DERIVED, like->device, like->numel * wk_element_size(like));
   wk_view *out = wk_plan_view(plan, buffer, like);
   if (!out) return NULL;
   out->tensor.offset = 0;

@@ -5,7 +5,8 @@
 #include "core/error.h"
 
 const wk_backend *wk_backends[WK_DEVICE_TYPE_COUNT];
-const char *const wk_device_type_names[WK_DEVICE_TYPE_COUNT] = {[WK_CPU] = "cpu", [WK_META] = "meta", [WK_CUDA] = "cuda"};
+const char *const wk_device_type_names[WK_DEVICE_TYPE_COUNT] = {
+    [WK_CPU] = "cpu", [WK_META] = "meta", [WK_CUDA] = "cuda"};
 
 static bool parse_index(const char *digits, int *index) {
   size_t length = strspn(digits, "0123456789");
@@ -26,7 +27,8 @@ bool wk_device_parse(const char *text, wk_device *device) {
     return true;
   }
   return wk_fail(WK_DEVICE_ERROR,
-                 "Unknown device \"%.64s\"" WK_HINT "a device is \"cpu\", \"meta\", \"cuda\", or \"cuda:0\" to \"cuda:%d\"",
+                 "Unknown device \"%.64s\"" WK_HINT
+                 "a device is \"cpu\", \"meta\", \"cuda\", or \"cuda:0\" to \"cuda:%d\"",
                  text, WK_MAX_DEVICES - 1);
 }
 

@@ -84,19 +84,19 @@ static bool drops_last_reference(wk_object *object) {
          atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1;
 }
 
-void wk_release(void *released) {
-  wk_object *object = released;
-  if (!object || !drops_last_reference(object)) return;
+void wk_release(void *object) {
+  wk_object *dead = object;
+  if (!dead || !drops_last_reference(dead)) return;
   wk_thread *thread = &wk_this_thread;
-  object->next = thread->dying;
-  thread->dying = object;
+  dead->next = thread->dying;
+  thread->dying = dead;
   if (thread->destroying) return;
   thread->destroying = true;
-  while ((object = thread->dying)) {
-    thread->dying = object->next;
-    if (object->destroy) object->destroy(object);
-    thread->net_bytes -= object->size;
-    give_memory(thread, object);
+  while ((dead = thread->dying)) {
+    thread->dying = dead->next;
+    if (dead->destroy) dead->destroy(dead);
+    thread->net_bytes -= dead->size;
+    give_memory(thread, dead);
   }
   thread->destroying = false;
 }

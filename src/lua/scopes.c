@@ -63,7 +63,7 @@ static int swap_grad_enabled(lua_State *L) {
   bool changes = lua_gettop(L) > 0;
   wk_lua_context *context = wk_lua_context_of(L, wk_lua_state_of(L), changes);
   bool previous = !context || !context->no_grad;
-  if (changes) context->no_grad = !lua_toboolean(L, 1);
+  if (context && changes) context->no_grad = !lua_toboolean(L, 1);
   lua_pushboolean(L, previous);
   return 1;
 }

@@ -19,6 +19,7 @@ local wick = require "wick"
 ---@field transient table<string, boolean> buffers that the state dict leaves out
 ---@field labels? table the names of numbered members that do not go by their number, and their positions by name
 ---@field hooks? table<string, table[]>
+---@field born integer how many traces had begun when the module was made
 ---@field adopted? boolean whether it has ever been a child
 ---@field __index table|function
 ---@field __newindex function
