@@ -190,6 +190,18 @@ describe("a compiled function is as eager code", function()
       f(second)
       return { first.grad, second.grad }
     end,
+    ["when a batch norm reads its statistics and then updates them"] = function(prepare)
+      local norm = nn.BatchNorm1d(2)
+      local f = prepare(function(x)
+        local y = norm:eval()(x)
+        norm:train()(x)
+        y:square():sum():backward()
+      end)
+      for _ = 1, 3 do
+        f(wick.randn(4, 2))
+      end
+      return norm.weight.grad
+    end,
     ["when backward is outside the call's autocast"] = function(prepare)
       local model = nn.Linear(30, 30)
       local f = prepare(model)
