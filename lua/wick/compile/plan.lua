@@ -21,7 +21,7 @@ local plans = {}
 ---@field leaves? wick.Tensor[] what its results need gradients for, beside the arguments
 ---@field needs_grad boolean[] for each tensor among its results
 ---@field preludes function[]
----@field lists {container: table?, n: integer, [integer]: any}[] the numbered children that each container had
+---@field lists table[] each has a `container`, and the `n` numbered children that it had
 ---@field snapshots wick.Snapshot[]
 
 ---@return table values with a count in `n`
