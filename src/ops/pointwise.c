@@ -83,7 +83,7 @@ static wk_dtype comparison_dtype(wk_tensor **operands, int count, wk_dtype dtype
   for (int i = 0; i < count && count == 2; i++) {
     wk_tensor *number = operands[i];
     if (!number->is_number || !wk_is_floating(dtype) || dtype == WK_FLOAT64 || number->dtype == WK_BOOL) continue;
-    double value = number->dtype == WK_INT64 ? (double)*(int64_t *)wk_data(number) : *(double *)wk_data(number);
+    double value = wk_number_value(number);
     bool is_fraction =
         value != trunc(value) && fabs(value) >= wk_dtypes[dtype].tiny && fabs(value) <= wk_dtypes[dtype].highest;
     if (!wk_is_floating(operands[1 - i]->dtype) || (!is_fraction && (double)(float)value != value)) return WK_FLOAT64;

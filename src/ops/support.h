@@ -50,6 +50,12 @@ void *wk_fail_no_data(void);
 /* A tensor on `device` with a copy of the packed values at `data`. */
 wk_tensor *wk_from_host(const void *data, wk_ints shape, wk_dtype dtype, wk_device device);
 
+/* The value of an operand that is_number. It was given with the call, so it is known on every device. */
+static inline double wk_number_value(const wk_tensor *number) {
+  if (number->dtype == WK_FLOAT64) return *(const double *)wk_data(number);
+  return number->dtype == WK_INT64 ? (double)*(const int64_t *)wk_data(number) : *(const uint8_t *)wk_data(number);
+}
+
 /* The dtype of arithmetic on these: tensors with dimensions outrank 0-dim ones, which outrank numbers. */
 wk_dtype wk_result_type(wk_tensors tensors);
 /* The default dtype in place of bool or an integer. */

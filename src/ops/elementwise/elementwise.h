@@ -54,12 +54,6 @@ static inline wk_tensor *wk_apply(const wk_call *call, const wk_operator *rule, 
   return wk_pointwise(rule, (wk_tensors){operands, count}, WK_NO_CONSTANTS, call->destination);
 }
 
-/* The value of an operand that is_number. It was given with the call, so it is known on every device. */
-static inline double wk_number_value(const wk_tensor *number) {
-  if (number->dtype == WK_FLOAT64) return *(const double *)wk_data(number);
-  return number->dtype == WK_INT64 ? (double)*(const int64_t *)wk_data(number) : *(const uint8_t *)wk_data(number);
-}
-
 /* An operand as a tensor of `dtype`. A function of a number alone would be computed in the default dtype. */
 static inline wk_tensor *wk_operand_as(wk_tensor *operand, wk_dtype dtype) {
   if (!operand->is_number) return wk_cast(operand, dtype);

@@ -83,8 +83,7 @@ bool wk_check_fill_value(const wk_tensor *value, wk_dtype dtype) {
     return wk_fail_tensor(value, WK_SHAPE_ERROR, "Expected a number or a 0-dim tensor but got shape %s",
                           wk_shape_text(value));
   if (!value->is_number || value->dtype == WK_BOOL || dtype == WK_BOOL || value->dtype == dtype) return true;
-  const void *data = wk_data(value);
-  double number = value->dtype == WK_INT64 ? (double)*(const int64_t *)data : *(const double *)data;
+  double number = wk_number_value(value);
   const wk_dtype_traits *traits = &wk_dtypes[wk_real_dtype(dtype)];
   /* As in C, a negative integer wraps round in an unsigned type. */
   double lowest = dtype == WK_UINT8 && value->dtype == WK_INT64 ? -traits->highest : traits->lowest;

@@ -2,16 +2,12 @@
 #ifndef WK_OPS_SHAPE_H
 #define WK_OPS_SHAPE_H
 
+#include "cpu/counts.h"
 #include "ops/functions.h"
 #include "ops/support.h"
 
 /* How many elements of a long row make one item of a kernel. */
 enum { WK_STRETCH = 8192 };
-
-static inline int64_t wk_pieces(int64_t length, int64_t piece) { return length / piece + (length % piece != 0); }
-static inline int64_t wk_clamped(int64_t value, int64_t least, int64_t most) {
-  return value < least ? least : value > most ? most : value;
-}
 
 /* How many rows, which are not empty, make one item: on the cpu, enough to spread the cost of finding them. */
 static inline int64_t wk_rows_per_item(int64_t rows, int64_t length, wk_device device) {
