@@ -5,6 +5,7 @@ local errors = require "wick.errors"
 local plans = require "wick.compile.plan"
 local template = require "wick.compile.template"
 local tracing = require "wick.tracing"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
 local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
@@ -154,7 +155,7 @@ end
 
 local function call_unplanned(self, why, ...)
   if why == "busy" then return run_eagerly(self, ...) end
-  local arguments = plans.pack(...)
+  local arguments = varargs.pack(...)
   local signature = plans.signature(template.of(arguments))
   local obstacle = why == "overlaps" and MISFITS.overlaps or known_obstacle(self, signature, ...)
   if obstacle then
@@ -205,14 +206,14 @@ local function begin(self, on_thread, ...)
   if not tracing.current then
     plan, outcome = find(self, core.start_job, on_thread, ...)
   end
-  local arguments = plans.pack(...)
+  local arguments = varargs.pack(...)
   if plan then
     if plan.leaves then arguments = copies_of(plan, ...) end
     return Job.new(outcome, function(results)
       return results_of(self, plan, results, unpack(arguments, 1, arguments.n))
     end)
   end
-  local results = wick.keep(plans.pack(self(...)))
+  local results = wick.keep(varargs.pack(self(...)))
   return Job.new(nil, function()
     return unpack(results, 1, results.n)
   end)

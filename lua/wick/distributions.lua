@@ -1,5 +1,5 @@
 ---wick.distributions: random variables that can be sampled, and whose densities can be differentiated.
-local Class = require "wick.optim.class"
+local Class = require "wick.class"
 local errors = require "wick.errors"
 local names = require "wick.names"
 local signature = require "wick.nn.signature"

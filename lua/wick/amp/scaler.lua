@@ -1,5 +1,5 @@
 ---wick.amp.GradScaler: multiplies the loss so that small float16 gradients do not vanish.
-local Class = require "wick.optim.class"
+local Class = require "wick.class"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
 local tracing = require "wick.tracing"

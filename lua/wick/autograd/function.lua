@@ -2,13 +2,11 @@
 local callbacks = require "wick.autograd.callbacks"
 local core = require "wick.core"
 local errors = require "wick.errors"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local is_tensor, unpack = core.is_tensor, table.unpack or unpack
-
-local function pack(...)
-  return { n = select("#", ...), ... }
-end
+local is_tensor = core.is_tensor
+local pack, unpack = varargs.pack, varargs.unpack
 
 -- As wk_result_role.
 local COMPUTED, WRITTEN_INPUT, NOT_DIFFERENTIABLE = 0, 1, 2

@@ -3,9 +3,10 @@
 local core = require "wick.core"
 local errors = require "wick.errors"
 local names = require "wick.names"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local functional = {}
 

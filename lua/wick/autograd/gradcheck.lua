@@ -2,9 +2,10 @@
 local core = require "wick.core"
 local errors = require "wick.errors"
 local template = require "wick.compile.template"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local pack, unpack = varargs.pack, varargs.unpack
 
 local gradcheck = {}
 
@@ -15,10 +16,6 @@ local gradcheck = {}
 ---@field raise_exception? boolean with false, a mismatch gives false and the message
 
 local DEFAULTS = { eps = 1e-6, atol = 1e-5, rtol = 1e-3, raise_exception = true }
-
-local function pack(...)
-  return { n = select("#", ...), ... }
-end
 
 local function as_real(tensor)
   return tensor.dtype.is_complex and wick.view_as_real(tensor) or tensor

@@ -1,9 +1,10 @@
 ---The wick command: reads its arguments, and runs one subcommand.
 local errors = require "wick.errors"
 local report = require "wick.command.report"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local USAGE = [[
 Usage: wick                      start the REPL

@@ -1,8 +1,9 @@
 ---Errors as the command shows them: the message, its hint, and the user's own frames.
 local errors = require "wick.errors"
 local terminal = require "wick.tools.terminal"
+local varargs = require "wick.varargs"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local report = {}
 
@@ -29,7 +30,7 @@ end
 ---@return boolean ok
 ---@return any result the error, or fn's first result
 function report.call(fn, ...)
-  local arguments = { n = select("#", ...), ... }
+  local arguments = varargs.pack(...)
   local ok, result = xpcall(function()
     return fn(unpack(arguments, 1, arguments.n))
   end, with_callers)

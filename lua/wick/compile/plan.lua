@@ -2,6 +2,7 @@
 local core = require "wick.core"
 local template = require "wick.compile.template"
 local tracing = require "wick.tracing"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
 local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
@@ -23,11 +24,6 @@ local plans = {}
 ---@field preludes function[]
 ---@field lists table[] each has a `container`, and the `n` numbered children that it had
 ---@field snapshots wick.Snapshot[]
-
----@return table values with a count in `n`
-function plans.pack(...)
-  return { n = select("#", ...), ... }
-end
 
 ---@param templates wick.Template[]
 ---@param tensors wick.Tensor[]
@@ -124,7 +120,7 @@ local function is_unchanged(plan, arguments, tensors)
 end
 
 local function pack_outcome(ok, ...)
-  return ok, plans.pack(...)
+  return ok, varargs.pack(...)
 end
 
 ---Runs in a scope, so that all the function's tensors but those returned are gone when the trace ends.

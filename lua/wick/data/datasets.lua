@@ -1,11 +1,12 @@
 ---Datasets. One is any table with the methods `len()` and `get(position)`, or a plain array of samples.
-local Class = require "wick.optim.class"
+local Class = require "wick.class"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local datasets = {}
 

@@ -1,12 +1,13 @@
 ---wick.data.DataLoader: walks a dataset in batches.
-local Class = require "wick.optim.class"
+local Class = require "wick.class"
 local collate = require "wick.data.collate"
 local datasets = require "wick.data.datasets"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 ---@class wick.data.DataLoader
 ---@field dataset wick.data.Dataset

@@ -3,9 +3,10 @@
 local core = require "wick.core"
 local errors = require "wick.errors"
 local packing = require "wick.nested.packing"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 ---@class wick.nested.Operator
 ---@field name string

@@ -2,9 +2,10 @@
 ---alone, and else member by member.
 local Call = require "wick.nested.call"
 local packing = require "wick.nested.packing"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local dimensions = {}
 

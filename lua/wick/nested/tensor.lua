@@ -5,9 +5,10 @@ local core = require "wick.core"
 local errors = require "wick.errors"
 local packing = require "wick.nested.packing"
 local signature = require "wick.nn.signature"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local metatable, methods, fields = packing.metatable, {}, {}
 

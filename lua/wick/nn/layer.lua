@@ -14,9 +14,10 @@ local core = require "wick.core"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
 local tree = require "wick.nn.module.tree"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local layer = {}
 

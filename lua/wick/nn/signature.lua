@@ -5,8 +5,9 @@
 local core = require "wick.core"
 local errors = require "wick.errors"
 local tree = require "wick.nn.module.tree"
+local varargs = require "wick.varargs"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local signature = {}
 

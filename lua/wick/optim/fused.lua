@@ -5,9 +5,10 @@ local errors = require "wick.errors"
 local flat = require "wick.optim.flat"
 local signature = require "wick.nn.signature"
 local tracing = require "wick.tracing"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 local step, tune = core.namespaces.core.step, core.namespaces.core.tune
 
 local SETTINGS, BUFFERS, NOTHING = 8, 3, {}

@@ -21,7 +21,7 @@ local zero_grad = core.namespaces.core.zero_grad
 ---@field state table<wick.Tensor, table<string, any>>
 ---@field extend fun(self: wick.optim.Optimizer, name: string): any
 ---@field protected _tuned_step? function the step, if any, whose plans follow the options without tracing again
-local Optimizer = require "wick.optim.class"("Optimizer")
+local Optimizer = require "wick.class"("Optimizer")
 
 local function copy_of(value)
   if type(value) ~= "table" or getmetatable(value) then return value end

@@ -13,7 +13,7 @@ local tracing = require "wick.tracing"
 ---@field schedulers? wick.optim.LRScheduler[] those that it is made of
 ---@field extend fun(self: wick.optim.LRScheduler, name: string): any
 ---@field [string] any
-local LRScheduler = require "wick.optim.class"("LRScheduler")
+local LRScheduler = require "wick.class"("LRScheduler")
 
 ---@param optimizer any
 function LRScheduler:attach(optimizer)

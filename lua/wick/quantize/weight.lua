@@ -4,9 +4,10 @@ local Module = require "wick.nn.module"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 local quantized = core.namespaces.quantized
 
 ---@class wick.QuantizedWeight : wick.nn.Module

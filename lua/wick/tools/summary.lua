@@ -4,9 +4,10 @@ local core = require "wick.core"
 local signature = require "wick.nn.signature"
 local text = require "wick.tools.text"
 local tree = require "wick.nn.module.tree"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 ---@class wick.SummaryLayer
 ---@field path string its state-dict key; "" for the model

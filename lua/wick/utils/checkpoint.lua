@@ -6,13 +6,10 @@ local errors = require "wick.errors"
 local names = require "wick.names"
 local template = require "wick.compile.template"
 local tracing = require "wick.tracing"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
-
-local function pack(...)
-  return { n = select("#", ...), ... }
-end
+local pack, unpack = varargs.pack, varargs.unpack
 
 local OPTIONS = { preserve_rng_state = true, use_reentrant = true }
 

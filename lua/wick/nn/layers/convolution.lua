@@ -4,8 +4,9 @@ local F = require "wick.nn.functional"
 local errors = require "wick.errors"
 local layer = require "wick.nn.layer"
 local signature = require "wick.nn.signature"
+local varargs = require "wick.varargs"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local layers, define = layer.family()
 

@@ -2,9 +2,10 @@
 local Function = require "wick.autograd.function"
 local core = require "wick.core"
 local errors = require "wick.errors"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local Tap = Function:extend("module_backward_hook")
 

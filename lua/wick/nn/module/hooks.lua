@@ -5,15 +5,12 @@ local class = require "wick.nn.module.class"
 local signature = require "wick.nn.signature"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
+local varargs = require "wick.varargs"
 
-local unpack = table.unpack or unpack
+local pack, unpack = varargs.pack, varargs.unpack
 
 ---@class wick.nn.Module
 local Module = class.Module
-
-local function pack(...)
-  return { n = select("#", ...), ... }
-end
 
 local function call_with_hooks(module, ...)
   local hooks, args = tree.state(module).hooks or {}, pack(...)

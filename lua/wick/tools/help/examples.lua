@@ -2,9 +2,10 @@
 local catalog = require "wick.tools.help.catalog"
 local notes = require "wick.tools.help.notes"
 local source = require "wick.tools.help.source"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 local examples = {}
 

@@ -1,4 +1,4 @@
----Classes of optimizers and schedulers, which are extended and built as modules are.
+---Classes of optimizers, datasets and the like, which are extended and built as modules are.
 local errors = require "wick.errors"
 
 local function construct(class, ...)
