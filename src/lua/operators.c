@@ -36,27 +36,17 @@ static bool read_keywords(lua_State *L, int table, reading *into) {
   return ok;
 }
 
-/* {1, keepdim = true} is neither a list nor keywords, and to read it as a list would drop the name in silence. */
-static bool check_plain_list(lua_State *L, int index, wk_value value) {
-  if (value.type != WK_LIST_VALUE || value.list.count == 0 || value.list.count > WK_MAX_DIMS) return true;
-  int top = lua_gettop(L);
-  const char *name = NULL;
-  for (lua_pushnil(L); !name && lua_next(L, index); lua_pop(L, 1))
-    if (lua_type(L, -2) == LUA_TSTRING && strcmp(lua_tostring(L, -2), "n") != 0) name = lua_tostring(L, -2);
-  lua_settop(L, top);
-  return !name || wk_fail(WK_TYPE_ERROR,
-                          "A list cannot also hold the keyword '%.64s'" WK_HINT
-                          "keywords go in a last table of their own, as f(x, {1, 2}, {name = value})",
-                          name);
-}
-
-static bool read_table(lua_State *L, int index, bool is_data, wk_value *value, wk_lua_pool *pool) {
-  if (!is_data) return wk_lua_read_pooled(L, index, value, pool) && check_plain_list(L, index, *value);
-  *value = wk_box_tensor(wk_lua_read_data(L, index));
+static bool read_table(lua_State *L, int index, const wk_signature *of_data, wk_value *value, wk_lua_pool *pool) {
+  if (!of_data || lua_rawlen(L, index) == 0) {
+    if (!wk_lua_read_pooled(L, index, value, pool)) return false;
+    if (value->type != WK_LIST_VALUE) return true;
+    if (!of_data) return value->list.count == 0 || wk_lua_check_list(L, index, NULL);
+  }
+  *value = wk_box_tensor(wk_lua_check_list(L, index, of_data) ? wk_lua_read_data(L, index) : NULL);
   return value->tensor;
 }
 
-static bool read_request(lua_State *L, int count, int data_at, reading *into) {
+static bool read_request(lua_State *L, int count, const wk_signature *signature, reading *into) {
   wk_value *arguments = count <= STACK_ARGUMENTS ? into->arguments : wk_scratch((size_t)count, sizeof *arguments);
   if (!arguments) return false;
   into->pool.used = 0;
@@ -74,7 +64,7 @@ static bool read_request(lua_State *L, int count, int data_at, reading *into) {
     else if (is_last && !into->request.keyword_count && holds_keywords(L, i))
       ok = read_keywords(L, i, into);
     else
-      ok = read_table(L, i, i - 1 == data_at, value, &into->pool);
+      ok = read_table(L, i, i - 1 == signature->data_at ? signature : NULL, value, &into->pool);
     if (!ok) return false;
     if (is_last && value->type != WK_NIL) into->request.arguments.count = i;
   }
@@ -120,7 +110,7 @@ int wk_lua_call(lua_State *L, const wk_function *function) {
     wk_lua_enter(&frame, L, function->name);
   reading read;
   wk_call call;
-  if (!read_request(L, frame.arguments, signature->data_at, &read) || !wk_dispatch(function, &read.request, &call))
+  if (!read_request(L, frame.arguments, signature, &read) || !wk_dispatch(function, &read.request, &call))
     return fail_or_delegate(&frame, function);
   return wk_lua_leave(&frame, true, (wk_values){call.result, call.results});
 }

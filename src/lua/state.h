@@ -4,6 +4,7 @@
 
 #include "lua/binding.h"
 #include "ops/registry.h"
+#include "ops/signature.h"
 #include "wick/wick.h"
 
 /* A ring. Lua finalises every member before it frees any, and each leaves the ring as it is finalised. */
@@ -130,6 +131,10 @@ typedef struct wk_lua_pool {
 } wk_lua_pool;
 
 bool wk_lua_read_pooled(lua_State *L, int index, wk_value *value, wk_lua_pool *pool);
+/* Refuses a list that holds more than is read of it: a keyword, an item at 0, or items after a nil. `of_data` is the
+   signature if the list is its Data, else NULL. */
+bool wk_lua_check_list(lua_State *L, int index, const wk_signature *of_data);
+bool wk_lua_check_starts_at_one(lua_State *L, int index);
 /* Nested arrays of numbers or booleans as a cpu tensor that holds them exactly, marked is_number. It needs
    WK_MAX_DIMS + 2 free slots of the stack. */
 wk_tensor *wk_lua_read_data(lua_State *L, int index);

@@ -75,6 +75,16 @@ static int read_numbers(staging *stage, int count) {
   return done;
 }
 
+/* {x = 1, y = 2} has a length of 0, but is not an empty row. */
+static bool check_empty(const staging *stage, int depth) {
+  lua_pushnil(stage->L);
+  if (!lua_next(stage->L, -2)) return true;
+  lua_pop(stage->L, 2);
+  return wk_fail(WK_TYPE_ERROR,
+                 "Expected a list at %s but got a " WK_NAMED_FIELDS WK_HINT "list its values in order, as {p.x, p.y}",
+                 place(stage, depth));
+}
+
 /* Reads the value on top of the stack. */
 static bool read_level(staging *stage, int depth) {
   lua_State *L = stage->L;
@@ -85,6 +95,7 @@ static bool read_level(staging *stage, int depth) {
                    "rows must be equally long; wick.nested.nested_tensor takes ragged ones",
                    size, place(stage, depth),
                    lua_istable(L, -1) ? wk_text("one of %zu", (size_t)lua_rawlen(L, -1)) : luaL_typename(L, -1));
+  if (!wk_lua_check_starts_at_one(L, -1) || (size == 0 && !check_empty(stage, depth))) return false;
   bool is_row = depth + 1 == stage->shape.count;
   for (int i = is_row && stage->dtype == WK_FLOAT64 ? read_numbers(stage, (int)size) + 1 : 1; i <= size; i++) {
     stage->at[depth] = i;

@@ -105,7 +105,7 @@ static int subscript(lua_State *L, const wk_function *function) {
   wk_lua_enter(&frame, L, NULL);
   wk_lua_pool pool;
   pool.used = 0;
-  bool ok = wk_lua_read_pooled(L, 2, &entry, &pool);
+  bool ok = wk_lua_read_pooled(L, 2, &entry, &pool) && (entry.type != WK_LIST_VALUE || wk_lua_check_list(L, 2, NULL));
   arguments[1] = entry.type == WK_LIST_VALUE ? entry : wk_box_list((wk_values){&entry, 1});
   if (ok && assigns && lua_istable(L, 3)) {
     arguments[2] = wk_box_tensor(wk_tensor_alias(wk_lua_read_data(L, 3)));

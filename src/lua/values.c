@@ -1,6 +1,7 @@
 /* Lua values to wick's, and back. */
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 #include "lua/state.h"
 #include "ops/graph.h"
@@ -41,12 +42,16 @@ static bool read_list(lua_State *L, int index, wk_value *value, wk_lua_pool *poo
     if (!ok) return false;
   }
   *value = wk_box_list((wk_values){items, (int)count});
-  if (count == 0) {
-    lua_pushnil(L);
-    if (!lua_next(L, index)) return true;
-    lua_pop(L, 2);
-    *value = foreign("table with named fields");
+  if (count > 0) return true;
+  if (luaL_getmetafield(L, index, "__call")) {
+    lua_pop(L, 1);
+    *value = foreign(WK_CALLABLE_TABLE);
+    return true;
   }
+  lua_pushnil(L);
+  if (!lua_next(L, index)) return true;
+  lua_pop(L, 2);
+  *value = foreign(WK_NAMED_FIELDS);
   return true;
 }
 
@@ -75,6 +80,46 @@ bool wk_lua_read_pooled(lua_State *L, int index, wk_value *value, wk_lua_pool *p
 }
 
 bool wk_lua_read(lua_State *L, int index, wk_value *value) { return wk_lua_read_pooled(L, index, value, NULL); }
+
+/* {1, keepdim = true} is neither a list nor keywords, and to read it as a list would drop the name in silence. Data
+   may be a record with fields of its own, so there only the names of parameters count. */
+static bool check_key(lua_State *L, const wk_signature *of_data) {
+  const char *name = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : NULL;
+  if (!name || (of_data ? wk_parameter_named(of_data, name) < 0 : strcmp(name, "n") == 0)) return true;
+  return wk_fail(WK_TYPE_ERROR,
+                 "A list cannot also hold the keyword '%.64s'" WK_HINT
+                 "keywords go in a last table of their own, as f(x, {1, 2}, {name = value})",
+                 name);
+}
+
+static bool check_position(lua_State *L, size_t count) {
+  return lua_type(L, -2) != LUA_TNUMBER || lua_tonumber(L, -2) <= (double)count ||
+         wk_fail(WK_TYPE_ERROR, "A list has nil at position %zu, and more items after it" WK_HINT "fill the gap",
+                 count + 1);
+}
+
+bool wk_lua_check_starts_at_one(lua_State *L, int index) {
+  lua_rawgeti(L, index, 0);
+  bool ok = lua_isnil(L, -1);
+  lua_pop(L, 1);
+  return ok ||
+         wk_fail(WK_INDEX_ERROR, "A list cannot have an item at 0" WK_HINT "positions start at 1, in Lua's tables too");
+}
+
+/* A long list is searched from its last item, which costs nothing
+   and passes over no other key where Lua stores the items as an array. */
+bool wk_lua_check_list(lua_State *L, int index, const wk_signature *of_data) {
+  size_t count = lua_rawlen(L, index);
+  int top = lua_gettop(L);
+  bool ok = true;
+  if (count > WK_MAX_DIMS)
+    lua_pushinteger(L, (lua_Integer)count);
+  else
+    lua_pushnil(L);
+  for (; ok && lua_next(L, index); lua_pop(L, 1)) ok = check_key(L, of_data) && check_position(L, count);
+  lua_settop(L, top);
+  return ok && wk_lua_check_starts_at_one(L, index);
+}
 
 wk_tensor *wk_lua_to_tensor(lua_State *L, int index) {
   const wk_lua_handle *handle = wk_lua_to_handle(L, index);

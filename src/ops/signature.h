@@ -118,6 +118,9 @@ bool wk_autocast_arguments(const wk_signature *signature, wk_call *call);
 /* Sets the error for a misfit. */
 void wk_explain_misfit(const wk_signature *signature, const wk_misfit *misfit, const wk_request *request);
 
+/* How a host names, as a WK_FOREIGN_VALUE, a table that is not a list. */
+#define WK_NAMED_FIELDS "table with named fields"
+#define WK_CALLABLE_TABLE "module or class"
 /* How a host names a handle whose tensor has been freed, as a WK_FOREIGN_VALUE, and the way out. */
 #define WK_FREED_TENSOR "freed tensor"
 #define WK_FREED_HINT "x:free() or the end of a wick.scope freed it; return it from the scope, or pass it to wick.keep"
