@@ -69,8 +69,10 @@ wk_tensor *wk_run(const wk_launch *launch) {
 bool wk_fail_fault(const wk_fault *fault) {
   if (fault->code == WK_FAULT_REQUIREMENT)
     return wk_fail((wk_error_kind)fault->value, "%s", (const char *)(intptr_t)fault->bound); // NOLINT(*-int-to-ptr)
-  return wk_fail(WK_INDEX_ERROR, "Position %" PRId64 " is out of range for a size of %" PRId64 "%s", fault->value,
-                 fault->bound, fault->value == 0 ? WK_HINT "positions start at 1, inside index tensors too" : "");
+  return wk_fail(
+      WK_INDEX_ERROR, "Position %" PRId64 " is out of range for a size of %" PRId64 "%s", fault->value, fault->bound,
+      fault->value == 0 ? WK_HINT "positions start at 1, inside index tensors too: add 1 to ids that count from 0"
+                        : "");
 }
 
 static void describe(wk_array *arrays, wk_tensors tensors) {

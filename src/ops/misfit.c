@@ -71,13 +71,33 @@ static void explain_keyword(const wk_signature *signature, const char *keyword) 
           parameter_list(signature));
 }
 
+#define COLON_HINT "call a method with a colon, as x:f(...)"
+
+static bool is_foreign(wk_value value, const char *type) {
+  return value.type == WK_FOREIGN_VALUE && strcmp(value.string, type) == 0;
+}
+
+/* For a dtype or a device that was given by position, where it must be named. NULL for anything else. */
+static const char *option_hint(wk_value value) {
+  if (value.type == WK_LIST_VALUE && value.list.count) value = value.list.at[value.list.count - 1];
+  wk_dtype dtype;
+  if (value.type == WK_DTYPE_VALUE || (value.type == WK_STRING_VALUE && wk_dtype_named(value.string, &dtype)))
+    return WK_HINT "name it in a last table: {dtype = ...}";
+  bool is_device = value.type == WK_DEVICE_VALUE;
+  for (int type = 0; value.type == WK_STRING_VALUE && type < WK_DEVICE_TYPE_COUNT; type++)
+    is_device |= strncmp(value.string, wk_device_type_names[type], strlen(wk_device_type_names[type])) == 0;
+  return is_device ? WK_HINT "name it in a last table: {device = ...}" : NULL;
+}
+
 static const char *type_hint(const wk_parameter *parameter, int at, wk_value value) {
   bool wants_tensor = wk_takes_tensor(parameter->type);
-  if (value.type == WK_FOREIGN_VALUE && strcmp(value.string, WK_FREED_TENSOR) == 0) return WK_HINT WK_FREED_HINT;
+  if (is_foreign(value, WK_FREED_TENSOR)) return WK_HINT WK_FREED_HINT;
+  if (is_foreign(value, WK_CALLABLE_TABLE))
+    return WK_HINT "call it to get its output; if it is self, define the method with a colon, as Net:forward(x)";
   if (wants_tensor && value.type == WK_LIST_VALUE)
     return parameter->type == WK_TAKES_POSITION_TENSOR ? WK_HINT "make one with wick.tensor(list, {dtype = wick.int64})"
                                                        : WK_HINT "make one with wick.tensor(list)";
-  if (wants_tensor && at == 0) return WK_HINT "call a method with a colon, as x:f(...), or pass the tensor first";
+  if (wants_tensor && at == 0) return WK_HINT COLON_HINT ", or pass the tensor first";
   if (wants_tensor && (value.type == WK_INT_VALUE || value.type == WK_REAL_VALUE))
     return WK_HINT "make one with wick.tensor(number)";
   if (parameter->type == WK_TAKES_TENSORS && value.type == WK_TENSOR_VALUE)
@@ -87,7 +107,26 @@ static const char *type_hint(const wk_parameter *parameter, int at, wk_value val
       parameter->type != WK_TAKES_BOOL)
     return WK_HINT "round it with math.floor; it must also be below 2^63";
   if (value.type == WK_TENSOR_VALUE && value.tensor->numel == 1) return WK_HINT "read its value with :item()";
-  return "";
+  if (value.type == WK_TENSOR_VALUE && parameter->gathers)
+    return WK_HINT "x.shape gives a tensor's sizes, and x:tolist() its values";
+  if (parameter->type == WK_TAKES_BOOL) return WK_HINT "write true or false";
+  return parameter->gathers && option_hint(value) ? option_hint(value) : "";
+}
+
+static const char *hint_for(const wk_signature *signature, const wk_misfit *misfit, wk_values arguments) {
+  const wk_parameter *first = &signature->parameters[0];
+  if (arguments.count && is_foreign(arguments.at[0], WK_NAMED_FIELDS))
+    return WK_HINT "call a function with a dot, as wick.f(...); the colon is for methods, and keywords go last";
+  if (misfit->reason == WK_TOO_MANY) {
+    if (option_hint(misfit->value)) return option_hint(misfit->value);
+    if (signature->data_at >= 0) return WK_HINT "values go in a table, as {1, 2}; wick.empty and wick.zeros take sizes";
+  } else if (misfit->reason == WK_WRONG_TYPE || misfit->parameter == 0) {
+    return type_hint(first + misfit->parameter, misfit->parameter, misfit->value);
+  }
+  /* x.f(y) gives y as self, and so is one short. */
+  bool lacks_self = misfit->reason == WK_MISSING && strcmp(first->name, "self") == 0 &&
+                    wk_takes_tensor(first[misfit->parameter].type);
+  return wk_text(WK_HINT "the parameters are %s%s", parameter_list(signature), lacks_self ? "; " COLON_HINT : "");
 }
 
 void wk_explain_misfit(const wk_signature *signature, const wk_misfit *misfit, const wk_request *request) {
@@ -97,14 +136,12 @@ void wk_explain_misfit(const wk_signature *signature, const wk_misfit *misfit, c
     case WK_MISSING:
       wk_fail_parameter(parameter->name, WK_TYPE_ERROR, "Expected %s but got %s%s",
                         wk_parameter_types[parameter->type].description, wk_describe(misfit->value),
-                        misfit->reason == WK_MISSING && misfit->parameter > 0
-                            ? wk_text(WK_HINT "the parameters are %s", parameter_list(signature))
-                            : type_hint(parameter, misfit->parameter, misfit->value));
+                        hint_for(signature, misfit, request->arguments));
       break;
     case WK_TOO_MANY:
-      wk_fail(WK_TYPE_ERROR, "Expected at most %d argument%s but got %d" WK_HINT "the parameters are %s",
-              signature->positional, signature->positional == 1 ? "" : "s", request->arguments.count,
-              parameter_list(signature));
+      wk_fail(WK_TYPE_ERROR, "Expected at most %d argument%s but got %d%s", signature->positional,
+              signature->positional == 1 ? "" : "s", request->arguments.count,
+              hint_for(signature, misfit, request->arguments));
       break;
     case WK_UNKNOWN_KEYWORD: explain_keyword(signature, misfit->value.string); break;
     case WK_GIVEN_TWICE: wk_fail_parameter(parameter->name, WK_TYPE_ERROR, "Got two values"); break;

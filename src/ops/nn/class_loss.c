@@ -132,7 +132,13 @@ static bool check_classes(const wk_tensor *target, wk_ints shape) {
     return wk_fail_tensor(target, WK_TYPE_ERROR,
                           "Expected integer classes but got %s" WK_HINT "convert them with target:long()",
                           wk_dtypes[target->dtype].name);
-  return (shape.count == 0 && target->ndim == 1 && target->numel == 1) || wk_check_shape(target, shape);
+  if ((shape.count == 0 && target->ndim == 1 && target->numel == 1) || wk_ints_equal(wk_shape(target), shape))
+    return true;
+  return wk_fail_tensor(
+      target, WK_SHAPE_ERROR,
+      "Expected shape %s but got %s" WK_HINT
+      "give one class for each row of scores: squeeze a last size of 1, and take the argmax of one-hot rows",
+      wk_ints_text(shape), wk_shape_text(target));
 }
 
 static wk_tensor *class_weights(wk_tensor *weight, const wk_tensor *rows) {

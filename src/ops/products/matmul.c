@@ -261,8 +261,9 @@ static wk_tensor *linear(wk_call *call) {
   if (wk_size(input, -1) != wk_size(weight, -1))
     return wk_fail_tensor(input, WK_SHAPE_ERROR,
                           "Expected %" PRId64 " features in the last dimension, to match a weight of shape %s, "
-                          "but got shape %s",
-                          wk_size(weight, -1), wk_shape_text(weight), wk_shape_text(input));
+                          "but got shape %s" WK_HINT "make the layer with in_features = %" PRId64
+                          ", or flatten or transpose the input",
+                          wk_size(weight, -1), wk_shape_text(weight), wk_shape_text(input), wk_size(input, -1));
   if (call->op->variant != WK_NO_ACTIVATION && !wk_check_floating(input)) return NULL;
   product p = {input, weight->ndim == 2 ? transposed(weight) : weight, call->arg[2].tensor, 1, 1};
   return multiply_and_activate(call, p, (wk_activation)call->op->variant);

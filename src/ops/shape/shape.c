@@ -72,7 +72,9 @@ bool wk_infer_shape(const char *parameter, wk_ints sizes, int64_t numel, wk_dims
                              "The -1 in shape %s could be any size, as there are no elements" WK_HINT "give every size",
                              wk_ints_text(sizes));
   if (open >= 0 ? known == 0 || numel % known != 0 : known != numel)
-    return wk_fail_parameter(parameter, WK_SHAPE_ERROR, "Shape %s is invalid for input of size %" PRId64,
+    return wk_fail_parameter(parameter, WK_SHAPE_ERROR,
+                             "Shape %s is invalid for input of size %" PRId64 WK_HINT
+                             "the sizes must multiply to that; one may be -1, to be worked out",
                              wk_ints_text(sizes), numel);
   if (open >= 0) shape->at[open] = numel / known;
   return true;
