@@ -32,6 +32,40 @@ function errors.kind(err)
   end
 end
 
+---How an error names an argument.
+---@param position integer
+---@param name string
+---@param call string
+---@return string
+function errors.place(position, name, call)
+  return (" for argument #%d '%s' in call to %s"):format(position, name, call)
+end
+
+local function restate(place, ok, ...)
+  if ok then return ... end
+  local err = ...
+  error(type(err) == "string" and err:gsub(" for argument #%d+ '[%w_]+' in call to [%w_]+", place, 1) or err, 0)
+end
+
+---Calls an operator on one of the user's arguments. An error names that argument, and the call that the user made.
+---@param place string from `errors.place`
+---@param operator function
+---@param value any
+---@return any ...
+function errors.on_behalf(place, operator, value)
+  return restate(place, pcall(operator, value))
+end
+
+errors.DOT_HINT = "call a function with a dot, as wick.f(...) or nn.Linear(...); the colon is for methods"
+
+---Whether it is a table such as `wick` or `nn`, which a colon in place of a dot passes as the first argument.
+---@param value any
+---@return boolean
+function errors.is_namespace(value)
+  local metatable = type(value) == "table" and getmetatable(value)
+  return type(metatable) == "table" and rawget(metatable, "is_namespace") == true
+end
+
 ---The string key that is most like `word`, and how many edits away it is.
 ---@param word any
 ---@param candidates table<any, any>
@@ -51,6 +85,9 @@ function errors.nearest(word, candidates)
   return nearest, least
 end
 
+---Keywords of Torch7's and PyTorch's that are too unlike wick's to be found by their spelling.
+local RENAMED = { learningRate = "lr", learning_rate = "lr", map_location = "device" }
+
 ---Checks that `options` is nil, or a table whose keys are all in `allowed`.
 ---@param options any
 ---@param allowed table<string, any>
@@ -61,7 +98,7 @@ function errors.check_options(options, allowed, call)
   end
   for key in pairs(options or allowed) do
     if allowed[key] == nil then
-      local nearest = errors.nearest(key, allowed)
+      local nearest = errors.nearest(RENAMED[key] or key, allowed)
       errors.raise(
         "TypeError",
         ("Unknown keyword '%s' in call to %s"):format(tostring(key), call),
@@ -75,7 +112,9 @@ end
 ---@return boolean
 function errors.is_callable(value)
   local metatable = getmetatable(value)
-  return type(value) == "function" or type(metatable) == "table" and metatable.__call ~= nil
+  if type(metatable) ~= "table" then return type(value) == "function" end
+  -- A tensor's __call only explains the mistake.
+  return metatable.__call ~= nil and not core.is_tensor(value)
 end
 
 ---Checks that an argument can be called.
@@ -86,8 +125,13 @@ function errors.check_callable(fn, position, call)
   if not errors.is_callable(fn) then
     errors.raise(
       "TypeError",
-      ("Expected a function but got %s for argument #%d 'fn' in call to %s"):format(type(fn), position, call),
-      ("pass the work as a function: wick.%s(%sfunction() ... end)"):format(call, position > 1 and "..., " or "")
+      ("Expected a function but got %s for argument #%d 'fn' in call to %s"):format(
+        core.is_tensor(fn) and "a tensor" or type(fn),
+        position,
+        call
+      ),
+      errors.is_namespace(fn) and errors.DOT_HINT
+        or ("pass the work as a function: wick.%s(%sfunction() ... end)"):format(call, position > 1 and "..., " or "")
     )
   end
 end

@@ -43,6 +43,8 @@ function modes.is_grad_enabled()
   return core.swap_grad_enabled()
 end
 
+local DEVICE_PLACE = errors.place(1, "device", "with_device")
+
 ---Calls `fn(...)` with `device` as the place for new tensors, and returns its results.
 ---@param device wick.DeviceLike
 ---@param fn function|table
@@ -51,7 +53,7 @@ function modes.with_device(device, fn, ...)
   errors.check_callable(fn, 2, "with_device")
   return restore(
     core.swap_device,
-    core.swap_device(core.namespaces[""].device(device)),
+    core.swap_device(errors.on_behalf(DEVICE_PLACE, core.namespaces[""].device, device)),
     pcall(fn --[[@as function]], ...)
   )
 end
@@ -72,12 +74,14 @@ local function each_tensor(visit, ...)
     local container = pending[count]
     seen, count = seen or {}, count - 1
     for key, value in next, container do
-      visit(key)
-      if type(value) ~= "table" then
-        visit(value)
-      elseif not seen[value] then
-        seen[value], count = true, count + 1
-        pending[count] = value
+      for side = 1, 2 do
+        local held = side == 1 and key or value
+        if type(held) ~= "table" then
+          visit(held)
+        elseif not seen[held] then
+          seen[held], count = true, count + 1
+          pending[count] = held
+        end
       end
     end
   end

@@ -11,6 +11,20 @@ function names.missing(owner, known, name)
   require "wick.names.explain"(owner, known, name)
 end
 
+---Methods that only say what replaces them, for an object whose other missing fields must read as nil.
+---@param owner string
+---@param list string separated by spaces
+---@return table<string, function>
+function names.refusals(owner, list)
+  local methods = {}
+  for name in list:gmatch("%S+") do
+    methods[name] = function()
+      names.missing(owner, {}, name)
+    end
+  end
+  return methods
+end
+
 ---Makes reading a missing name of `namespace` an error that says what to use.
 ---@generic T: table
 ---@param namespace T
@@ -18,6 +32,7 @@ end
 ---@return T
 function names.guard(namespace, owner)
   return setmetatable(namespace, {
+    is_namespace = true,
     __index = function(_, name)
       return names.missing(owner, namespace, name)
     end,
@@ -33,6 +48,7 @@ end
 function names.defer(namespace, owner, deferred)
   return setmetatable(namespace, {
     deferred = deferred,
+    is_namespace = true,
     __index = function(_, name)
       local source = deferred[name]
       if not source then

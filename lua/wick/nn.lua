@@ -58,6 +58,6 @@ end
 ---@field ParameterList wick.nn.ParameterList
 ---@field ParameterDict wick.nn.ParameterDict
 ---@field [string] any
-local nn = setmetatable({}, { __index = load, deferred = files })
+local nn = setmetatable({}, { is_namespace = true, __index = load, deferred = files })
 
 return nn

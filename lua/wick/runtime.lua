@@ -27,13 +27,17 @@ runtime.set_collector_pacing = core.set_collector_pacing
 ---Sets where new tensors are made, for every coroutine that is not inside `with_device`.
 ---@param device? wick.DeviceLike the cpu by default
 function runtime.set_default_device(device)
-  core.set_default(operators.device(device or "cpu"))
+  core.set_default(errors.on_behalf(errors.place(1, "device", "set_default_device"), operators.device, device or "cpu"))
+end
+
+local function limits_of(dtype, call)
+  return errors.on_behalf(errors.place(1, "dtype", call), internal.dtype_limits, dtype)
 end
 
 ---Sets the dtype of new floating tensors.
 ---@param dtype wick.DtypeLike float32 or float64
 function runtime.set_default_dtype(dtype)
-  dtype = internal.dtype_limits(dtype)
+  dtype = limits_of(dtype, "set_default_dtype")
   if dtype ~= core.constants.float32 and dtype ~= core.constants.float64 then
     local message = "The default dtype is float32 or float64, not %s, in call to set_default_dtype"
     errors.raise("TypeError", message:format(tostring(dtype)), "pass {dtype = ...} where another is wanted")
@@ -45,7 +49,7 @@ end
 ---@param dtype? wick.DtypeLike
 ---@return { bits: integer, min: number, max: number, eps: number, tiny: number, smallest_normal: number }
 function runtime.finfo(dtype)
-  local found, min, max, eps, tiny = internal.dtype_limits(dtype or operators.get_default_dtype())
+  local found, min, max, eps, tiny = limits_of(dtype or operators.get_default_dtype(), "finfo")
   if eps == 0 then
     errors.raise("TypeError", ("%s is not floating, in call to finfo"):format(tostring(found)), "use wick.iinfo")
   end
@@ -57,7 +61,7 @@ end
 ---@param dtype wick.DtypeLike
 ---@return { bits: integer, min: integer, max: integer }
 function runtime.iinfo(dtype)
-  local found, min, max, eps = internal.dtype_limits(dtype)
+  local found, min, max, eps = limits_of(dtype, "iinfo")
   if eps ~= 0 or found == core.constants.bool then
     errors.raise(
       "TypeError",

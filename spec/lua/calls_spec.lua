@@ -81,3 +81,48 @@ describe("a tensor in Lua", function()
     assert.is_true(type(value) == "number" and value ~= value)
   end)
 end)
+
+describe("a list that holds more than its items", function()
+  local function ones(count, extra)
+    for i = 1, count do
+      extra[i] = 1
+    end
+    return extra
+  end
+
+  for _, count in ipairs({ 2, 32 }) do
+    it("is refused at a length of " .. count, function()
+      support.raises("IndexError", "item at 0", wick.tensor, ones(count, { [0] = 1 }))
+      support.raises("TypeError", "nil at position " .. count + 1, wick.tensor, ones(count, { [1000] = 1 }))
+      local with_keyword = ones(count, {})
+      with_keyword.dtype = "int64"
+      support.raises("TypeError", "keyword 'dtype'", wick.tensor, with_keyword)
+    end)
+  end
+
+  it("is refused as a row of data", function()
+    support.raises("IndexError", "item at 0", wick.tensor, { { 1 }, { [0] = 1, 1 } })
+    support.raises("TypeError", "named fields", wick.tensor, { { x = 1, y = 2 } })
+    support.raises("TypeError", "named fields", wick.tensor, { x = 1 }, { dtype = "int64" })
+  end)
+
+  it("is refused as a subscript", function()
+    support.raises("TypeError", "nil at position 2", function()
+      return wick.ones(2, 2)[{ 1, [3] = 1 }]
+    end)
+  end)
+
+  it("may be data with fields that are not keywords", function()
+    assert.same({ 1, 2 }, wick.tensor({ 1, 2, name = "origin" }):tolist())
+  end)
+end)
+
+describe("a function that passes its argument to an operator", function()
+  it("gives its own name in the error", function()
+    support.raises("DeviceError", "#1 'device' in call to with_device", wick.with_device, "gpu", print)
+    support.raises("DeviceError", "#1 'device' in call to set_default_device", wick.set_default_device, "gpu")
+    for _, name in ipairs({ "finfo", "iinfo", "set_default_dtype" }) do
+      support.raises("TypeError", "#1 'dtype' in call to " .. name, wick[name], "real")
+    end
+  end)
+end)

@@ -58,3 +58,12 @@ describe("dtypes and devices", function()
     end
   end)
 end)
+
+describe("a scope's results", function()
+  it("include the tensors in a table that is a key", function()
+    local set = wick.scope(function()
+      return { [{ wick.ones(1) }] = true }
+    end)
+    assert.equal(1, next(set)[1]:item())
+  end)
+end)

@@ -138,3 +138,25 @@ describe("Module:load_state_dict", function()
     assert.same({ 0, 0 }, { copied.num_batches_tracked:item(), assigned.num_batches_tracked:item() })
   end)
 end)
+
+describe("a module's conversion", function()
+  it("applies a memory format that is given by name to the tensors of its rank alone", function()
+    for name, changed in pairs({ channels_last = 1, channels_last_3d = 2 }) do
+      for _, format in ipairs({ name, wick[name] }) do
+        local both = nn.ModuleList({ nn.Conv2d(3, 2, 2), nn.Conv3d(3, 2, 2) }):to({ memory_format = format })
+        assert.equal(1, both[changed].weight:stride(2))
+        assert.is_true(both[3 - changed].weight:is_contiguous())
+      end
+    end
+  end)
+
+  it("counts self as argument #1, and names the call that was made", function()
+    local fc = nn.Linear(2, 2)
+    support.raises("TypeError", "#2 'dtype' in call to to", fc.to, fc, "int64")
+    support.raises("TypeError", "#3 'dtype' in call to to", fc.to, fc, "cpu", "int64")
+    support.raises("DeviceError", "#2 'device' in call to to_empty", fc.to_empty, fc, "gpu")
+    support.raises("TypeError", "#2 'mode' in call to train", fc.train, fc, 1)
+    support.raises("DeviceError", "#4 'device' in call to Linear", nn.Linear, 2, 2, { device = "gpu" })
+    support.raises("TypeError", "#5 'dtype' in call to Linear", nn.Linear, 2, 2, { dtype = "real" })
+  end)
+end)

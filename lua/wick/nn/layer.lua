@@ -156,6 +156,8 @@ function layer.family()
       class.forward = (definition.calls or definition.forward) and make_forward(name, takes, definition) or nil
       function class.init(module, ...)
         local settings = formal:bind(...)
+        if settings.device then formal:pass_on("device", wick.device, settings.device) end
+        if settings.dtype then formal:pass_on("dtype", core.namespaces.core.dtype_limits, settings.dtype) end
         store_settings(module, formal, settings)
         if class.build then class.build(module, settings) end
         if class.reset_parameters and not settings._weight then module:reset_parameters() end

@@ -114,6 +114,8 @@ local function type_named(name)
   }
 end
 
+local ITEMS_SHOWN = 16
+
 ---A value as it is written in Lua, whatever the locale.
 ---@param value any
 ---@return string
@@ -122,11 +124,14 @@ function signature.show(value)
   if type(value) == "number" then return (("%.14g"):format(value):gsub("[^%w+-]+", ".")) end
   if core.is_tensor_or_wrapper(value) then return "a tensor" end
   if tree.is_module(value) then return "a module" end
+  if type(value) == "function" then return "a function" end
+  if errors.is_namespace(value) then return "a table" end
   if type(value) ~= "table" or getmetatable(value) then return tostring(value) end
   local items = {}
-  for i = 1, #value do
+  for i = 1, math.min(#value, ITEMS_SHOWN) do
     items[i] = type(value[i]) == "table" and "{...}" or signature.show(value[i])
   end
+  if #value > ITEMS_SHOWN then items[#items + 1] = "..." end
   return #items == 0 and next(value) ~= nil and "a table" or "{" .. table.concat(items, ", ") .. "}"
 end
 
@@ -149,6 +154,7 @@ end
 ---@class wick.nn.Signature
 ---@field call string
 ---@field text string
+---@field skipped integer how many arguments come before these: 1 for a method's self
 ---@field parameters? wick.nn.FormalParameter[] parsed on first use
 ---@field positional integer
 ---@field positions table<string, integer>
@@ -159,7 +165,15 @@ Signature.__index = Signature
 ---@param text string
 ---@return wick.nn.Signature
 function signature.new(call, text)
-  return setmetatable({ call = call, text = text }, Signature)
+  return setmetatable({ call = call, text = text, skipped = 0 }, Signature)
+end
+
+---As `new`, for the parameters after self, which errors count as #1.
+---@param call string
+---@param text string
+---@return wick.nn.Signature
+function signature.of_method(call, text)
+  return setmetatable({ call = call, text = text, skipped = 1 }, Signature)
 end
 
 ---@return wick.nn.FormalParameter[]
@@ -192,21 +206,65 @@ function Signature:names()
   return self.positions
 end
 
+local function place_of(self, name)
+  return errors.place(self:names()[name] + self.skipped, name, self.call)
+end
+
 ---Raises an error about one argument.
 ---@param name string the parameter's
 ---@param kind string
 ---@param message string
 ---@param hint? string
 function Signature:blame(name, kind, message, hint)
-  local place = (" for argument #%d '%s' in call to %s"):format(self.positions[name], name, self.call)
-  errors.raise(kind, message .. place, hint)
+  errors.raise(kind, message .. place_of(self, name), hint)
+end
+
+---Passes one argument to an operator that checks it, with errors in this call's terms.
+---@param name string the parameter's
+---@param operator function
+---@param value any
+---@return any ... the operator's results
+function Signature:pass_on(name, operator, value)
+  return errors.on_behalf(place_of(self, name), operator, value)
+end
+
+local function type_hint(self, expected, value)
+  if expected == TYPES.Tensor and tree.is_module(value) then
+    return "call a child with a dot, as self.child(x), and define forward with a colon"
+  elseif expected == TYPES.Tensor and type(value) == "table" then
+    return "make one with wick.tensor(list)"
+  elseif errors.is_namespace(value) then
+    return errors.DOT_HINT
+  elseif core.is_tensor(value) and self.call:find("^%u") then
+    return ("make a layer first and then call it, as nn.%s()(x); read a number with x:item()"):format(self.call)
+  elseif type(value) == "number" and value % 1 > 0 and expected.fits(1) then
+    return "round it with math.floor"
+  end
+end
+
+local function usage(self)
+  local names = {}
+  for i, parameter in ipairs(self.parameters) do
+    local name = parameter.name
+    if name:sub(1, 1) ~= "_" then
+      names[#names + 1] = i > self.positional and "{" .. name .. "}"
+        or parameter.required and name
+        or "[" .. name .. "]"
+    end
+  end
+  return ("the parameters are (%s)"):format((table.concat(names, ", "):gsub("}, {", ", ")))
 end
 
 local function check(self, parameter, value)
   local expected = parameter.type
   if value == nil then
     if parameter.required then
-      self:blame(parameter.name, "TypeError", "Expected " .. expected.noun .. " but got nil")
+      self:blame(
+        parameter.name,
+        "TypeError",
+        "Expected " .. expected.noun .. " but got nil",
+        expected == TYPES.Tensor and usage(self) .. "; call a method with a colon, as x:f(...)" or usage(self)
+      )
     end
     value = parameter.default
     if value == nil then return nil end
@@ -216,7 +274,12 @@ local function check(self, parameter, value)
   local fits = expected.fits(value)
   if not fits or expected.within and not expected.within(value) then
     local message = "Expected " .. expected.noun .. " but got " .. signature.show(value)
-    self:blame(parameter.name, fits and "ValueError" or "TypeError", message)
+    self:blame(
+      parameter.name,
+      fits and "ValueError" or "TypeError",
+      message,
+      not fits and type_hint(self, expected, value) or nil
+    )
   end
   return expected.convert and expected.convert(value) or value
 end
@@ -250,8 +313,14 @@ function Signature:match(...)
     values[count], count = nil, count - 1
   end
   if count > self.positional then
-    local message = ("Expected at most %d arguments but got %d in call to %s"):format(self.positional, count, self.call)
-    errors.raise("TypeError", message)
+    local most = self.positional + self.skipped
+    local message = ("Expected at most %d argument%s but got %d in call to %s"):format(
+      most,
+      most == 1 and "" or "s",
+      count + self.skipped,
+      self.call
+    )
+    errors.raise("TypeError", message, errors.is_namespace(values[1]) and errors.DOT_HINT or usage(self))
   end
   if keywords then
     errors.check_options(keywords, self.positions, self.call)
@@ -287,7 +356,7 @@ end
 ---@param body function
 ---@return function
 function signature.method(call, text, body)
-  local formal = signature.new(call, text)
+  local formal = signature.of_method(call, text)
   return function(self, ...)
     return body(self, formal:unpack(...))
   end

@@ -144,7 +144,7 @@ function WarmRestarts:rate(_, base)
   return cosine(base, self.eta_min, into / period)
 end
 
-local RESTART_STEP = signature.new("step", "float epoch=None")
+local RESTART_STEP = signature.of_method("step", "float epoch=None")
 
 ---@param epoch? number where to go to, which may be part of the way through one
 function WarmRestarts:step(epoch)
@@ -256,7 +256,7 @@ function Plateau:prepare()
   self.last_epoch, self.num_bad_epochs, self.cooldown_counter = 0, 0, 0
 end
 
-local PLATEAU_STEP = signature.new("step", "float metrics")
+local PLATEAU_STEP = signature.of_method("step", "float metrics")
 
 ---Lowers the rates once the metric has not improved for more than `patience` epochs.
 ---@param metrics any a number, or a tensor that has one

@@ -40,7 +40,9 @@ local function check_list(self, params)
   if type(params) == "table" and not tree.is_module(params) and (params[1] ~= nil or next(params) == nil) then
     return
   end
-  local hint = tree.is_module(params) and "pass its parameters()" or "put it in a list: {...}"
+  local hint = tree.is_module(params) and "pass its parameters()"
+    or type(params) == "function" and "call it: model:parameters()"
+    or "put it in a list: {...}"
   refuse(self, "TypeError", "Expected a list of tensors or of groups but got " .. signature.show(params), hint)
 end
 
@@ -81,7 +83,10 @@ end
 function Optimizer:init(params, defaults)
   self.defaults, self.param_groups, self.state, self.step = defaults or {}, {}, {}, watched_step
   check_list(self, params)
-  if not params[1] then refuse(self, "ValueError", "Expected some parameters but got an empty list") end
+  if not params[1] then
+    local hint = "a module does not see layers in a plain table: hold them in an nn.ModuleList"
+    refuse(self, "ValueError", "Expected some parameters but got an empty list", hint)
+  end
   local has_groups = type(params[1]) == "table" and not tree.is_module(params[1])
   for _, group in ipairs(has_groups and params or { { params = params } }) do
     self:add_param_group(group)
@@ -152,7 +157,7 @@ function Optimizer:add_param_group(given)
   self.param_groups[#self.param_groups + 1] = group
 end
 
-local ZERO_GRAD = signature.new("zero_grad", "bool set_to_none=true")
+local ZERO_GRAD = signature.of_method("zero_grad", "bool set_to_none=true")
 
 ---Drops the gradients, or with `false` fills them with zeros.
 ---@param set_to_none? boolean|{set_to_none: boolean}

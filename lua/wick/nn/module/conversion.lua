@@ -100,18 +100,29 @@ for name in DTYPE_NAMES:gmatch("%S+") do
   IS_DTYPE[name], IS_DTYPE[wick[name]] = true, true
 end
 
-local TO = signature.new("to", "any device=None, any dtype=None, bool non_blocking=false, *, any memory_format=None")
+local TO =
+  signature.of_method("to", "any device=None, any dtype=None, bool non_blocking=false, *, any memory_format=None")
+local TO_DTYPE =
+  signature.of_method("to", "any dtype, bool non_blocking=false, *, any device=None, any memory_format=None")
 
+---@return wick.nn.Signature formal the form that the arguments take
+---@return table target
 local function read_target(first, ...)
-  if core.is_tensor(first) then return TO:bind(first.device, first.dtype, ...) end
-  if first ~= nil and IS_DTYPE[first] then return TO:bind(nil, first, ...) end
-  return TO:bind(first, ...)
+  if core.is_tensor(first) then return TO, TO:bind(first.device, first.dtype, ...) end
+  local formal = first ~= nil and IS_DTYPE[first] and TO_DTYPE or TO
+  return formal, formal:bind(first, ...)
+end
+
+local FORMAT_NDIM = { channels_last = 4, channels_last_3d = 5 }
+
+---How many dimensions a memory format is for, if it is for one number alone.
+local function format_ndim(format)
+  return FORMAT_NDIM[tostring(format):match("[%w_]*$")]
 end
 
 local function move(tensor, target, dtype)
-  local format = target.memory_format
-  local format_ndim = format == wick.channels_last and 4 or format == wick.channels_last_3d and 5
-  local takes_format = tensor.ndim == format_ndim or not format_ndim and (tensor.ndim == 4 or tensor.ndim == 5)
+  local format, ndim = target.memory_format, tensor.ndim
+  local takes_format = (ndim == 4 or ndim == 5) and ndim == (format_ndim(format) or ndim)
   if tensor.is_meta and target.leaves_meta then
     errors.raise(
       "NotImplementedError",
@@ -134,13 +145,13 @@ end
 ---@param ... any
 ---@return wick.nn.Module self
 function Module:to(...)
-  local target = read_target(...)
+  local formal, target = read_target(...)
   -- Converting an empty tensor checks the arguments, even for a module that has no tensor they would reach.
-  local shape = { 0, 0, 0, 0, target.memory_format == wick.channels_last_3d and 0 or nil }
+  local shape = { 0, 0, 0, 0, format_ndim(target.memory_format) == 5 and 0 or nil }
   local sample = wick.empty(shape, { device = "cpu" }):to(target)
   if not is_inexact(sample) then
     local message = "Expected a floating or complex dtype but got " .. tostring(sample.dtype)
-    TO:blame("dtype", "TypeError", message, "to() leaves integer tensors as they are; module:type(dtype) casts all")
+    formal:blame("dtype", "TypeError", message, "to() leaves integer tensors as they are; module:type(dtype) casts all")
   end
   target.leaves_meta = target.device ~= nil and not sample.is_meta
   return convert(self, true, function(tensor)
@@ -148,13 +159,14 @@ function Module:to(...)
   end)
 end
 
-local TO_EMPTY = signature.new("to_empty", "any device, bool recurse=true")
+local TO_EMPTY = signature.of_method("to_empty", "any device, bool recurse=true")
 
 ---Gives the parameters and buffers new, uninitialised memory on a device. Load or initialise them next.
 ---@param ... any the device, and the option `recurse`
 ---@return wick.nn.Module self
 function Module:to_empty(...)
   local device, recurse = TO_EMPTY:unpack(...)
+  device = TO_EMPTY:pass_on("device", wick.device, device)
   return convert(self, recurse, function(tensor)
     return unwritten_like(tensor, device)
   end, function(grad)

@@ -117,7 +117,8 @@ local function define_listing(plural, named_parameters, parameters, collect)
     return values, names
   end
 
-  local plain, named = signature.new(plural, parameters), signature.new("named_" .. plural, named_parameters)
+  local plain, named =
+    signature.of_method(plural, parameters), signature.of_method("named_" .. plural, named_parameters)
   return function(self, ...)
     return (list(self, plain:bind(...)))
   end, function(self, ...)
