@@ -237,3 +237,38 @@ describe("containers", function()
     assert.is_true(model.list[2].requires_grad)
   end)
 end)
+
+describe("load_state_dict's copying", function()
+  local function holding(a, b)
+    local module = nn.Module()
+    module:register_buffer("a", a)
+    module:register_buffer("b", b)
+    return module
+  end
+
+  it("takes the module's own tensors under each other's names", function()
+    local module = holding(wick.tensor({ 1 }), wick.tensor({ 2 }))
+    module:load_state_dict({ a = module.b, b = module.a })
+    assert.same({ 2, 1 }, { module.a:item(), module.b:item() })
+  end)
+
+  it("changes nothing if a later tensor cannot be written", function()
+    local module = holding(wick.zeros(2), wick.zeros(1):expand(2))
+    support.raises("RuntimeError", '"b"', module.load_state_dict, module, { a = wick.ones(2), b = wick.ones(2) })
+    assert.same({ 0, 0 }, module.a:tolist())
+  end)
+
+  it("changes nothing if memory runs out", function()
+    local first = { a = wick.ones(1e5), b = wick.ones(1e5) }
+    local second = { a = wick.zeros(1e5), b = wick.zeros(1e5) }
+    local module = holding(wick.empty(1e5), wick.empty(1e5)):to_empty("cpu")
+    module:load_state_dict(first) -- which lends its memory, so that the next load needs some
+    collectgarbage()
+    collectgarbage()
+    wick.set_memory_limit(wick.memory_stats().allocated_bytes + 6e5)
+    local _, err = pcall(module.load_state_dict, module, second)
+    wick.set_memory_limit(nil)
+    assert.equal("OutOfMemoryError", wick.error_kind(err))
+    assert.same({ true, true }, { module.a:equal(first.a), module.b:equal(first.b) })
+  end)
+end)

@@ -48,8 +48,30 @@ static int is_unwritten(lua_State *L) {
   return 1;
 }
 
+/* A key that two tensors share if they view one storage. */
+static int storage_key(lua_State *L) {
+  lua_pushlightuserdata(L, wk_lua_check_tensor(L, 1, NULL)->storage);
+  return 1;
+}
+
+/* Whether the tensor can be written. It first takes any memory that a write would, so that the write cannot fail. */
+static int prepare_write(lua_State *L) {
+  const wk_tensor *tensor = wk_lua_check_tensor(L, 1, NULL);
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, "load_state_dict");
+  wk_value writable = wk_box_bool(!wk_overlaps_itself(tensor));
+  return wk_lua_leave(&frame, wk_storage_stop_sharing(tensor->storage), (wk_values){&writable, 1});
+}
+
 const luaL_Reg wk_lua_parameters_functions[] = {
-    {"is_tensor", is_tensor},       {"is_freed", is_freed}, {"is_parameter", is_parameter},
-    {"as_parameter", as_parameter}, {"rebind", rebind},     {"await_write", await_write},
-    {"is_unwritten", is_unwritten}, {NULL, NULL},
+    {"is_tensor", is_tensor},
+    {"is_freed", is_freed},
+    {"is_parameter", is_parameter},
+    {"as_parameter", as_parameter},
+    {"rebind", rebind},
+    {"await_write", await_write},
+    {"is_unwritten", is_unwritten},
+    {"storage_key", storage_key},
+    {"prepare_write", prepare_write},
+    {NULL, NULL},
 };

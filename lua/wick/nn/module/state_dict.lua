@@ -5,6 +5,7 @@ local core = require "wick.core"
 local errors = require "wick.errors"
 local hooks = require "wick.nn.module.hooks"
 local signature = require "wick.nn.signature"
+local tree = require "wick.nn.module.tree"
 local wick = require "wick"
 
 ---@class wick.nn.Module
@@ -60,7 +61,8 @@ local function check_source(slot, source, assign)
     local given, own = signature.show(source.shape), signature.show(tensor.shape)
     local transposed = source.ndim == 2 and source.T:is_same_size(tensor)
     local message = ('Size mismatch for "%s": the state has %s but the module has %s'):format(name, given, own)
-    fail("ShapeError", message, transposed and "it may be stored transposed; load its .T" or nil)
+    local hint = "build the module with the sizes that it was saved with, or drop the key and pass {strict = false}"
+    fail("ShapeError", message, transposed and "it may be stored transposed; load its .T" or hint)
   end
   if assign then
     if tensor.requires_grad and not (source:is_floating_point() or source:is_complex()) then
@@ -99,13 +101,15 @@ local function compare_names(slots, state, sources)
   return missing, unexpected
 end
 
-local function refuse_names(missing, unexpected)
+local function refuse_names(missing, unexpected, state)
   local faults, hint = {}, "pass {strict = false} to load only the names that match"
   if #missing > 0 then faults[#faults + 1] = "Missing keys " .. quote(missing) end
   if #unexpected > 0 then faults[#faults + 1] = "Unexpected keys " .. quote(unexpected) end
   for _, name in ipairs(missing[1] and unexpected or {}) do
     if name:sub(-#missing[1] - 1) == "." .. missing[1] then
       hint = ('remove the prefix "%s" from the state\'s keys'):format(name:sub(1, -#missing[1] - 1))
+    elseif type(state[name]) == "table" and state[name][missing[1]] then
+      hint = ('the weights are in the field "%s": pass that'):format(name)
     end
   end
   if #faults > 0 then fail("RuntimeError", table.concat(faults, ". "), hint) end
@@ -149,7 +153,29 @@ local function fit_lazy_layers(slots, state)
   return found
 end
 
-local LOAD = signature.new("load_state_dict", "table state_dict, bool strict=true, bool assign=false")
+---Does all that can fail before the first copy. A source that is another of the module's own tensors is cloned, as it
+---might be overwritten before its turn.
+local function copy_all(slots, sources)
+  local written = {}
+  for _, slot in ipairs(slots) do
+    if sources[slot.tensor] then
+      if not core.prepare_write(slot.tensor) then
+        local hint = "it comes from expand or a broadcast; register a clone of it, or pass {assign = true}"
+        fail("RuntimeError", ('Cannot copy into "%s", whose elements share memory,'):format(slot.name), hint)
+      end
+      written[core.storage_key(slot.tensor)] = true
+    end
+  end
+  for tensor, source in pairs(sources) do
+    if written[core.storage_key(source)] and not source:is_set_to(tensor) then sources[tensor] = source:clone() end
+  end
+  for _, slot in ipairs(slots) do
+    if sources[slot.tensor] then slot.tensor:copy_(sources[slot.tensor]) end
+    sources[slot.tensor] = nil
+  end
+end
+
+local LOAD = signature.of_method("load_state_dict", "table state_dict, bool strict=true, bool assign=false")
 
 ---Copies the state's values into the module, after checking every name and shape. With `assign`, the module takes the
 ---state's tensors instead, with their dtype and device.
@@ -158,6 +184,12 @@ local LOAD = signature.new("load_state_dict", "table state_dict, bool strict=tru
 ---@return string[] missing_keys
 ---@return string[] unexpected_keys
 function Module:load_state_dict(state_dict, ...)
+  tree.state(self)
+  local hint = type(state_dict) == "string" and "read the file first: module:load_state_dict(wick.load(path))"
+    or tree.is_module(state_dict) and "pass its state_dict()"
+  if hint then
+    LOAD:blame("state_dict", "TypeError", "Expected a table of tensors but got " .. signature.show(state_dict), hint)
+  end
   local given, strict, assign = LOAD:unpack(state_dict, ...)
   local state = {}
   for name, value in pairs(given) do
@@ -174,19 +206,14 @@ function Module:load_state_dict(state_dict, ...)
   local missing, unexpected = compare_names(slots, state, sources)
   supply_counters(slots, sources, assign)
   if strict then
-    refuse_names(missing, unexpected)
+    refuse_names(missing, unexpected, state)
     refuse_unfilled(slots, sources)
   end
 
   if assign then
     conversion.install(slots, sources, {})
   else
-    wick.no_grad(function()
-      for _, slot in ipairs(slots) do
-        if sources[slot.tensor] then slot.tensor:copy_(sources[slot.tensor]) end
-        sources[slot.tensor] = nil
-      end
-    end)
+    wick.no_grad(copy_all, slots, sources)
   end
   hooks.each(self, "after_loading", "", function(hook, module)
     hook(module, { missing_keys = missing, unexpected_keys = unexpected })
