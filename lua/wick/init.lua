@@ -84,6 +84,16 @@ function core.tensor_metatable.__tostring(tensor)
   return core.is_freed(tensor) and "tensor(freed)" or require("wick.printing").format(tensor)
 end
 
+function core.tensor_metatable.__concat()
+  local hint = "write x:item() for its one value or tostring(x) for its text; wick.cat joins tensors"
+  errors.raise("TypeError", "Cannot use .. on a tensor", hint)
+end
+
+function core.tensor_metatable.__call()
+  local hint = "index it with brackets, as x[i] or x[{i, j}]; x.T, x.grad and x.data are fields, not methods"
+  errors.raise("TypeError", "A tensor cannot be called", hint)
+end
+
 function core.generator_metatable.__index(generator, name)
   return require "wick.generator"(generator, name)
 end

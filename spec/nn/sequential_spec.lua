@@ -48,3 +48,11 @@ describe("a Sequential of built-in layers", function()
     support.raises("TypeError", "in module 0", model, "text")
   end)
 end)
+
+describe("a Sequential whose item was overwritten", function()
+  it("says that it is not a module", function()
+    local sequence = nn.Sequential(nn.ReLU(), nn.ReLU())
+    sequence[1] = 5
+    support.raises("TypeError", "Expected a module but got 5", sequence, wick.ones(1))
+  end)
+end)

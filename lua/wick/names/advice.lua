@@ -104,6 +104,7 @@ advise("PyTorch", TENSORS, {
   volatile = "use wick.no_grad(fn)",
   Variable = "every tensor can have a gradient: x:requires_grad_()",
 }, {
+  { ":", "a range is a table and includes its end, as x[{{1, 3}}]; {} is all of a dimension" },
   { "sparse", "every tensor is dense; for ragged data see wick.nested, and for scattered updates index_add" },
   { "Storage$", NO_STORAGE },
   { "^float8", "the narrowest floating dtypes are float16 and bfloat16" },
@@ -155,6 +156,16 @@ advise("Torch7", { ["wick.nn"] = true }, {
   ["Narrow Select SelectTable SplitTable Transpose Squeeze Unsqueeze"] = IN_FORWARD .. "takes a view",
   ["Sum Mean Max Min Abs Exp Log Sqrt Square Power"] = IN_FORWARD .. "calls the tensor's method",
   StochasticGradient = "use wick.optim.SGD",
+})
+
+advise("Torch7", { ["A module"] = true }, {
+  evaluate = "use module:eval()",
+  zeroGradParameters = "use module:zero_grad(), or the optimizer's",
+  getParameters = "use module:parameters(), or nn.utils.parameters_to_vector for one flat copy",
+  updateParameters = "make wick.optim.SGD(module:parameters(), {lr = 0.1}), and call its step",
+  backward = "call backward on the loss: criterion(model(x), target):backward()",
+  add = "use sequence:append(module), or pass them all to nn.Sequential(...)",
+  get = "write sequence[i]",
 })
 
 advise("Torch7", { ["wick.optim"] = true }, {

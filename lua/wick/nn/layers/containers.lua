@@ -4,6 +4,7 @@ local Module = require "wick.nn.module"
 local Parameter = require "wick.nn.parameter"
 local core = require "wick.core"
 local errors = require "wick.errors"
+local names = require "wick.names"
 local signature = require "wick.nn.signature"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
@@ -12,7 +13,9 @@ local function as_module(container, value)
   if tree.is_module(value) then return value end
   local is_class = type(value) == "table" and rawget(value, "class_name")
   local message = ("Expected a module but got %s in %s"):format(signature.show(value), container.class_name)
-  errors.raise("TypeError", message, is_class and ("make one by calling its class: %s()"):format(is_class) or nil)
+  local hint = is_class and ("make one by calling its class: %s()"):format(is_class)
+    or type(value) == "function" and "use its layer, as nn.ReLU() for relu, or call it in a module's forward"
+  errors.raise("TypeError", message, hint or nil)
 end
 
 local function as_parameter(container, value)
@@ -42,13 +45,16 @@ local function from_front(list, position, last)
   errors.raise("IndexError", message, position == 0 and "positions start at 1" or nil)
 end
 
+local TORCH7_METHODS = names.refusals("A module", "add backward get")
+
 ---Besides the fields, finds items by a position from the end or by their label.
 function List._index(list, key)
   local state = getmetatable(list)
   local value = state.fields[key]
   if value ~= nil then return value end
   if type(key) == "number" and key < 1 then return rawget(list, from_front(list, key, #list)) end
-  if type(key) == "string" and state.labels then return (tree.member(list, "module", key)) end
+  value = type(key) == "string" and state.labels and tree.member(list, "module", key)
+  return value or TORCH7_METHODS[key]
 end
 
 ---@param items? any[]
@@ -132,6 +138,11 @@ end
 local ModuleList = List:extend("ModuleList")
 ModuleList._as_item, ModuleList._folds_repeats = as_module, true
 
+function ModuleList:forward()
+  local hint = "loop over it with ipairs and call each, or use nn.Sequential"
+  errors.raise("NotImplementedError", self.class_name .. " has no forward method", hint)
+end
+
 ---@class wick.nn.ParameterList : wick.nn.List
 ---@overload fun(values?: wick.Tensor[]): wick.nn.ParameterList
 local ParameterList = List:extend("ParameterList")
@@ -185,7 +196,7 @@ function Sequential:forward(input)
   if tracing.current then tracing.current.read[self] = true end
   local output, i = core.run_layers(self, 1, input)
   while i <= #self do
-    output, i = core.run_layers(self, i + 1, (self[i](output)))
+    output, i = core.run_layers(self, i + 1, (as_module(self, self[i])(output)))
   end
   return output
 end

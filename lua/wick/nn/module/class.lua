@@ -2,6 +2,7 @@
 
 local core = require "wick.core"
 local errors = require "wick.errors"
+local names = require "wick.names"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 
@@ -64,7 +65,20 @@ function class.change(module, to)
   setmetatable(state.fields, getmetatable(to).of_fields)
 end
 
+---A class with no `init` of its own would ignore a misnamed one, or an input, in silence.
+local function check_needs_no_init(of, first)
+  local misnamed = of.__init__ and "__init__" or of.__init and "__init"
+  if misnamed then
+    local message = ("%s defines %s, which is never called"):format(of.class_name, misnamed)
+    errors.raise("TypeError", message, ("name it init: function %s:init(...)"):format(of.class_name))
+  elseif core.is_tensor(first) then
+    local message = ("The class %s has no init to take a tensor"):format(of.class_name)
+    errors.raise("TypeError", message, ("make a module first and then call it: %s()(x)"):format(of.class_name))
+  end
+end
+
 local function construct(of, ...)
+  if of.init == class.Module.init then check_needs_no_init(of, ...) end
   local module = class.allocate(of)
   of.init(module, ...)
   return module
@@ -98,6 +112,8 @@ end
 ---@overload fun(...): ...
 local Module = class.new("Module")
 class.Module = Module
+
+getmetatable(Module).__index = names.refusals("A module", "evaluate getParameters updateParameters zeroGradParameters")
 
 ---Makes a class. Calling the class makes a module and passes the arguments to its `init`.
 ---@param name string
