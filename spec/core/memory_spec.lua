@@ -115,3 +115,29 @@ describe("wick.scope", function()
     assert.same({ 3, 3 }, w.grad:tolist())
   end)
 end)
+
+describe("a finaliser that frees a tensor", function()
+  local function on_collection(fn)
+    if not newproxy then return setmetatable({}, { __gc = fn }) end
+    getmetatable(newproxy(true)).__gc = fn
+  end
+
+  it("does not take it from the operator that ran out of memory", function()
+    collectgarbage()
+    collectgarbage("stop")
+    wick.set_collector_pacing(false)
+    local x, finalised = wick.ones(1e5), false
+    wick.empty(2e5) -- garbage, which makes room once it is collected
+    on_collection(function()
+      finalised = true
+      x:free()
+    end)
+    wick.set_memory_limit(wick.memory_stats().allocated_bytes + 1000)
+    local _, result = pcall(wick.add, x, 1)
+    wick.set_memory_limit(nil)
+    wick.set_collector_pacing(true)
+    collectgarbage("restart")
+    assert.is_true(finalised)
+    assert.same({ 2e5, 1e5 }, { result:sum():item(), x:sum():item() })
+  end)
+end)

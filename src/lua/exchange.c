@@ -117,9 +117,8 @@ static int from_bytes(lua_State *L) {
 
 /* The values are first given a handle of their own, which owns them should Lua run out of memory for the string. */
 static int tobytes(lua_State *L) {
-  wk_tensor *tensor = wk_lua_check_tensor(L, 1, "tobytes");
   wk_lua_frame frame;
-  wk_lua_enter_for_tensor(&frame, L, "tobytes");
+  wk_tensor *tensor = wk_lua_enter_from_tensor(&frame, L, "tobytes");
   wk_lua_leave_tensor(&frame, wk_tensor_alias(wk_to_host(tensor, tensor->dtype)));
   wk_lua_handle *host = lua_touserdata(L, -1);
   size_t length = (size_t)(host->tensor->numel * wk_element_size(host->tensor));

@@ -47,11 +47,23 @@ void wk_lua_enter(wk_lua_frame *frame, lua_State *L, const char *name) {
   enter(frame, L, name);
 }
 
-void wk_lua_enter_for_tensor(wk_lua_frame *frame, lua_State *L, const char *name) {
+static inline void push_blank(wk_lua_frame *frame, lua_State *L) {
   frame->arguments = lua_gettop(L);
   frame->blank = lua_newuserdata(L, sizeof *frame->blank);
   frame->blank->mark = NULL;
+}
+
+void wk_lua_enter_for_tensor(wk_lua_frame *frame, lua_State *L, const char *name) {
+  push_blank(frame, L);
   enter(frame, L, name);
+}
+
+wk_tensor *wk_lua_enter_from_tensor(wk_lua_frame *frame, lua_State *L, const char *name) {
+  if (lua_gettop(L) == 0) lua_pushnil(L);
+  push_blank(frame, L);
+  wk_tensor *tensor = wk_lua_check_tensor(L, 1, name);
+  enter(frame, L, name);
+  return tensor;
 }
 
 void wk_lua_abandon(wk_lua_frame *frame) {

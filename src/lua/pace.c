@@ -41,7 +41,9 @@ static void collect_protected(lua_State *L, wk_lua_state *state, int kilobytes, 
   wk_lua_push_reference(L, state, WK_COLLECT);
   lua_pushinteger(L, kilobytes);
   lua_pushnumber(L, (lua_Number)nanoseconds);
+  state->pace.running++;
   if (lua_pcall(L, 2, 1, 0) == 0 && lua_toboolean(L, -1)) state->pace.mark = wk_this_thread.net_bytes;
+  state->pace.running--;
   lua_pop(L, 1);
   if (kilobytes == FULL_COLLECTION) state->pace.floor = wk_this_thread.net_bytes;
 }

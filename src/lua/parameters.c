@@ -20,10 +20,9 @@ static int is_parameter(lua_State *L) {
 
 /* core.as_parameter(tensor, requires_grad): a new leaf that shares the tensor's memory. */
 static int as_parameter(lua_State *L) {
-  const wk_tensor *tensor = wk_lua_check_tensor(L, 1, "Parameter");
   bool requires_grad = lua_toboolean(L, 2);
   wk_lua_frame frame;
-  wk_lua_enter_for_tensor(&frame, L, "Parameter");
+  const wk_tensor *tensor = wk_lua_enter_from_tensor(&frame, L, "Parameter");
   wk_tensor *parameter = wk_tensor_alias(tensor);
   if (parameter) parameter->is_parameter = true;
   return wk_lua_leave_tensor(&frame, parameter && wk_set_requires_grad(parameter, requires_grad) ? parameter : NULL);

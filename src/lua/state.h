@@ -50,6 +50,7 @@ typedef struct wk_lua_context {
 
 typedef struct wk_lua_pace {
   bool off;
+  int running;   /* collections that wick has begun, in the middle of a call */
   int64_t debt;  /* bytes allocated since the collector's last step */
   int64_t mark;  /* the fewest bytes held since its last cycle ended: what is held beyond this may be garbage */
   int64_t floor; /* the same, since its last full collection */
@@ -107,6 +108,9 @@ wk_lua_context *wk_lua_context_of(lua_State *L, wk_lua_state *state, bool create
 
 /* As wk_lua_enter, for a function that is likely to give one new tensor, which then needs no protected call. */
 void wk_lua_enter_for_tensor(wk_lua_frame *frame, lua_State *L, const char *name);
+/* The same, for a function of the tensor at 1, which it returns. It raises if there is none. Making room for the result
+   may run a finaliser that frees the tensor, so a pointer that was read before this call is not to be used. */
+wk_tensor *wk_lua_enter_from_tensor(wk_lua_frame *frame, lua_State *L, const char *name);
 /* Closes the frame and raises nothing. */
 void wk_lua_abandon(wk_lua_frame *frame);
 

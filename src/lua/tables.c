@@ -168,11 +168,10 @@ static wk_tensor *readable_copy(wk_tensor *tensor) {
 
 /* The values are first given a handle of their own, which owns them should Lua run out of memory for the tables. */
 static int tolist(lua_State *L) {
-  wk_tensor *tensor = wk_lua_check_tensor(L, 1, "tolist");
-  wk_dtype dtype = tensor->dtype;
   luaL_checkstack(L, WK_MAX_DIMS + LUA_MINSTACK, NULL);
   wk_lua_frame frame;
-  wk_lua_enter_for_tensor(&frame, L, "tolist");
+  wk_tensor *tensor = wk_lua_enter_from_tensor(&frame, L, "tolist");
+  wk_dtype dtype = tensor->dtype;
   wk_lua_leave_tensor(&frame, readable_copy(tensor));
   wk_lua_handle *host = lua_touserdata(L, -1);
   int64_t at = 0;

@@ -73,14 +73,12 @@ static wk_value field_value(const wk_tensor *tensor, field which) {
 }
 
 static int push_field(lua_State *L, field which) {
-  wk_tensor *tensor = wk_lua_check_tensor(L, 1, NULL);
   if (which != GRAD) {
-    wk_lua_push(L, field_value(tensor, which));
+    wk_lua_push(L, field_value(wk_lua_check_tensor(L, 1, NULL), which));
     return 1;
   }
   wk_lua_frame frame;
-  wk_lua_enter_for_tensor(&frame, L, NULL);
-  wk_lua_leave_tensor(&frame, wk_grad_of(tensor));
+  wk_lua_leave_tensor(&frame, wk_grad_of(wk_lua_enter_from_tensor(&frame, L, NULL)));
   /* A gradient belongs to its tensor, and so outlives a scope in which it was read. */
   if (!lua_isnil(L, -1) && !wk_lua_state_of(L)->defaults.tracer) wk_lua_unlink(&wk_lua_to_handle(L, -1)->scope);
   return 1;
@@ -220,6 +218,8 @@ static int finalize(lua_State *L) {
 
 static int free_now(lua_State *L) {
   if (!wk_lua_to_handle(L, 1)) wk_lua_check_tensor(L, 1, "free");
+  /* A host's finaliser has interrupted a call, which may be using the tensor. It is left to the collector. */
+  if (wk_lua_state_of(L)->pace.running) return 0;
   wk_lua_frame frame;
   wk_lua_enter(&frame, L, "free");
   finalize(L);
