@@ -158,16 +158,6 @@ advise("Torch7", { ["wick.nn"] = true }, {
   StochasticGradient = "use wick.optim.SGD",
 })
 
-advise("Torch7", { ["A module"] = true }, {
-  evaluate = "use module:eval()",
-  zeroGradParameters = "use module:zero_grad(), or the optimizer's",
-  getParameters = "use module:parameters(), or nn.utils.parameters_to_vector for one flat copy",
-  updateParameters = "make wick.optim.SGD(module:parameters(), {lr = 0.1}), and call its step",
-  backward = "call backward on the loss: criterion(model(x), target):backward()",
-  add = "use sequence:append(module), or pass them all to nn.Sequential(...)",
-  get = "write sequence[i]",
-})
-
 advise("Torch7", { ["wick.optim"] = true }, {
   ["sgd adam adagrad adadelta adamax rmsprop rprop asgd lbfgs"] = "an optimizer is an object: make one, as "
     .. "wick.optim.SGD(model:parameters(), {lr = 0.1}), and call its step after backward",
@@ -187,7 +177,9 @@ advice.layer_words = {
 local MODULES = { ["A module"] = true }
 
 advise("Torch7", MODULES, {
-  ["accGradParameters updateGradInput"] = "call backward() on the loss",
+  ["accGradParameters backward updateGradInput"] = "call backward() on the loss",
+  add = "use sequence:append(module), or pass them all to nn.Sequential(...)",
+  get = "write sequence[i]",
   clearState = "modules keep no outputs, so there is nothing to clear",
   evaluate = "use model:eval()",
   getParameters = "use model:parameters(), or nn.utils.parameters_to_vector for one flat copy",

@@ -2,7 +2,6 @@
 
 local core = require "wick.core"
 local errors = require "wick.errors"
-local names = require "wick.names"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 
@@ -112,8 +111,6 @@ end
 ---@overload fun(...): ...
 local Module = class.new("Module")
 class.Module = Module
-
-getmetatable(Module).__index = names.refusals("A module", "evaluate getParameters updateParameters zeroGradParameters")
 
 ---Makes a class. Calling the class makes a module and passes the arguments to its `init`.
 ---@param name string

@@ -5,15 +5,8 @@
 local class = require "wick.nn.module.class"
 local names = require "wick.names"
 
-local lacking = {}
-
-for name in
-  ([[accGradParameters clearState evaluate getParameters register_backward_hook share_memory updateGradInput
-    updateOutput updateParameters zeroGradParameters]]):gmatch("%S+")
-do
-  lacking[name] = function()
-    names.missing("A module", {}, name)
-  end
-end
-
-getmetatable(class.Module).__index = lacking
+getmetatable(class.Module).__index = names.refusals(
+  "A module",
+  [[accGradParameters clearState evaluate getParameters register_backward_hook share_memory updateGradInput
+    updateOutput updateParameters zeroGradParameters]]
+)
