@@ -92,9 +92,11 @@ function plans.modules_unchanged(plan)
   for i = 1, #lists do
     local children = lists[i]
     local list = children.container
-    if list and rawget(list, children.n + 1) ~= nil then return false end
-    for k = 1, list and children.n or 0 do
-      if children[k] == nil or not rawequal(rawget(list, k), children[k]) then return false end
+    if list then
+      if rawget(list, children.n + 1) ~= nil then return false end
+      for k = 1, children.n do
+        if children[k] == nil or not rawequal(rawget(list, k), children[k]) then return false end
+      end
     end
   end
   return not plan.touched or fields_unchanged(plan)
