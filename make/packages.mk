@@ -4,7 +4,7 @@ INSTALL_PACKAGES = $(QUIET)sh make/install-packages
 
 BUILD_PACKAGES = gcc libc6-dev pkg-config
 # A -dev package stands for a library whose own package has another name in each release.
-MODEL_PACKAGES = libpcre2-8-0 libutf8proc-dev libpng-dev libturbojpeg0-dev curl ca-certificates
+MODEL_PACKAGES = libpcre2-8-0 libutf8proc-dev libpng-dev libturbojpeg0-dev zlib1g curl ca-certificates
 OPTIONAL_PACKAGES = $(if $(filter 1,$(SLIM)),,libopenblas0 libedit2 $(MODEL_PACKAGES))
 lua_packages = $1 $(if $(filter luajit,$1),libluajit-5.1-dev,$(if $(filter lua5.1,$1),liblua5.1-0-dev,lib$1-dev))
 

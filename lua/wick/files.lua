@@ -1,6 +1,7 @@
----Saving and loading tables of tensors, as safetensors files or strings.
+---Saving and loading tables of tensors, as files or strings.
 local core = require "wick.core"
 local errors = require "wick.errors"
+local formats = require "wick.formats"
 local signature = require "wick.nn.signature"
 local tree = require "wick.nn.module.tree"
 
@@ -26,30 +27,34 @@ local function check_path(formal, path)
   if path:find("\0", 1, true) then formal:blame("path", "ValueError", "Expected a path with no zero byte") end
 end
 
-local function results(wants_metadata, tensors, metadata)
-  if wants_metadata then return tensors, metadata end
+local function read(call, read_safetensors)
+  local tensors, metadata = formats.read(call)
+  if not tensors then
+    tensors, metadata = read_safetensors(call.path or call.bytes, call.device, call.dtype, call.names)
+  end
+  if call.metadata then return tensors, metadata end
   return tensors
 end
 
----Reads a safetensors file into a table from names to tensors.
+---Reads a safetensors, PyTorch, NumPy or GGUF file into a table from names to tensors. One that holds a lone tensor
+---with no name, as .npy does, gives that tensor.
 ---@param path string
 ---@param options? wick.LoadOptions
 ---@return table<string, wick.Tensor> tensors
----@return table<string, string>? metadata
+---@return table<string, any>? metadata strings, but for GGUF's
 function files.load(path, options)
   local call = LOAD:bind(path, options)
   check_path(LOAD, call.path)
-  return results(call.metadata, core.load(call.path, call.device, call.dtype, call.names))
+  return read(call, core.load)
 end
 
 ---As `load`, from the contents of a file.
 ---@param bytes string
 ---@param options? wick.LoadOptions
 ---@return table<string, wick.Tensor> tensors
----@return table<string, string>? metadata
+---@return table<string, any>? metadata strings, but for GGUF's
 function files.deserialize(bytes, options)
-  local call = DESERIALIZE:bind(bytes, options)
-  return results(call.metadata, core.deserialize(call.bytes, call.device, call.dtype, call.names))
+  return read(DESERIALIZE:bind(bytes, options), core.deserialize)
 end
 
 local function bind_saving(formal, tensors, ...)

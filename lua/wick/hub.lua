@@ -48,6 +48,7 @@ end
 local function stays_inside(path)
   return not (path:find("[%c\\]") or ("/" .. path .. "/"):find("/%.?%.?/"))
 end
+hub.stays_inside = stays_inside
 
 local function is_commit(text)
   return text ~= nil and #text == 40 and not text:find("%X")

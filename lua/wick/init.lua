@@ -43,6 +43,7 @@ local DEFERRED = {
   models = "wick.models",
   nested = "wick.nested",
   nn = "wick.nn",
+  onnx = "wick.onnx",
   optim = "wick.optim",
   quantize = "wick.quantize",
   QuantizedWeight = "wick.quantize.weight",

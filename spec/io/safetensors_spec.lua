@@ -159,9 +159,8 @@ describe("wick.deserialize", function()
   local broken = {
     ["git-lfs pointer"] = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n",
     ["zip archive"] = "PK\3\4\0\0\8\8" .. ("\0"):rep(32),
-    ["a pickle"] = "\128\2\138\10l\252\156F\249 j\168P\25.",
+    ["a pickle"] = "\128\4\149\2\0\0\0\0\0\0\0}.",
     ["web page"] = "<!DOCTYPE html><html></html>",
-    ["GGUF"] = "GGUF\3\0\0\0\1\0\0\0\0\0\0\0",
     ["looks like JSON"] = '{"weight_map": {}}',
     ["not in the safetensors format"] = ("\0"):rep(64),
     ["past the limit"] = little_endian(100000001, 8) .. "{}",

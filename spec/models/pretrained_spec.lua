@@ -43,6 +43,11 @@ describe("from_pretrained", function()
     support.raises("TypeError", "floating", fixtures.load, files, { dtype = "int8" })
   end)
 
+  it("falls back to pytorch_model.bin", function()
+    files["pytorch_model.bin"], files["model.safetensors"] = files["model.safetensors"], nil
+    support.close(expected.logits, fixtures.load(files)(expected.ids), 1e-4)
+  end)
+
   it("never reads a tensor that the model does not use", function()
     state["lm_head.weight"] = wick.zeros(1000, 1000)
     files["model.safetensors"] = wick.serialize(state)
@@ -50,7 +55,9 @@ describe("from_pretrained", function()
     finally(function()
       wick.set_memory_limit(nil, "cpu")
     end)
-    support.close(expected.logits, fixtures.load(files)(expected.ids), 1e-4)
+    local model = fixtures.load(files)
+    wick.set_memory_limit(nil, "cpu")
+    support.close(expected.logits, model(expected.ids), 1e-4)
   end)
 
   it("names what is wrong with a folder", function()

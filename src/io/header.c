@@ -6,9 +6,6 @@
 #include <string.h>
 
 #define CUT_OFF_HINT WK_HINT "it was cut off, as an interrupted download or copy is; fetch it again"
-#define PICKLE_HINT                                                                                                    \
-  WK_HINT "wick does not load pickles, which can run code. Use the model's .safetensors file, or convert this one in " \
-          "Python: safetensors.torch.save_file(torch.load(path), \"model.safetensors\")"
 
 const char *const wk_safetensors_dtypes[WK_DTYPE_COUNT] = {
     [WK_BOOL] = "BOOL",   [WK_UINT8] = "U8",    [WK_INT8] = "I8",      [WK_INT16] = "I16",
@@ -21,15 +18,13 @@ static const struct {
 } other_formats[] = {
     {"version https://git-lfs", "it is a git-lfs pointer, not the weights" WK_HINT
                                 "run `git lfs install && git lfs pull` in its repository, or download the file itself"},
-    {"PK\3\4", "it is a zip archive, such as the pickle that torch.save writes" PICKLE_HINT},
-    {"\x80", "it looks like a pickle" PICKLE_HINT},
-    {"GGUF", "it is a GGUF file" WK_HINT "use the model's .safetensors file"},
+    {"\x80", "it looks like a pickle, but not one from torch.save" WK_HINT "save the tensors with torch.save"},
+    {"\x08", "it may be an ONNX model" WK_HINT "open one with wick.onnx.load"},
     {"\x89HDF", "it is an HDF5 file" WK_HINT "use the model's .safetensors file"},
-    {"\x93NUMPY", "it is a NumPy array" WK_HINT "convert it in Python with safetensors.numpy.save_file"},
     {"\x1F\x8B", "it is compressed with gzip" WK_HINT "decompress it first"},
     {"<", "it looks like a web page" WK_HINT "download the file itself, not the page that shows it"},
     {"{", "it looks like JSON" WK_HINT "if it is the index of a sharded model, load each .safetensors file it names"},
-    {"", "it is not in the safetensors format"},
+    {"", "it is not in the safetensors format, nor in PyTorch's, NumPy's or GGUF"},
 };
 
 int wk_source_read(const wk_source *source, int64_t offset, void *to, int64_t bytes) {

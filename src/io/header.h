@@ -14,6 +14,8 @@ typedef struct wk_source {
 
 /* As wk_file_read. */
 int wk_source_read(const wk_source *source, int64_t offset, void *to, int64_t bytes);
+/* Fills a new cpu tensor from bytes that are known to be there. NULL passes through. */
+bool wk_source_fill(const wk_source *source, int64_t offset, wk_tensor *to);
 /* Records an IOError that names the source and a cause, and returns false. */
 bool wk_source_fail(const wk_source *source, const char *format, ...) WK_PRINTF(2);
 

@@ -61,13 +61,17 @@ static bool read_pieces(reading *job) {
   return !job->fault || wk_source_fail(job->source, "%s", wk_file_fault_text(job->fault));
 }
 
-static bool convert_run(const wk_source *source, int64_t offset, wk_dtype stored, wk_tensor *to) {
-  wk_tensor *staged = to ? wk_tensor_new(wk_shape(to), stored, WK_CPU_DEVICE) : NULL;
-  if (!staged) return false;
+bool wk_source_fill(const wk_source *source, int64_t offset, wk_tensor *to) {
+  if (!to) return false;
   piece only;
   reading job = {.source = source, .pieces = &only};
-  add_piece(&job, offset, staged);
-  return read_pieces(&job) && wk_assign(to, staged);
+  add_piece(&job, offset, to);
+  return read_pieces(&job);
+}
+
+static bool convert_run(const wk_source *source, int64_t offset, wk_dtype stored, wk_tensor *to) {
+  wk_tensor *staged = to ? wk_tensor_new(wk_shape(to), stored, WK_CPU_DEVICE) : NULL;
+  return wk_source_fill(source, offset, staged) && wk_assign(to, staged);
 }
 
 /* Fills a tensor of another dtype or device a little at a time, so that the whole is never held twice. */

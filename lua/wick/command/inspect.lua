@@ -1,4 +1,4 @@
----wick inspect: lists a safetensors file from its header alone.
+---wick inspect: lists a file of tensors from its header alone.
 local signature = require "wick.nn.signature"
 local text = require "wick.tools.text"
 local wick = require "wick"
@@ -22,6 +22,7 @@ end
 ---@param path string
 return function(path)
   local tensors, metadata = wick.load(path, { device = "meta", metadata = true })
+  if wick.is_tensor(tensors) then tensors = { [""] = tensors } end
   local rows, elements, bytes = { { "Name", "Dtype", "Shape", "Size" } }, 0, 0
   for i, name in ipairs(in_natural_order(tensors)) do
     local x = tensors[name]
@@ -33,6 +34,7 @@ return function(path)
     ("\nTensors: %s, with %s elements in %s"):format(text.count(#rows - 1), text.count(elements), text.bytes(bytes))
   )
   for _, key in ipairs(text.sorted_keys(metadata)) do
-    print(text.printable(key .. ": " .. metadata[key]))
+    local value = metadata[key]
+    print(text.printable(key .. ": " .. (type(value) == "table" and text.count(#value) .. " items" or tostring(value))))
   end
 end

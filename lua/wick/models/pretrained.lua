@@ -87,7 +87,8 @@ end
 local function weight_files(source)
   local whole = source:find("model.safetensors")
   local index = not whole and source:find("model.safetensors.index.json")
-  if not index then return { whole or source:need("model.safetensors", "wick reads weights as safetensors") } end
+  whole = whole or not index and source:find("pytorch_model.bin")
+  if not index then return { whole or source:need("model.safetensors", "pytorch_model.bin would also do") } end
   local paths = json.blaming(index, shards_in, json.read(index))
   for i, shard in ipairs(paths) do
     paths[i] = source:need(shard)

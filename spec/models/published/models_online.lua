@@ -1,4 +1,5 @@
--- The published models against transformers and timm. `make test-models` runs this; it downloads 1.5 GB once.
+-- The published models against transformers and timm. `make test-models` runs this; it downloads 1.6 GB once.
+local hub = require "wick.hub"
 local json = require "wick.json"
 local path = require "pl.path"
 local support = require "spec.support"
@@ -69,6 +70,24 @@ describe("the published weights of", function()
       assert.equal(texts[key], model.labels[logits:argmax():item()])
     end)
   end
+end)
+
+describe("the ONNX export", function()
+  local name = "Xenova/all-MiniLM-L6-v2"
+  it(name, function()
+    local ok, file = pcall(function()
+      return hub.open({ name = name }):need("onnx/model.onnx")
+    end)
+    if not ok and is_unserved(file) then return pending(name .. " is not served") end
+    assert(ok, file)
+    local model, batch = wick.onnx.load(file), wick.Tokenizer.from_source(hub.open({ name = name }))(inputs.sentences)
+    local compiled = wick.compile(model)
+    for _, run in ipairs({ model, compiled, compiled }) do
+      assert_close("embedder.features", run(batch)[{ {}, {}, { 1, -1, 16 } }])
+    end
+    local wanted, quantized = model(batch), wick.quantize(model)(batch)
+    assert.is_true(wick.cosine_similarity(wanted, quantized, -1):min():item() > 0.99)
+  end)
 end)
 
 describe("the example", function()

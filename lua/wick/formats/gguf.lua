@@ -1,0 +1,130 @@
+---GGUF, the format of ggml and llama.cpp: typed metadata, a list of tensors, then their aligned data.
+local Span = require "wick.formats.span"
+local wick = require "wick"
+
+local BLOCK, SCALE_BYTES, DEFAULT_ALIGNMENT, MAX_NESTING, MAX_DESCRIPTION_BYTES = 32, 2, 32, 8, 100000000
+local STRING, ARRAY, BOOLEAN = 8, 9, 7
+-- stylua: ignore
+local INTEGERS = {
+  [0] = { 1 }, [1] = { 1, true }, [2] = { 2 }, [3] = { 2, true }, [4] = { 4 }, [5] = { 4, true },
+  [10] = { 8 }, [11] = { 8, true },
+}
+local FLOATS = { [6] = { dtype = wick.float32 }, [12] = { dtype = wick.float64 } }
+
+-- stylua: ignore
+local DTYPES = {
+  [0] = wick.float32, [1] = wick.float16, [24] = wick.int8, [25] = wick.int16, [26] = wick.int32, [27] = wick.int64,
+  [28] = wick.float64, [30] = wick.bfloat16,
+}
+-- stylua: ignore
+local UNREAD_TYPES = {
+  [3] = "Q4_1", [6] = "Q5_0", [7] = "Q5_1", [9] = "Q8_1", [10] = "Q2_K", [11] = "Q3_K", [12] = "Q4_K", [13] = "Q5_K",
+  [14] = "Q6_K", [15] = "Q8_K",
+}
+
+local function q8_levels(bytes)
+  return bytes:view(wick.int8):float()
+end
+
+---The low halves of a block's bytes come first.
+local function q4_levels(bytes)
+  return wick.cat({ bytes:bitwise_and(15), bytes:bitwise_right_shift(4) }, 2):float():sub_(8)
+end
+
+---A block is a float16 scale, then the levels of 32 values.
+local QUANTIZED = { [2] = { bytes = 18, levels = q4_levels }, [8] = { bytes = 34, levels = q8_levels } }
+
+local function check_length(span)
+  if span.at <= MAX_DESCRIPTION_BYTES then return end
+  span:fail(("its metadata and names are past the limit of %d bytes"):format(MAX_DESCRIPTION_BYTES))
+end
+
+local function read_string(span)
+  return span:take(span:integer(8))
+end
+
+local function read_value(span, kind, depth)
+  check_length(span)
+  if INTEGERS[kind] then return span:integer(INTEGERS[kind][1], INTEGERS[kind][2]) end
+  if FLOATS[kind] then return span:floats(1, FLOATS[kind])[1] end
+  if kind == BOOLEAN then return span:byte() ~= 0 end
+  if kind == STRING then return read_string(span) end
+  if kind ~= ARRAY then span:fail(("its metadata has a value of the unknown type %d"):format(kind)) end
+  if depth > MAX_NESTING then span:fail(("its metadata nests past the limit of %d arrays"):format(MAX_NESTING)) end
+  local item_kind, count, items = span:integer(4), span:integer(8), {}
+  span:check_range(span.at, count)
+  if FLOATS[item_kind] then return span:floats(count, FLOATS[item_kind]) end
+  for i = 1, count do
+    items[i] = read_value(span, item_kind, depth + 1)
+  end
+  return items
+end
+
+local function read_entry(span)
+  check_length(span)
+  local name, shape = read_string(span), {}
+  for _ = 1, span:integer(4) do
+    table.insert(shape, 1, span:integer(8))
+    span:count_of(shape)
+  end
+  return { name = name, shape = shape, type = span:integer(4), offset = span:integer(8) }
+end
+
+---@return wick.Tensor values, integer bytes
+local function read_values(data, entry, shapes_only)
+  local count, dtype, format = data:count_of(entry.shape), DTYPES[entry.type], QUANTIZED[entry.type]
+  if dtype then
+    return data:tensor(entry.offset, count, { dtype = dtype, shapes_only = shapes_only }), count * dtype.itemsize
+  end
+  if not format then
+    local kind = UNREAD_TYPES[entry.type] or ("of type %d"):format(entry.type)
+    local hint = "wick reads F32, F16, BF16, Q8_0 and Q4_0; use such a file, or leave this tensor out with `names`"
+    data:fail(("tensor %s is %s"):format(Span.quote(entry.name), kind), hint)
+  end
+  if (entry.shape[#entry.shape] or 1) % BLOCK ~= 0 then
+    data:fail(("the rows of tensor %s are not whole blocks"):format(Span.quote(entry.name)))
+  end
+  local size = math.floor(count / BLOCK) * format.bytes
+  local blocks = data:tensor(entry.offset, size, { dtype = wick.uint8, shapes_only = shapes_only })
+  blocks = blocks:view(count / BLOCK, format.bytes)
+  local scales = blocks:narrow(2, 1, SCALE_BYTES):contiguous():view(wick.float16)
+  return format.levels(blocks:narrow(2, SCALE_BYTES + 1, format.bytes - SCALE_BYTES)):mul_(scales:float()), size
+end
+
+local function read_tensor(data, entry, request)
+  local values, size = read_values(data, entry, request.shapes_only)
+  return request.place(values:view(entry.shape)):detach(), size
+end
+
+---@type wick.FormatReader
+return function(span, request)
+  span:take(4)
+  local version = span:integer(4)
+  if version ~= 2 and version ~= 3 then
+    span:fail(("its GGUF version is %.0f"):format(version), "wick reads versions 2 and 3, in little-endian order")
+  end
+  local tensor_count, key_count, metadata, entries = span:integer(8), span:integer(8), {}, {}
+  span:check_range(span.at, tensor_count + 0.0 + key_count)
+  for _ = 1, key_count do
+    local key = read_string(span)
+    metadata[key] = read_value(span, span:integer(4), 1)
+  end
+  for i = 1, tensor_count do
+    entries[i] = read_entry(span)
+  end
+  local alignment = metadata["general.alignment"] or DEFAULT_ALIGNMENT
+  if type(alignment) ~= "number" or alignment < 1 or alignment % 1 ~= 0 then
+    span:fail("its alignment is not a count")
+  end
+  local start = math.min(span.at + -span.at % alignment, span.size)
+  local data, tensors, used = span:part(start, span.size - start), {}, 0
+  for _, entry in ipairs(entries) do
+    if tensors[entry.name] then span:fail("two tensors are named " .. Span.quote(entry.name)) end
+    if request.wants(entry.name) then
+      local tensor, size = wick.scope(read_tensor, data, entry, request)
+      tensors[entry.name], used = tensor, used + size
+      if used > data.size then span:fail("its tensors overlap") end
+    end
+  end
+  return tensors, metadata
+end

@@ -1,0 +1,42 @@
+"""Writes the files that formats_spec.lua reads, with PyTorch and NumPy."""
+
+import argparse
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+
+os.chdir(Path(__file__).parent)
+grid = torch.arange(6.0).reshape(2, 3)
+layer = torch.nn.Linear(2, 1)
+layer.load_state_dict({"weight": torch.tensor([[1.5, -2.0]]), "bias": torch.tensor([0.25])})
+checkpoint = {
+    "model": layer.state_dict(),
+    "views": [grid, grid.T, grid[1, 1:]],
+    "parameter": torch.nn.Parameter(torch.tensor(3.0, dtype=torch.bfloat16)),
+    "steps": torch.tensor([-1, 2**40]),
+    "mask": torch.tensor([True, False]),
+    "empty": torch.zeros(0, 2),
+    "notes": {"epoch": 3, "lr": 0.1, "best": True, "name": "größe", "none": None, 7: -(2**33)},
+}
+torch.save(checkpoint, "checkpoint.pt")
+torch.save(checkpoint, "legacy.pt", _use_new_zipfile_serialization=False)
+torch.save(checkpoint, "protocol4.pt", pickle_protocol=4)
+torch.save(grid, "lone.pt")
+torch.save({"args": argparse.Namespace(lr=1)}, "object.pt")
+
+grid = grid.numpy()
+np.save("grid.npy", grid)
+arrays = {
+    "fortran": np.asfortranarray(np.arange(12, dtype="i2").reshape(2, 3, 2)),
+    "big": grid.astype(">f8"),
+    "complex": np.array([1 + 2j], ">c8"),
+    "unsigned": np.array([1, 2**32 - 1], "u4"),
+    "scalar": np.float16(0.5),
+    "mask": np.array([True, False]),
+    "empty": np.zeros((0, 2), "f4"),
+}
+np.savez("stored.npz", **arrays)
+np.savez_compressed("deflated.npz", **arrays, long=np.arange(100000, dtype="i4") % 7)
+np.savez("objects.npz", grid=grid, objects=np.array([{}]))
