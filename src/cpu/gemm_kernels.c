@@ -123,6 +123,10 @@ WK_INLINE stretch next_stretch(wk_lookahead *ahead, int64_t most, const void *id
 static const wk_gemm_kernels kernels_pairs_avx512 = {
     .lanes = 16, .panel = 64, .multiply = multiply_pairs_avx512, .pack = pack_float_avx512};
 
+#ifdef WK_SLIM
+#define kernels_double_avx512 kernels_double_avx2
+#define kernels_int64_avx512 kernels_int64_baseline
+#else
 #define NAME(x) x##_double_avx512
 #define TARGET WK_TARGET_AVX512
 #define T double
@@ -140,6 +144,7 @@ static const wk_gemm_kernels kernels_pairs_avx512 = {
 #define LOAD_PART(from, count) _mm512_maskz_loadu_epi64(FIRST_BITS(count), from)
 #define STORE_PART(to, count, v) _mm512_mask_storeu_epi64(to, FIRST_BITS(count), (__m512i)(v))
 #include "cpu/gemm_kernels.inc"
+#endif
 #endif
 
 bool wk_gemm_takes_pairs(void) {

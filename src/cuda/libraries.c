@@ -92,6 +92,9 @@ static void *open_file(const struct library *library) {
 
 /* Gives what went wrong, or "". */
 static const char *load(wk_cuda_library which) {
+#ifdef WK_SLIM
+  return "this build leaves out (it was made with SLIM=1)";
+#endif
   const struct library *library = &libraries[which];
   void *handle = open_file(library);
   if (!handle) return wk_text("is missing (%s)", wk_os_library_error());

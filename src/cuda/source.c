@@ -5,7 +5,11 @@
 #include "core/embed.h"
 #include "cuda/program.h"
 
+#ifdef WK_SLIM
+#define FILE_TEXT(path) "" /* a slim build opens no driver */
+#else
 #define FILE_TEXT(path) WK_TEXT("\\n#line 1 \\\"" path "\\\"\\n") WK_FILE(path)
+#endif
 
 /* Every header of core/scalar is here, each after those that it uses. */
 // clang-format off

@@ -2,6 +2,14 @@
 #include "core/scalar/bessel.h"
 #include "ops/elementwise/elementwise.h"
 
+/* These are the names that Windows gives them in standard C. */
+#ifdef _WIN32
+#define j0 _j0
+#define j1 _j1
+#define y0 _y0
+#define y1 _y1
+#endif
+
 WK_FAMILY(bessel, "Bessel and Airy functions")
 
 WK_UNARY(i0, DOUBLE, wk_bessel_i(0, x, false), wk_mul(grad, WK_CALL(i1, self)), .saves = "self",
