@@ -116,9 +116,11 @@ def decode(bits):
 
     setup = f"""{LOAD}
         wick.quantize(model, {{ bits = {bits} }})
+        local step, memory = wick.compile(model.step), model:new_cache({NEW_TOKENS}).memory
+        local positions = wick.arange(1, {NEW_TOKENS} + 1)
         local function feed()
-          local cache, logits = model:new_cache({NEW_TOKENS}), nil
-          for i = 1, {NEW_TOKENS} do logits = wick.scope(model, ids:narrow(2, i, 1), cache) end
+          local logits
+          for i = 1, {NEW_TOKENS} do logits = step(model, ids:narrow(2, i, 1), positions:narrow(1, i, 1), memory) end
           return logits:flatten():softmax(1)
         end
     """
