@@ -1140,6 +1140,9 @@
 ---@field unpack_sequence fun(packed_sequences: wick.nn.PackedSequence): wick.Tensor[] # Takes the sequences out of a packed batch.
 ---@field unpad_sequence fun(padded_sequences: wick.Tensor, lengths: any|wick.kw.nn.utils.rnn.unpad_sequence, batch_first?: boolean|wick.kw.nn.utils.rnn.unpad_sequence, keywords?: wick.kw.nn.utils.rnn.unpad_sequence): wick.Tensor[] # The sequences of a padded batch, as views.
 
+---@class wick.onnx
+---@field load fun(path: string): wick.onnx.Model # Reads an ONNX model as a module on the cpu, with its parameters frozen.
+
 ---@class wick.optim
 ---@field Adagrad wick.optim.AdagradClass # The optimizer of that name, for some parameters or groups of them.
 ---@field Adam wick.optim.AdamClass # The optimizer of that name, for some parameters or groups of them.

@@ -195,7 +195,7 @@
 ---@field data wick.data
 ---@field deg2rad fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Degrees as radians.
 ---@field deg2rad_ fun(input: wick.Tensor): wick.Tensor # In place.
----@field deserialize fun(bytes: string, keywords?: wick.kw.deserialize): table<string, wick.Tensor>, table<string, string>? # As `load`, from the contents of a file.
+---@field deserialize fun(bytes: string, keywords?: wick.kw.deserialize): table<string, wick.Tensor>, table<string, any>? # As `load`, from the contents of a file.
 ---@field det fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # The determinant of each matrix.
 ---@field detach fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # A view of the same memory that no gradient flows through.
 ---@field detach_ fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Cuts the tensor from the graph that computed it.
@@ -391,7 +391,7 @@
 ---@field lgamma_ fun(input: wick.Tensor): wick.Tensor # In place.
 ---@field linalg wick.linalg
 ---@field linspace fun(start: wick.Operand, end_: wick.Operand|wick.kw.linspace, steps?: integer|wick.kw.linspace, keywords?: wick.kw.linspace): wick.Tensor # Evenly spaced values from start to the end, both included.
----@field load fun(path: string, keywords?: wick.kw.load): table<string, wick.Tensor>, table<string, string>? # Reads a safetensors file into a table from names to tensors.
+---@field load fun(path: string, keywords?: wick.kw.load): table<string, wick.Tensor>, table<string, any>? # Reads a safetensors, PyTorch, NumPy or GGUF file into a table from names to tensors. One that holds a lone tensor with no name, as .npy does, gives that tensor.
 ---@field log fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Natural logarithm of each element.
 ---@field log10 fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Logarithm to base 10 of each element.
 ---@field log10_ fun(input: wick.Tensor): wick.Tensor # In place.
@@ -499,6 +499,7 @@
 ---@field numel fun(input: wick.Tensor): integer # The number of elements.
 ---@field ones fun(...: integer|integer[]|wick.kw.ones): wick.Tensor # A tensor of ones.
 ---@field ones_like fun(input: wick.Tensor, keywords?: wick.kw.ones_like): wick.Tensor # Ones of the same shape, layout and options.
+---@field onnx wick.onnx
 ---@field optim wick.optim
 ---@field orgqr fun(input: wick.Tensor, tau: wick.Tensor|wick.kw.householder_product, keywords?: wick.kw.householder_product): wick.Tensor # The first columns of the Q that geqrf's results stand for.
 ---@field ormqr fun(input: wick.Tensor, tau: wick.Tensor|wick.kw.ormqr, other?: wick.Tensor|wick.kw.ormqr, left?: boolean|wick.kw.ormqr, transpose?: boolean|wick.kw.ormqr, keywords?: wick.kw.ormqr): wick.Tensor # Multiplies other by the Q that geqrf's results stand for, or by its adjoint.

@@ -9,7 +9,7 @@ local protobuf = {}
 ---@field repeated? boolean
 
 local VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
-local FLOAT, MAX_NESTING, MAX_FIELDS = { dtype = wick.float32 }, 64, 10000000
+local FLOAT, MAX_NESTING, MAX_FIELDS = { dtype = wick.float32 }, 64, 2000000
 
 local function fail(span, cause)
   span:fail(("it is not an ONNX model, or is damaged: %s at byte %d"):format(cause, span.start + span.at))
