@@ -92,7 +92,7 @@ local function add_constants(model, program, span, constants)
   for _, constant in ipairs(constants) do
     local stored = constant.stored
     local tensor = not known.is(stored) and constant.uses[1] and file.tensor(span, stored)
-    local usage = tensor and usage_of(constant, tensor)
+    local usage = tensor and usage_of(constant, tensor) or {}
     local is_weight = tensor and constant.is_initializer and tensor:is_floating_point() and tensor.ndim > 0
     if not tensor then
       program.known[constant.slot] = known.is(stored) and stored or nil

@@ -54,6 +54,17 @@ describe("wick.onnx.load", function()
     end)
   end
 
+  it("draws afresh in each call of a compiled policy", function()
+    wick.manual_seed(1)
+    local model, x = load("sampler")
+    local compiled = wick.compile(model)
+    local first, second = { compiled(x) }, { compiled(x) }
+    for i, range in ipairs({ { 9, 11 }, { 2, 3 }, { 1, 2 } }) do
+      assert.is_false(first[i]:equal(second[i]))
+      assert.is_true(second[i]:equal(second[i]:clamp(range[1], range[2])))
+    end
+  end)
+
   it("keeps the exporter's names, and takes inputs by name", function()
     local model, x = load("policy")
     assert.same({ "x" }, model.input_names)

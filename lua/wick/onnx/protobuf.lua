@@ -11,8 +11,9 @@ local protobuf = {}
 local VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 local FLOAT, MAX_NESTING, MAX_FIELDS = { dtype = wick.float32 }, 64, 2000000
 
+---@return any ...
 local function fail(span, cause)
-  span:fail(("it is not an ONNX model, or is damaged: %s at byte %d"):format(cause, span.start + span.at))
+  return span:fail(("it is not an ONNX model, or is damaged: %s at byte %d"):format(cause, span.start + span.at))
 end
 
 ---The two halves of a varint, the upper one signed, since a Lua number may not hold the whole.
