@@ -117,7 +117,7 @@ struct wk_operator {
 
   /* Filled in by wick. */
   unsigned implied_flags; /* by the macro that declared it; merged into flags */
-  int line;
+  int order;              /* in its file; one macro may declare several on a line */
   struct wk_family *family;
   wk_operator *next;
   _Atomic(const struct wk_signature *) parsed;
@@ -136,7 +136,7 @@ typedef struct wk_family {
 void wk_family_add(wk_family *family, wk_operator *op);
 
 #define WK_OPERATOR(name, text, ...)                                                                                   \
-  wk_operator wk_op_##name = {.id = #name, .signature = text, .line = __LINE__, __VA_ARGS__};                          \
+  wk_operator wk_op_##name = {.id = #name, .signature = text, .order = __COUNTER__, __VA_ARGS__};                      \
   __attribute__((constructor)) static void name##_register(void) { wk_family_add(this_family, &wk_op_##name); }
 
 /* Sets all of a call's results. Fails if a tensor among them is NULL. Lists must come from wk_scratch. */

@@ -23,10 +23,10 @@ static int function_count;
 static uint16_t slots[SLOTS]; /* an open hash table of places in `functions`, from 1 */
 static const wk_operator *left_out;
 
-/* Constructors run in no stated order, so each operator is put in its place by line. */
+/* Constructors run in no stated order, so each operator is put in its place by its order. */
 void wk_family_add(wk_family *family, wk_operator *op) {
   wk_operator **link = &family->first;
-  while (*link && (*link)->line <= op->line) link = &(*link)->next;
+  while (*link && (*link)->order < op->order) link = &(*link)->next;
   op->flags |= op->implied_flags;
   op->family = family;
   op->next = *link;
