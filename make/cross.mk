@@ -1,5 +1,5 @@
 # Windows under Wine, and 64-bit Arm Linux under qemu. Each builds LuaJIT, LuaFileSystem and wick for its platform, then
-# runs the specs and the C API's, on the slim build. They take minutes, so .ci/run leaves them out.
+# runs specs of the core and the C API, on the slim build. They take minutes, so .ci/run leaves them out.
 .PHONY: test-cross test-windows test-arm cross-specs
 test-cross: test-windows test-arm
 
@@ -40,10 +40,13 @@ $(BUILD)/lfs.$(SO): $(CROSS_LUAJIT)
 $(BUILD)/lua: $(CROSS_LUAJIT)
 	$(QUIET)printf '%s\n' '#!/bin/sh' 'exec $(EMULATOR) $(if $(ON_WINDOWS),,-0 "$$0") $(abspath $<) "$$@"' >$@ && chmod +x $@
 
-# The mock of the Hub needs LuaSocket, which is not built.
+# Those that need no optional library. Orthonormal weights need OpenBLAS.
+CROSS_SPECS = $(filter-out spec/ops/linalg/,$(wildcard spec/ops/*/ spec/ops/*_spec.lua)) \
+  spec/lua spec/nn spec/autograd spec/io/safetensors_spec.lua
+
 cross-specs: all $(BUILD)/lfs.$(SO) $(BUILD)/lua $(API_SPECS) $(LUA_API_SPECS)
 	$(QUIET)$(MAKE) -j1 api-specs lua-api-specs
 	$(QUIET)LUA_CPATH='$(BUILD)/?.$(SO)' \
 	  LUA_PATH='lua/?.lua;lua/?/init.lua;spec/cross/?.lua;$(BUSTED_FOLDER)/?.lua;$(BUSTED_FOLDER)/?/init.lua' \
-	  $(abspath $(BUILD))/lua spec/run.lua --exclude-pattern=hub_spec $(if $(ON_WINDOWS),--exclude-tags=posix) $(SPECS)
+	  $(abspath $(BUILD))/lua spec/run.lua --filter-out=orthonormal $(if $(ON_WINDOWS),--exclude-tags=posix) $(or $(SPECS),$(CROSS_SPECS))
 endif

@@ -4,7 +4,8 @@ test: test-api
 
 API_SPECS = $(LIB)/api_specs$(EXE)
 LUA_API_SPECS = $(MODULE_FOLDER)/lua_api_specs$(EXE) $(MODULE_FOLDER)/out_of_memory_specs$(EXE)
-HOST_CFLAGS = -Iinclude -Wall -Wextra -Werror $(CFLAGS) $(LDFLAGS)
+# Windows has no fork, and qemu aborts when a forked child starts a thread.
+HOST_CFLAGS = $(if $(EMULATOR),-DEMULATED) -Iinclude -Wall -Wextra -Werror $(CFLAGS) $(LDFLAGS)
 
 test-api:
 	$(INSTALL_PACKAGES) $(BUILD_PACKAGES) g++ libdlpack-dev python3-numpy $(foreach lua,$(TEST_LUAS),$(call lua_packages,$(lua)))

@@ -4,7 +4,7 @@
 #include <lua.h>
 #include <lualib.h>
 #include <wick/lua.h>
-#ifndef _WIN32
+#ifndef EMULATED
 #include <sys/wait.h>
 #include <unistd.h>
 #endif
@@ -238,7 +238,7 @@ static void shares_weights_between_threads_without_a_copy(void) {
   wk_tensor_release(shared.input);
 }
 
-#ifndef _WIN32
+#ifndef EMULATED
 static void trains_in_a_forked_child(void) {
   lua_State *L = open_sandbox();
   CHECK(wk_set_num_threads(2) && run(L, train));
@@ -262,7 +262,7 @@ int main(void) {
   RUN(paces_the_collector_unless_told_not_to);
   RUN(leaks_nothing_over_a_thousand_states);
   RUN(shares_weights_between_threads_without_a_copy);
-#ifndef _WIN32
+#ifndef EMULATED
   RUN(trains_in_a_forked_child);
 #endif
   return report();

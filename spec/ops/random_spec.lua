@@ -22,7 +22,8 @@ local function occurs(chances, sample)
   end
   for value, p in pairs(chances) do
     local excess = math.abs((counts[value] or 0) - total * p)
-    assert.is_true(excess <= 5 * math.sqrt(total * p * (1 - p)), ("%s came %s times"):format(value, counts[value] or 0))
+    local report = ("%s came %s times"):format(tostring(value), counts[value] or 0)
+    assert.is_true(excess <= 5 * math.sqrt(total * p * (1 - p)), report)
   end
 end
 

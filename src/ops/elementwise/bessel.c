@@ -2,8 +2,9 @@
 #include "core/scalar/bessel.h"
 #include "ops/elementwise/elementwise.h"
 
-/* These are the names that Windows gives them in standard C. */
+/* Windows names them so, and in standard C does not declare them. */
 #ifdef _WIN32
+double _j0(double), _j1(double), _y0(double), _y1(double); // NOLINT(bugprone-reserved-identifier)
 #define j0 _j0
 #define j1 _j1
 #define y0 _y0
