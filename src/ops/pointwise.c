@@ -94,6 +94,7 @@ static wk_dtype comparison_dtype(wk_tensor **operands, int count, wk_dtype dtype
 
 wk_tensor *wk_pointwise(const wk_operator *rule, wk_tensors operands, wk_reals constants, wk_tensor *destination) {
   if (!all_present(operands)) return NULL;
+  /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pointwise signature has a tensor. */
   wk_dtype dtype = operands.at[0]->dtype;
   if (operands.at[0]->is_number || operands.count > 2 || (operands.count == 2 && (operands.at[1]->dtype != dtype)))
     dtype = wk_result_type(operands);

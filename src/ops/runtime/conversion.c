@@ -93,10 +93,10 @@ WK_OPERATOR(type_by_dtype, "Tensor self, dtype dtype, bool non_blocking=false", 
 
 static wk_tensor *type_by_name(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
-  for (int8_t type = 0; type < WK_DEVICE_TYPE_COUNT; type++)
+  for (int type = 0; type < WK_DEVICE_TYPE_COUNT; type++)
     for (wk_dtype dtype = 0; dtype < WK_DTYPE_COUNT; dtype++)
       if (strcmp(call->arg[1].string, type_name(type, dtype)) == 0)
-        return to_plainly(self, type == self->device.type ? self->device : (wk_device){type, -1}, dtype,
+        return to_plainly(self, type == self->device.type ? self->device : (wk_device){(int8_t)type, -1}, dtype,
                           call->arg[2].integer, PRESERVE);
   return wk_fail_parameter("dtype", WK_TYPE_ERROR,
                            "Unknown type \"%.64s\"" WK_HINT "give a dtype, or a name such as \"wick.FloatTensor\"",
