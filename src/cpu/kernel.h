@@ -60,7 +60,8 @@ typedef wk_item_loop *const wk_item_loops[WK_DTYPE_COUNT][WK_ISA_COUNT];
     typedef Element T;                                                                                                 \
     const T *x_ = in_[0], *y_ = in_[1], *z_ = in_[2], *w_ = in_[3];                                                    \
     WK_UNUSED const Constant a = (Constant)constants_[0], b = (Constant)constants_[1], c = (Constant)constants_[2];    \
-    WK_SIMD for (int64_t i_ = 0; i_ < n_; i_++) {                                                                      \
+    WK_SIMD                                                                                                            \
+    for (int64_t i_ = 0; i_ < n_; i_++) {                                                                              \
       WK_UNUSED const T x = x_[i_], y = y_[i_], z = z_[i_], w = w_[i_];                                                \
       ((Result *)out_)[i_] = (__VA_ARGS__);                                                                            \
     }                                                                                                                  \
@@ -86,8 +87,8 @@ enum { WK_YIELDS_TEST = 1 };
 
 /* `text` is taken by the outermost macro, before the host's headers can expand anything in the code. */
 #define WK_MAP_FROM(name, types, text, ...)                                                                            \
-  WK_MAP_##types(WK_DEFINE_MAP_LOOP, name, __VA_ARGS__) static wk_map_loops name##_loops = {                           \
-      WK_MAP_##types(WK_LIST_LOOP, name, 0)};                                                                          \
+  WK_MAP_##types(WK_DEFINE_MAP_LOOP, name,                                                                             \
+                 __VA_ARGS__) static wk_map_loops name##_loops = {WK_MAP_##types(WK_LIST_LOOP, name, 0)};              \
   const wk_kernel name##_kernel = {#name, text, 0 WK_MAP_##types(WK_DTYPE_BIT, name, 0), WK_YIELDS_##types,            \
                                    name##_loops};                                                                      \
   WK_REGISTER_KERNEL(name, WK_MAP_ELEMENTS)
@@ -95,8 +96,8 @@ enum { WK_YIELDS_TEST = 1 };
 #define WK_MAP(name, types, ...) WK_MAP_FROM(name, types, #__VA_ARGS__, __VA_ARGS__)
 
 #define WK_KERNEL(name, types, ...)                                                                                    \
-  WK_ITEMS_##types(WK_DEFINE_ITEM_LOOP, name, __VA_ARGS__) static wk_item_loops name##_loops = {                       \
-      WK_ITEMS_##types(WK_LIST_LOOP, name, 0)};                                                                        \
+  WK_ITEMS_##types(WK_DEFINE_ITEM_LOOP, name,                                                                          \
+                   __VA_ARGS__) static wk_item_loops name##_loops = {WK_ITEMS_##types(WK_LIST_LOOP, name, 0)};         \
   const wk_kernel name##_kernel = {#name, #__VA_ARGS__, 0 WK_ITEMS_##types(WK_DTYPE_BIT, name, 0), false,              \
                                    name##_loops};                                                                      \
   WK_REGISTER_KERNEL(name, WK_EACH_ITEM)
