@@ -217,7 +217,6 @@ local BUGS = {
   "wrongly declared",
   "does not fit a frame",
   "for parameter %d+ of",
-  "is not linked",
   "has no routine",
 }
 
