@@ -48,6 +48,8 @@ wk_tensor *wk_tensor_refresh(wk_tensor *tensor) {
     contiguous &= tensor->strides[d] == count;
     if (__builtin_mul_overflow(count, size, &count)) return too_large(wk_shape(tensor));
   }
+  if (!empty && __builtin_mul_overflow(count, wk_element_size(tensor), &(int64_t){0}))
+    return too_large(wk_shape(tensor));
   tensor->numel = empty ? 0 : count;
   tensor->contiguous = contiguous || empty;
   return tensor;
