@@ -84,6 +84,29 @@ describe("backward", function()
     assert.same({ 12, 24 }, { grads[1]:item(), grads[2]:item(), grads[3] })
   end)
 
+  it("goes through a loop that reads and writes rows with one whole gradient for each tensor", function()
+    local x, rows, total = wick.ones(200, 1000):requires_grad_(), wick.zeros(200, 1000), 0
+    for i = 1, #x do
+      rows[i] = x[i] * i
+      total = total + rows[i]:sum()
+    end
+    collectgarbage()
+    wick.set_memory_limit(wick.memory_stats().allocated_bytes + math.floor(2.5 * x.nbytes))
+    local ok, err = pcall(total.backward, total)
+    wick.set_memory_limit(nil)
+    assert(ok, err)
+    support.close(wick.arange(1, 201):unsqueeze(2):expand(200, 1000), x.grad)
+  end)
+
+  it("overwrites no gradient that it was given or has yet to hand over", function()
+    local x = leaf { 1, 2, 3 }
+    local h = x * 1
+    h[{ { 1, 2 } }] = 0
+    local given = wick.tensor({ 1, 2, 3 })
+    local grads = wick.autograd.grad({ h, h:narrow(1, 2, 2) }, { h, x }, { given, wick.ones(2) })
+    assert.same({ { 1, 2, 3 }, { 1, 3, 4 }, { 0, 0, 4 } }, { given:tolist(), grads[1]:tolist(), grads[2]:tolist() })
+  end)
+
   it("runs on meta", function()
     local w = wick.empty(3, 2, { device = "meta", requires_grad = true })
     w:mm(w.T):relu():sum():backward()

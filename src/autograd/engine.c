@@ -140,17 +140,17 @@ static bool choose_nodes(const pass *pass) {
   return true;
 }
 
-/* Whether the holder of one reference to it may overwrite it. */
-static bool is_private(wk_tensor *grad) {
-  if (!wk_is_only_reference(grad) || grad->history.requires_grad || grad->storage->exposed) return false;
-  if (grad->history.base && wk_is_only_reference(grad->history.base)) WK_HOLD(grad->history.base, NULL);
-  return wk_is_only_reference(grad->storage) && wk_is_dense(grad);
-}
-
 static bool add_to(wk_tensor **sum, wk_tensor *grad) {
-  if (grad && *sum) grad = !wk_grad_enabled() && is_private(*sum) ? wk_add_(*sum, grad) : wk_add(*sum, grad);
+  if (grad && *sum) grad = !wk_grad_enabled() && wk_is_private(*sum) ? wk_add_(*sum, grad) : wk_add(*sum, grad);
   if (grad) WK_HOLD(*sum, grad);
   return grad;
+}
+
+/* Adds a view's gradient to its part of the sum alone, so that a loop over n rows costs n rows and not n tensors. */
+static bool add_to_part(wk_tensor **sum, const wk_backward *b) {
+  wk_tensor *own = wk_is_private(*sum) ? *sum : wk_clone(*sum);
+  if (own) WK_HOLD(*sum, own);
+  return wk_add_(wk_invoke_again(b, own), b->grad[0]);
 }
 
 static wk_tensor *conform(wk_tensor *grad, const wk_tensor *input) {
@@ -166,7 +166,7 @@ bool wk_accumulate_grad(wk_tensor *tensor, wk_tensor *grad) {
   /* The tensor may have been given other memory since the graph was recorded. */
   if (!held || !wk_check_shape(grad, wk_shape(tensor)) || !(grad = conform(grad, tensor))) return false;
   if (held != WK_NONE) return wk_grad_enabled() ? wk_set_grad(tensor, wk_add(held, grad)) : wk_add_(held, grad) != NULL;
-  bool adopts = is_private(grad) && grad->contiguous == tensor->contiguous &&
+  bool adopts = wk_is_private(grad) && grad->contiguous == tensor->contiguous &&
                 (grad->contiguous || wk_ints_equal(wk_strides(grad), wk_strides(tensor))) &&
                 grad->numel * wk_element_size(grad) == grad->storage->bytes;
   if (!adopts) grad = wk_copy_(wk_tensor_new_like(tensor, tensor->dtype, WK_PRESERVE_FORMAT), grad);
@@ -190,6 +190,8 @@ static bool run_operator(const pass *pass, vertex *v) {
   for (int i = 0; i < WK_MAX_RESULTS; i++) {
     b.result[i] = i < node->result_count ? result_of(node, i) : WK_NONE;
     b.grad[i] = !v->few[i] ? WK_NONE : conjugates ? wk_conj(v->few[i]) : v->few[i];
+    /* The pass has yet to hand an input's gradient over, so the derivative must not find it private. */
+    if (v->is_input) b.grad[i] = wk_graph_alias(b.grad[i]);
     if (!b.result[i] || !b.grad[i]) return false;
   }
   for (int e = 0; e < node->edge_count; e++)
@@ -198,9 +200,11 @@ static bool run_operator(const pass *pass, vertex *v) {
     const wk_edge *edge = &node->edges[e];
     vertex *target = vertex_of(pass, edge->input);
     if (!is_wanted(pass, target)) continue;
+    wk_tensor **sum = &grads_of(target)[edge->input->history.output];
+    if (*sum && node->op->derivative == wk_place_in_zeros) return add_to_part(sum, &b);
     b.item = edge->item;
     wk_tensor *grad = conform(node->op->derivative(&b, edge->argument), edge->input);
-    if (!add_to(&grads_of(target)[edge->input->history.output], conjugates ? wk_conj(grad) : grad)) return false;
+    if (!add_to(sum, conjugates ? wk_conj(grad) : grad)) return false;
   }
   return true;
 }
@@ -336,7 +340,7 @@ static bool deliver_inputs(const pass *pass) {
     wk_tensor **grad = v && grads_of(v)[input->history.output] ? &grads_of(v)[input->history.output] : NULL;
     if (request->captured) {
       /* The pass lets go of its gradients, so each is handed over as a new tensor that the scope owns. */
-      bool shares = grad && !wk_requires_grad(*grad) && is_private(*grad);
+      bool shares = grad && !wk_requires_grad(*grad) && wk_is_private(*grad);
       request->captured[i] = !grad ? WK_NONE : shares ? wk_tensor_alias(*grad) : wk_clone(*grad);
       if (!request->captured[i]) return false;
     } else if (grad) {

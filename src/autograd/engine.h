@@ -4,8 +4,6 @@
 
 #include "ops/graph.h"
 
-static inline bool wk_is_only_reference(void *object) { return atomic_load(&((wk_object *)object)->references) == 1; }
-
 typedef struct wk_backward_request {
   wk_tensors roots;
   wk_tensors gradients; /* one for each root, or none; WK_NONE means 1, for a root of one element */

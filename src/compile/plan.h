@@ -21,6 +21,7 @@ struct wk_buffer {
   wk_role role;
   wk_device device;
   int64_t bytes;
+  int64_t origin; /* of an argument, where those bytes began in its storage when it was traced */
   /* Retained, and what the views point to. Where the memory differs between replays or is the arena's, this is a
      proxy whose data is set by hand. */
   wk_storage *storage;

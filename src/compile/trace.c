@@ -90,9 +90,28 @@ static wk_buffer *buffer_for(wk_trace *trace, wk_storage *storage, bool is_read)
   return buffer;
 }
 
+/* From its first element to the end of its last. */
+static int64_t bytes_spanned(const wk_tensor *tensor) {
+  int64_t elements = tensor->numel > 0;
+  for (int d = 0; d < tensor->ndim && tensor->numel; d++) elements += (tensor->sizes[d] - 1) * tensor->strides[d];
+  return elements * wk_element_size(tensor);
+}
+
+/* An argument's buffer is only the stretch of its storage that the argument spans, so a view must lie within that. */
+static wk_view *view_of_argument(wk_plan *plan, wk_buffer *buffer, const wk_tensor *tensor) {
+  wk_view *view = wk_plan_view(plan, buffer, tensor);
+  if (!view) return NULL;
+  int64_t size = wk_element_size(tensor), start = tensor->numel ? tensor->offset * size - buffer->origin : 0;
+  if (start < 0 || start % size != 0 || start + bytes_spanned(tensor) > buffer->bytes) wk_note_offset(tensor);
+  view->tensor.offset = start / size;
+  return view;
+}
+
 static wk_tensor *view_for(wk_trace *trace, wk_tensor *tensor, bool is_read) {
   if (tensor == WK_NONE) return tensor;
-  return (wk_tensor *)wk_plan_view(trace->plan, buffer_for(trace, tensor->storage, is_read), tensor);
+  wk_buffer *buffer = buffer_for(trace, tensor->storage, is_read);
+  bool is_argument = buffer && buffer->role == WK_ARGUMENT;
+  return (wk_tensor *)(is_argument ? view_of_argument : wk_plan_view)(trace->plan, buffer, tensor);
 }
 
 /* A literal that is written to becomes a temporary, which each replay starts by filling. */
@@ -160,15 +179,16 @@ static void release_owner(wk_storage *storage) { wk_release(storage->owner); }
 static wk_tensor *stand_in_for(wk_trace *trace, wk_tensor *tensor, wk_pattern *pattern) {
   wk_storage *real = tensor->storage;
   if (!wk_history_refresh(tensor) || !wk_storage_stop_sharing(real) || !wk_storage_settle(real)) return NULL;
-  int64_t elements = tensor->numel > 0;
-  for (int d = 0; d < tensor->ndim && tensor->numel; d++) elements += (tensor->sizes[d] - 1) * tensor->strides[d];
-  wk_storage *storage = wk_storage_wrap(real->device, real->data ? wk_data(tensor) : NULL,
-                                        elements * wk_element_size(tensor), release_owner, real);
+  wk_storage *storage = wk_storage_wrap(real->device, real->data, real->bytes, release_owner, real);
   if (!storage) return NULL;
   wk_retain(real);
   storage->trace = trace->tracer.id;
-  wk_tensor *stand_in = wk_tensor_over(storage, tensor->dtype, wk_shape(tensor), wk_strides(tensor), 0);
-  wk_view *view = stand_in ? wk_plan_view(trace->plan, watch(trace, storage, WK_ARGUMENT), stand_in) : NULL;
+  wk_tensor *stand_in = wk_tensor_over(storage, tensor->dtype, wk_shape(tensor), wk_strides(tensor), tensor->offset);
+  wk_buffer *buffer = stand_in ? watch(trace, storage, WK_ARGUMENT) : NULL;
+  if (!buffer) return NULL;
+  buffer->origin = tensor->offset * wk_element_size(tensor);
+  buffer->bytes = bytes_spanned(tensor);
+  wk_view *view = view_of_argument(trace->plan, buffer, stand_in);
   if (!view) return NULL;
   *pattern = (wk_pattern){view, tensor->history.requires_grad, !tensor->history.node, -1};
   wk_take_history(stand_in, tensor);
@@ -238,7 +258,8 @@ static void restore_gradients(const wk_plan *plan) {
 /* An in-place call that changed a stand-in's shape or history was meant for the argument. */
 static bool was_reshaped(const wk_trace *trace, int i) {
   const wk_tensor *stand_in = trace->stand_ins[i], *was = &trace->plan->arguments[i].view->tensor;
-  return stand_in->storage != wk_buffer_of(was)->traced || stand_in->offset != 0 ||
+  const wk_buffer *buffer = wk_buffer_of(was);
+  return stand_in->storage != buffer->traced || stand_in->offset * wk_element_size(was) != buffer->origin ||
          !wk_ints_equal(wk_shape(stand_in), wk_shape(was)) || !wk_ints_equal(wk_strides(stand_in), wk_strides(was));
 }
 
@@ -256,13 +277,9 @@ static void restore_argument(wk_trace *trace, int i) {
   }
   if (!was_reshaped(trace, i)) return;
   wk_storage *real = wk_retain(argument->storage);
-  int64_t origin = argument->offset;
   bool same_memory = stand_in->storage == trace->plan->arguments[i].view->buffer->traced;
   wk_tensor_rebind(argument, stand_in);
-  if (same_memory) {
-    WK_HOLD(argument->storage, real);
-    argument->offset += origin;
-  }
+  if (same_memory) WK_HOLD(argument->storage, real);
   wk_release(real);
 }
 

@@ -28,6 +28,14 @@ static inline void wk_obstruct_trace(const char *obstacle) {
   if (tracer && !tracer->obstacle) tracer->obstacle = obstacle;
 }
 
+/* Says that the work depends on where a tensor lies in its storage. A plan serves an argument wherever that lies. Of
+   the storages that a trace makes, only the arguments' are exposed. */
+static inline void wk_note_offset(const wk_tensor *tensor) {
+  const wk_tracer *tracer = wk_tracing();
+  if (tracer && tensor->storage && tensor->storage->trace == tracer->id && tensor->storage->exposed)
+    wk_obstruct_trace("it depends on where an argument lies in its storage");
+}
+
 /* Says that a tensor is about to stand for something else: other memory, or another place in the graph. */
 static inline void wk_note_change(const wk_tensor *tensor) {
   const wk_tracer *tracer = wk_tracing();

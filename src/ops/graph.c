@@ -297,10 +297,29 @@ bool wk_check_recordable_write(const wk_tensor *target) {
                         owner == target ? "a leaf" : "a view of a leaf");
 }
 
-/* The gradient is laid out as the base is, so that the written part can be picked out by the same strides. */
+bool wk_is_private(wk_tensor *grad) {
+  if (!wk_is_only_reference(grad) || grad->storage->exposed) return false;
+  if (wk_requires_grad(grad)) {
+    if (!grad->history.node || !wk_grad_enabled()) return false;
+  } else if (grad->history.base && wk_is_only_reference(grad->history.base)) {
+    WK_HOLD(grad->history.base, NULL);
+  }
+  return wk_is_only_reference(grad->storage) && wk_is_dense(grad);
+}
+
+wk_tensor *wk_place_in_zeros(wk_backward *b, int argument) {
+  const wk_tensor *self = b->arg[argument].tensor;
+  wk_tensor *whole = wk_new_zeroed(wk_shape(self), self->dtype, self->device);
+  return wk_copy_(wk_invoke_again(b, whole), b->grad[0]) ? whole : NULL;
+}
+
+/* The gradient is laid out as the base is, so that the written part can be picked out by the same strides. Reusing it
+   spares a loop that fills a tensor row by row a copy of the whole for each. */
 static wk_tensor *overwrite_derivative(wk_backward *b, int argument) {
   const wk_tensor *base = b->arg[0].tensor, *part = b->arg[2].tensor;
   if (part == WK_NONE) return argument == 0 ? WK_NONE : b->grad[0];
+  if (!b->memo[0] && wk_ints_equal(wk_strides(b->grad[0]), wk_strides(base)) && wk_is_private(b->grad[0]))
+    b->memo[0] = b->grad[0];
   if (!b->memo[0])
     b->memo[0] =
         wk_copy_(wk_tensor_new_strided(wk_shape(base), wk_strides(base), base->dtype, base->device), b->grad[0]);

@@ -110,6 +110,15 @@ void wk_record_view(wk_tensor *view, wk_tensor *source);
 wk_tensor *wk_grad_of(wk_tensor *tensor);
 bool wk_set_grad(wk_tensor *tensor, wk_tensor *grad);
 
+static inline bool wk_is_only_reference(void *object) { return atomic_load(&((wk_object *)object)->references) == 1; }
+
+/* Whether the holder of one reference to a gradient may overwrite it. A derivative may ask this of the one it is given.
+ */
+bool wk_is_private(wk_tensor *grad);
+
+/* The derivative of a view of some of a tensor's elements, each once. The engine knows it by its address. */
+wk_derivative wk_place_in_zeros;
+
 /* Makes `target` stand in the graph where `source` does. */
 void wk_take_history(wk_tensor *target, const wk_tensor *source);
 

@@ -17,13 +17,21 @@ WK_FAMILY(properties, "Properties")
 PROPERTY(dim, "Tensor.dim Tensor.ndimension", "int", self->ndim, "The number of dimensions.")
 PROPERTY(numel, "numel Tensor.nelement", "int", self->numel, "The number of elements.")
 PROPERTY(element_size, "Tensor.element_size", "int", wk_element_size(self), "The size of one element, in bytes.")
-PROPERTY(storage_offset, "Tensor.storage_offset", "int", self->offset, "How many elements into its storage it starts.")
 PROPERTY(get_device, "get_device", "int", self->device.index, "The ordinal of its CUDA device, or -1.")
 PROPERTY(is_floating_point, "is_floating_point", "bool", wk_is_floating(self->dtype), "Whether its dtype is floating.")
 PROPERTY(is_complex, "is_complex", "bool", wk_is_complex(self->dtype), "Whether its dtype is complex.")
 PROPERTY(is_signed, "is_signed", "bool", (bool)(wk_dtypes[self->dtype].lowest < 0), "Whether its dtype has negatives.")
 PROPERTY(is_pinned, "Tensor.is_pinned", "bool", self->storage->pinned, "Whether it is in pinned cpu memory.")
+PROPERTY(write_count, "core.write_count", "int", (int64_t)self->storage->version, "Counts the writes to its memory.")
 // clang-format on
+
+static wk_tensor *storage_offset(wk_call *call) {
+  wk_note_offset(call->arg[0].tensor);
+  return wk_return(call, call->arg[0].tensor->offset);
+}
+
+WK_OPERATOR(storage_offset, "Tensor self -> int", .names = "Tensor.storage_offset", .run = storage_offset,
+            .doc = "How many elements into its storage it starts.")
 
 static wk_tensor *size_or_stride(wk_call *call) {
   const wk_tensor *self = call->arg[0].tensor;

@@ -11,47 +11,33 @@ typedef struct cuts {
   int count;
   int64_t *bounds;
   wk_tensor **pieces;
-  bool drops_dim, halves;
+  bool drops_dim;
 } cuts;
 
-static bool start_cuts(cuts *c, const wk_call *call, int64_t dim, int64_t count) {
+static bool start_cuts(cuts *c, int64_t dim, int64_t count) {
   if (count > MOST_PIECES)
     return wk_fail(WK_VALUE_ERROR, "%" PRId64 " pieces are more than the limit of %d", count, MOST_PIECES);
-  *c = (cuts){.dim = dim, .count = (int)count, .halves = call->records};
+  *c = (cuts){.dim = dim, .count = (int)count};
   c->bounds = wk_scratch(count + 1, sizeof(int64_t));
   c->pieces = wk_scratch(count, sizeof(wk_tensor *));
   return c->bounds && c->pieces;
 }
 
-/* `part` starts at `origin`. The gradient of a view fills a tensor the size of what it views, so many pieces cut
-   straight from the whole would cost their number times its size. Cut by halves, they cost the logarithm. */
-static void cut(const cuts *c, wk_tensor *part, int64_t origin, int first, int end) {
-  if (c->halves && end - first > 4) {
-    int middle = first + (end - first) / 2;
-    const int64_t *at = c->bounds;
-    cut(c, wk_narrow(part, c->dim, at[first] - origin, at[middle] - at[first]), at[first], first, middle);
-    cut(c, wk_narrow(part, c->dim, at[middle] - origin, at[end] - at[middle]), at[middle], middle, end);
-    return;
-  }
-  for (int i = first; i < end; i++) {
-    int64_t start = c->bounds[i] - origin, length = wk_clamped(c->bounds[i + 1] - c->bounds[i], 0, INT64_MAX);
-    c->pieces[i] = c->drops_dim ? wk_select(part, c->dim, start) : wk_narrow(part, c->dim, start, length);
-  }
-}
-
 static wk_tensor *return_pieces(wk_call *call, const cuts *c) {
-  if (call->arg[0].tensor->ndim == 0)
-    return wk_fail_tensor(call->arg[0].tensor, WK_INDEX_ERROR, "A 0-dim tensor has no dimension to cut along");
-  cut(c, call->arg[0].tensor, 0, 0, c->count);
-  for (int i = 0; i < c->count; i++)
+  wk_tensor *self = call->arg[0].tensor;
+  if (self->ndim == 0) return wk_fail_tensor(self, WK_INDEX_ERROR, "A 0-dim tensor has no dimension to cut along");
+  for (int i = 0; i < c->count; i++) {
+    int64_t start = c->bounds[i], length = wk_clamped(c->bounds[i + 1] - start, 0, INT64_MAX);
+    c->pieces[i] = c->drops_dim ? wk_select(self, c->dim, start) : wk_narrow(self, c->dim, start, length);
     if (!c->pieces[i]) return NULL;
+  }
   return wk_return(call, ((wk_tensors){c->pieces, c->count}));
 }
 
 /* Every piece has `length` elements, but for a shorter last one. */
 static wk_tensor *evenly(wk_call *call, int64_t dim, int64_t count, int64_t length, bool drops_dim) {
   cuts c;
-  if (!start_cuts(&c, call, dim, count)) return NULL;
+  if (!start_cuts(&c, dim, count)) return NULL;
   c.drops_dim = drops_dim;
   for (int i = 0; i < count; i++) c.bounds[i] = i * length;
   c.bounds[count] = call->arg[0].tensor->sizes[dim];
@@ -86,7 +72,7 @@ static wk_tensor *split_with_sizes(wk_call *call) {
   wk_ints lengths = call->arg[1].ints;
   int64_t dim = call->arg[2].integer, size = call->arg[0].tensor->sizes[dim];
   cuts c;
-  if (!start_cuts(&c, call, dim, lengths.count)) return NULL;
+  if (!start_cuts(&c, dim, lengths.count)) return NULL;
   bool fits = true;
   for (int i = 0; fits && i < c.count; i++) {
     fits = lengths.at[i] >= 0 && lengths.at[i] <= size - c.bounds[i];
@@ -109,7 +95,7 @@ WK_OPERATOR(split_with_sizes, "Tensor self, ints split_sizes, dim dim=1" PIECES,
 static wk_tensor *in_sections(wk_call *call, int64_t dim, int64_t sections) {
   int64_t size = call->arg[0].tensor->sizes[dim];
   cuts c;
-  if (!wk_check_at_least("sections", sections, 1) || !start_cuts(&c, call, dim, sections)) return NULL;
+  if (!wk_check_at_least("sections", sections, 1) || !start_cuts(&c, dim, sections)) return NULL;
   for (int i = 0; i < c.count; i++) c.bounds[i + 1] = c.bounds[i] + size / sections + (i < size % sections);
   return return_pieces(call, &c);
 }
@@ -118,13 +104,12 @@ static wk_tensor *in_sections(wk_call *call, int64_t dim, int64_t sections) {
 static wk_tensor *at_positions(wk_call *call, int64_t dim, wk_ints starts, int base) {
   int64_t size = call->arg[0].tensor->sizes[dim];
   cuts c;
-  if (!start_cuts(&c, call, dim, (int64_t)starts.count + 1)) return NULL;
+  if (!start_cuts(&c, dim, (int64_t)starts.count + 1)) return NULL;
   for (int i = 0; i < starts.count; i++) {
     int64_t start = starts.at[i];
     if (base == 1 && start == 0)
       return wk_fail(WK_INDEX_ERROR, "Position 0 is out of range" WK_HINT "positions start at 1");
     c.bounds[i + 1] = wk_clamped(start < 0 ? start + size : start - base, 0, size);
-    c.halves = c.halves && c.bounds[i + 1] >= c.bounds[i];
   }
   c.bounds[c.count] = size;
   return return_pieces(call, &c);

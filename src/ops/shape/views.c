@@ -1,4 +1,5 @@
 /* The views that edit a tensor's geometry. Every other view is composed from these. */
+#include "ops/graph.h"
 #include "ops/shape/shape.h"
 
 WK_FAMILY(views, "Views")
@@ -25,12 +26,6 @@ static wk_tensor *with_dim(wk_tensor *view, int64_t dim, int64_t size, int64_t s
 
 static wk_tensor *reshape_back(wk_backward *b, int argument) {
   return wk_reshape(b->grad[0], wk_shape(b->arg[argument].tensor));
-}
-
-/* For a view of some of the elements, each once. */
-static wk_tensor *place_in_zeros(wk_backward *b, int argument) {
-  wk_tensor *whole = wk_zeros_shaped(b->arg[argument].tensor);
-  return wk_copy_(wk_invoke_again(b, whole), b->grad[0]) ? whole : NULL;
 }
 
 static wk_tensor *view(wk_call *call) {
@@ -132,7 +127,7 @@ static wk_tensor *select_position(wk_call *call) {
   view->offset += index * self->strides[dim];
   return wk_tensor_refresh(without_dim(view, dim));
 }
-WK_OPERATOR(select, "Tensor self, dim dim, position index", .run = select_position, .derivative = place_in_zeros,
+WK_OPERATOR(select, "Tensor self, dim dim, position index", .run = select_position, .derivative = wk_place_in_zeros,
             .flags = WK_VIEW, .doc = "A view of one position of a dimension, without that dimension.")
 
 static wk_tensor *narrow(wk_call *call) {
@@ -147,7 +142,7 @@ static wk_tensor *narrow(wk_call *call) {
                              length, start + 1, size);
   return wk_window(self, dim, start, length);
 }
-WK_OPERATOR(narrow, "Tensor self, dim dim, position start, int length", .run = narrow, .derivative = place_in_zeros,
+WK_OPERATOR(narrow, "Tensor self, dim dim, position start, int length", .run = narrow, .derivative = wk_place_in_zeros,
             .flags = WK_VIEW, .doc = "A view of `length` positions of a dimension.")
 
 static wk_tensor *slice(wk_call *call) {
@@ -167,7 +162,7 @@ static wk_tensor *slice(wk_call *call) {
   return wk_tensor_refresh(view);
 }
 WK_OPERATOR(slice, "Tensor self, dim dim=1, position start=1, position end_=-1, int step=1", .run = slice,
-            .derivative = place_in_zeros, .flags = WK_VIEW,
+            .derivative = wk_place_in_zeros, .flags = WK_VIEW,
             .doc = "A view of a range of a dimension. The range includes its end, and is clamped.")
 
 static wk_tensor *expand(wk_call *call) {
@@ -227,7 +222,7 @@ static wk_tensor *diagonal(wk_call *call) {
   return with_dim(view, view->ndim, length, self->strides[rows] + self->strides[columns]);
 }
 WK_OPERATOR(diagonal, "Tensor self, int offset=0, dim dim1=1, dim dim2=2", .run = diagonal,
-            .derivative = place_in_zeros, .flags = WK_VIEW,
+            .derivative = wk_place_in_zeros, .flags = WK_VIEW,
             .doc = "A view of a diagonal of two dimensions, which becomes the last.")
 
 static wk_tensor *unfold(wk_call *call) {
@@ -246,7 +241,7 @@ static wk_tensor *unfold(wk_call *call) {
 static wk_tensor *unfold_back(wk_backward *b, int argument) {
   wk_tensor *self = b->arg[argument].tensor;
   int64_t dim = b->arg[1].integer;
-  if (b->arg[3].integer >= b->arg[2].integer || self->ndim == 0) return place_in_zeros(b, argument);
+  if (b->arg[3].integer >= b->arg[2].integer || self->ndim == 0) return wk_place_in_zeros(b, argument);
   wk_tensor *positions = WK_CALL(unfold, wk_counting(1, 1, self->sizes[dim], self->device), 0, b->arg[2], b->arg[3]);
   wk_tensor *windows = wk_flatten(wk_movedim(b->grad[0], -1, dim + 1), dim, dim + 1);
   return WK_CALL_INPLACE(index_add, wk_zeros_shaped(self), dim, wk_flatten(positions), windows);
@@ -257,6 +252,7 @@ WK_OPERATOR(unfold, "Tensor self, dim dimension, int size, int step", .names = "
 
 static wk_tensor *as_strided(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
+  if (wk_given(call->arg[3])) wk_note_offset(self);
   int64_t offset = wk_given(call->arg[3]) ? call->arg[3].integer : self->offset;
   return wk_tensor_over(self->storage, self->dtype, call->arg[1].ints, call->arg[2].ints, offset);
 }
