@@ -1351,7 +1351,7 @@
 ---@field data wick.utils.data
 
 ---@class wick.utils.checkpoint
----@field checkpoint fun(fn: function|table, ...: any): any # Calls `fn(...)`, but keeps only its arguments for backward, which calls it again with the same random numbers. A last table may hold `preserve_rng_state`, and `use_reentrant`, which changes nothing.
+---@field checkpoint fun(fn: function|table, ...: any): any # Calls `fn(...)`, but keeps only its arguments for backward, which calls it again with the same random numbers and buffers. A last table may hold `preserve_rng_state`, and `use_reentrant`, which changes nothing.
 ---@field checkpoint_sequential fun(functions: table, segments: integer, input: wick.Tensor, options?: { preserve_rng_state: boolean?, use_reentrant: boolean? }): wick.Tensor # Runs a Sequential, or an array of functions, in `segments` pieces, and checkpoints all but the last.
 
 ---@class wick.utils.data

@@ -8,7 +8,7 @@ local tracing = require "wick.tracing"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
+local unpack = varargs.unpack
 local match, replay = template.match, core.replay
 local modules_unchanged, objects_unchanged = plans.modules_unchanged, plans.objects_unchanged
 
@@ -176,7 +176,7 @@ local function call_unplanned(self, why, ...)
 end
 
 function Compiled:__call(...)
-  if tracing.current then return run_eagerly(self, ...) end
+  if tracing.current or tracing.bans_plans then return run_eagerly(self, ...) end
   -- One tensor to one tensor, by the plan used last, is most calls, and is worth sparing the search.
   local last = self.plans[1]
   if last and last.is_simple and select("#", ...) == 1 and modules_unchanged(last) then
@@ -203,7 +203,7 @@ end
 
 local function begin(self, on_thread, ...)
   local plan, outcome ---@type wick.Plan?, any
-  if not tracing.current then
+  if not (tracing.current or tracing.bans_plans) then
     plan, outcome = find(self, core.start_job, on_thread, ...)
   end
   local arguments = varargs.pack(...)

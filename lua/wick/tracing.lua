@@ -13,6 +13,9 @@ tracing.WEAK = { __mode = "v" }
 ---@type wick.Trace?
 tracing.current = nil
 
+---Whether compiled functions must run eagerly.
+tracing.bans_plans = false
+
 ---How many traces have begun. An object made after a trace began is not something that it read.
 tracing.traces = 0
 
@@ -67,6 +70,33 @@ end
 function tracing.watch(fields, key)
   local snapshots = assert(tracing.current).snapshots
   snapshots[#snapshots + 1] = key and { of = fields, values = { [key] = fields[key] } } or snapshot(fields)
+end
+
+---Calls `fn(...)`, which must not yield, and tells `hear` of each field that is read from some modules.
+---@param states table<wick.nn.ModuleState, true> the modules' metatables
+---@param hear fun(module: wick.nn.Module, key: any)
+---@param fn function
+---@return any result its first
+function tracing.hearing_reads(states, hear, fn, ...)
+  local indexes = {}
+  local function hearing(module, key)
+    hear(module, key)
+    local index = indexes[getmetatable(module)]
+    if type(index) == "function" then return index(module, key) end
+    return index[key]
+  end
+  for state in pairs(states) do
+    indexes[state] = state.__index
+  end
+  for state in pairs(states) do
+    state.__index = hearing
+  end
+  local ok, result = pcall(fn, ...)
+  for state, index in pairs(indexes) do
+    state.__index = index
+  end
+  if not ok then error(result, 0) end
+  return result
 end
 
 ---@class wick.Watcher

@@ -55,6 +55,48 @@ describe("checkpoint", function()
     close({ 0.25 }, x.grad)
   end)
 
+  describe("gives the gradients and the buffers of a plain call to", function()
+    local Average = nn.Module:extend("Average")
+    function Average:init()
+      self.weight = nn.Parameter(wick.randn(3))
+      self:register_buffer("written", wick.ones(3))
+      self:register_buffer("replaced", wick.ones(3))
+    end
+    function Average:forward(x)
+      self.written:add_(x:detach():mean(1))
+      self.replaced = self.replaced * 0.5 + x:detach():mean(1)
+      return (x * self.weight * self.written * self.replaced):sin()
+    end
+
+    local function twice(fn, x)
+      return checkpoint(checkpoint, fn, x)
+    end
+    local function compiled(fn, x)
+      return checkpoint(wick.compile(fn), x)
+    end
+    local calls = { ["a model"] = checkpoint, ["one inside another"] = twice, ["a compiled one"] = compiled }
+    for name, call in pairs(calls) do
+      it(name, function()
+        wick.manual_seed(1)
+        local norm = nn.BatchNorm1d(3, { momentum = call ~= compiled and 0.3 })
+        local plain = nn.Sequential(nn.utils.spectral_norm(nn.Linear(4, 3)), norm, Average())
+        local copy = plain:clone()
+        for _ = 1, 2 do
+          local x = wick.randn(8, 4)
+          plain(x):sum():backward()
+          call(copy, x):sum():backward()
+        end
+        assert.equal(2, copy[2].num_batches_tracked:item())
+        for key, tensor in pairs(plain:state_dict()) do
+          close(tensor, copy:state_dict()[key])
+        end
+        for key, parameter in plain:named_parameters() do
+          close(parameter.grad, copy:get_parameter(key).grad)
+        end
+      end)
+    end
+  end)
+
   it("refuses arguments, parameters or work that have changed", function()
     local w, x, op = wick.ones(1, { requires_grad = true }), wick.ones(1), "sin"
     local changes = {

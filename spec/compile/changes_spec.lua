@@ -119,8 +119,45 @@ local function around(f, change)
   return results
 end
 
+local function on_each_row(fn)
+  return function(prepare)
+    local prepared, rows, results = prepare(fn), wick.arange(20):view(5, 4):float(), {}
+    for i = 1, 4 do
+      results[i] = prepared(rows[i])
+    end
+    return results
+  end
+end
+
+describe("a compiled function sees the storage of a slice", function()
+  agrees({
+    ["from its start"] = on_each_row(function(row)
+      return row:as_strided({ 2 }, { 1 }, 1) + 0
+    end),
+    ["past the slice's end"] = on_each_row(function(row)
+      return row:as_strided({ 3 }, { 3 }) + 0
+    end),
+    ["within the slice"] = on_each_row(function(row)
+      return row:as_strided({ 2, 2 }, { 1, 2 }) + 0
+    end),
+    ["by its offset"] = on_each_row(function(row)
+      return row + row:storage_offset()
+    end),
+    ["as a whole"] = on_each_row(function(row)
+      return row:as_strided_scatter(wick.zeros(2), { 2 }, { 4 }, 1)
+    end),
+  })
+end)
+
 describe("a compiled function is as eager code", function()
   agrees({
+    ["when a layer of a clone is replaced"] = function(prepare)
+      local model, x = nn.Sequential(nn.Tanh(), nn.ReLU()):clone(), wick.randn(3)
+      local run = prepare(model)
+      run(x)
+      model[2] = nn.Sigmoid()
+      return run(x)
+    end,
     ["when it sets a module's field"] = function(prepare)
       local module = nn.Module()
       module.sign = 1

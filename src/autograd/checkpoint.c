@@ -7,6 +7,7 @@
 typedef struct slot {
   const wk_operator *op; /* that saved it; NULL for an input of the segment */
   wk_tensor *tensor;     /* retained; an alias that has a storage only while it is an input or waits for its node */
+  const void *origin;    /* the storage that it first had; only ever compared */
   uint64_t version;
 } slot;
 
@@ -26,10 +27,10 @@ static void destroy(void *object) {
 /* A checkpoint inside this one has already dealt with its nodes. */
 static int saved_by(const wk_node *node) { return node->segment ? 0 : node->saved_count; }
 
-static bool add_slot(wk_segment *segment, const wk_operator *op, const wk_tensor *tensor) {
+static bool add_slot(wk_segment *segment, const wk_operator *op, const wk_tensor *tensor, uint64_t version) {
   wk_tensor *alias = wk_tensor_alias(tensor);
   if (!alias) return false;
-  segment->slots[segment->count++] = (slot){op, wk_retain(alias), tensor->storage->version};
+  segment->slots[segment->count++] = (slot){op, wk_retain(alias), tensor->storage, version};
   if (op) WK_HOLD(alias->storage, NULL);
   return true;
 }
@@ -46,10 +47,10 @@ bool wk_checkpoint(wk_tensors inputs, wk_tensors results, uint64_t since, wk_cal
   segment->input_count = inputs.count;
   segment->count = 0;
   for (int i = 0; i < inputs.count; i++)
-    if (!add_slot(segment, NULL, inputs.at[i])) return false;
+    if (!add_slot(segment, NULL, inputs.at[i], inputs.at[i]->storage->version)) return false;
   for (int n = 0; n < node_count; n++)
     for (int i = 0; i < saved_by(nodes[n]); i++)
-      if (!add_slot(segment, nodes[n]->op, nodes[n]->saved[i].tensor)) return false;
+      if (!add_slot(segment, nodes[n]->op, nodes[n]->saved[i].tensor, nodes[n]->saved[i].version)) return false;
 
   for (int n = 0, at = inputs.count; n < node_count; n++) {
     wk_node *node = nodes[n];
@@ -86,6 +87,7 @@ static bool fill_slots(wk_segment *segment, wk_node *const *nodes, int node_coun
       const wk_tensor *fresh = nodes[n]->saved[i].tensor;
       if (next == end || !fits(next, nodes[n]->op, fresh)) return false;
       WK_HOLD(next->tensor->storage, fresh->storage);
+      if (fresh->storage != next->origin) next->version = nodes[n]->saved[i].version;
     }
   return next == end;
 }
@@ -106,14 +108,15 @@ static bool recompute(wk_segment *segment) {
   return true;
 }
 
-/* Each saved tensor keeps its first version, so a parameter that has changed since is caught as in any node. */
+/* What was not computed afresh keeps its first version, so a parameter that has changed is caught as in any node. */
 bool wk_restore_saved(wk_node *node) {
   wk_segment *segment = wk_retain(node->segment);
   bool ok = !segment->recompute || recompute(segment);
   for (int i = 0; ok && node->segment && i < node->saved_count; i++) {
-    wk_tensor *waiting = segment->slots[node->segment_at + i].tensor;
-    WK_HOLD(node->saved[i].tensor->storage, waiting->storage);
-    WK_HOLD(waiting->storage, NULL);
+    const slot *waiting = &segment->slots[node->segment_at + i];
+    node->saved[i].version = waiting->version;
+    WK_HOLD(node->saved[i].tensor->storage, waiting->tensor->storage);
+    WK_HOLD(waiting->tensor->storage, NULL);
   }
   if (ok) WK_HOLD(node->segment, NULL);
   wk_release(segment);

@@ -5,7 +5,7 @@ local tracing = require "wick.tracing"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
+local unpack = varargs.unpack
 
 local plans = {}
 
@@ -33,32 +33,17 @@ function plans.signature(templates, tensors)
 end
 
 ---Numbered children are plain entries of their container, so replacing one cannot be seen as it happens. A plan checks
----the containers whose children it read. To learn which those are, each child's `__index` is replaced for the trace.
----@return table<table, function|table> indexes what each child's metatable had
-local function indexes_of_children()
-  local indexes = {}
+---the containers whose children it read, so the trace listens to every such child.
+---@return table<wick.nn.ModuleState, true>
+local function states_of_children()
+  local states = {}
   for holder in pairs(tracing.holders) do
     for i = 1, #holder do
       local state = type(rawget(holder, i)) == "table" and getmetatable(rawget(holder, i))
-      if type(state) == "table" and state.born then indexes[state] = state.__index end
+      if type(state) == "table" and state.born then states[state] = true end
     end
   end
-  return indexes
-end
-
-local function noting_reads(read, indexes)
-  return function(module, key)
-    read[module] = true
-    local index = indexes[getmetatable(module)]
-    if type(index) == "function" then return index(module, key) end
-    return index[key]
-  end
-end
-
-local function set_indexes(indexes, replacement)
-  for state, index in pairs(indexes) do
-    state.__index = replacement or index
-  end
+  return states
 end
 
 ---A read of a tensor cannot be noted, so every list of them counts. The lists are weak, as a plan may outlive those.
@@ -175,13 +160,14 @@ function plans.trace(fn, arguments)
   -- The trace's place is made first, as it must be closed even if Lua then runs out of memory.
   local trace, held = tracing.new_trace(), { trace = false }
   plan.was, plan.preludes, plan.snapshots = setmetatable({}, { __mode = "k" }), trace.preludes, trace.snapshots
-  local indexes = indexes_of_children()
-  local noting = noting_reads(trace.read, indexes)
+  local children = states_of_children()
+  local function note_read(module)
+    trace.read[module] = true
+  end
   tracing.watchers[plan] = true
   tracing.current = trace
-  set_indexes(indexes, noting)
-  local ok, results = pcall(wick.scope, watch, plan, fn, arguments, tensors, held)
-  set_indexes(indexes)
+  local ok, results =
+    pcall(tracing.hearing_reads, children, note_read, wick.scope, watch, plan, fn, arguments, tensors, held)
   tracing.current = nil
   if ok and not (plan.obstacle or plan.unsettled) then
     local ended, handle = pcall(core.end_trace, held.trace)

@@ -5,9 +5,10 @@ local core = require "wick.core"
 local errors = require "wick.errors"
 local plans = require "wick.compile.plan"
 local template = require "wick.compile.template"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
+local unpack = varargs.unpack
 
 local Replay = wick.autograd.Function:extend("compiled")
 

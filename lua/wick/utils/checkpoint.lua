@@ -4,6 +4,7 @@ local callbacks = require "wick.autograd.callbacks"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local names = require "wick.names"
+local rewind = require "wick.utils.rewind"
 local template = require "wick.compile.template"
 local tracing = require "wick.tracing"
 local varargs = require "wick.varargs"
@@ -48,14 +49,13 @@ local function random_devices(inputs)
   return devices
 end
 
-local function recomputer(fn, arguments, states)
+local function recomputer(run, changed, states)
   local device, autocast = wick.get_default_device(), amp.settings()
   return function()
     local present = random_states(states)
     set_random_states(states)
-    local ok, results = pcall(amp.with_settings, autocast, wick.with_device, device, wick.enable_grad, function()
-      return pack(fn(unpack(arguments, 1, arguments.n)))
-    end)
+    local ok, results =
+      pcall(amp.with_settings, autocast, wick.with_device, device, wick.enable_grad, rewind.replay, run, changed)
     set_random_states(present)
     if not ok then error(results, 0) end
     return tensors_in(results)
@@ -64,8 +64,8 @@ end
 
 local checkpoint = {}
 
----Calls `fn(...)`, but keeps only its arguments for backward, which calls it again with the same random numbers. A last
----table may hold `preserve_rng_state`, and `use_reentrant`, which changes nothing.
+---Calls `fn(...)`, but keeps only its arguments for backward, which calls it again with the same random numbers and
+---buffers. A last table may hold `preserve_rng_state`, and `use_reentrant`, which changes nothing.
 ---@param fn function|table
 ---@return any ...
 function checkpoint.checkpoint(fn, ...)
@@ -77,8 +77,11 @@ function checkpoint.checkpoint(fn, ...)
   local inputs = wick.keep(tensors_in(arguments))
   local states = options.preserve_rng_state == false and {} or random_states(random_devices(inputs))
   local since = core.next_serial()
-  local results = pack(fn(unpack(arguments, 1, arguments.n)))
-  callbacks.add(recomputer(fn, arguments, states), core.checkpoint, inputs, tensors_in(results), since)
+  local function run()
+    return pack(fn(unpack(arguments, 1, arguments.n)))
+  end
+  local results, changed = rewind.record(run)
+  callbacks.add(recomputer(run, changed, states), core.checkpoint, inputs, tensors_in(results), since)
   return unpack(results, 1, results.n)
 end
 

@@ -4,6 +4,7 @@ local class = require "wick.nn.module.class"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 local wick = require "wick"
 
@@ -233,6 +234,7 @@ function deep_copy(value, copies)
     local from = tree.state(value)
     copies[value] = class.allocate(from.class)
     local to = tree.state(copy_entries(copies[value], value, copies))
+    tracing.holders[copies[value]], tree.with_buffers[copies[value]] = tracing.holders[value], tree.with_buffers[value]
     copy_entries(to.fields, from.fields, copies)
     for _, name in ipairs({ "order", "kinds", "transient", "labels", "hooks", "adopted", "__call" }) do
       to[name] = deep_copy(from[name], copies)

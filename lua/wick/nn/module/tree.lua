@@ -28,6 +28,10 @@ local wick = require "wick"
 
 local tree = {}
 
+---Every module that has had a buffer.
+---@type table<wick.nn.Module, true>
+tree.with_buffers = setmetatable({}, { __mode = "k" })
+
 ---@param value any
 ---@return boolean
 function tree.is_module(value)
@@ -153,6 +157,7 @@ function tree.register(module, name, kind, value)
   local state = tree.state(module)
   if kind then tree.check_name(name, kind) end
   tree.adopt(module, value)
+  if kind == "buffer" then tree.with_buffers[module] = true end
   if state.kinds[name] ~= kind then
     if state.kinds[name] then unregister(state, name) end
     if kind then

@@ -1,0 +1,79 @@
+---Lets a function be called a second time on the buffers that it first found, and leave no mark on the real ones. So a
+---checkpoint updates running statistics once, and a spectral norm gives the same weight both times.
+local core = require "wick.core"
+local tracing = require "wick.tracing"
+local tree = require "wick.nn.module.tree"
+local wick = require "wick"
+
+local write_count = core.namespaces.core.write_count
+
+local rewind = {}
+
+---@class wick.ChangedBuffer
+---@field fields table its module's
+---@field name string
+---@field tensor wick.Tensor with the values that it had
+
+---A replay reads no module's fields, so compiled functions run eagerly meanwhile.
+local function without_plans(fn)
+  local before = tracing.bans_plans
+  tracing.bans_plans = true
+  local ok, result = core.call_unyielding(fn)
+  tracing.bans_plans = before
+  if not ok then error(result, 0) end
+  return result
+end
+
+---Calls `fn`, which cannot yield.
+---@param fn function
+---@return any result its first
+---@return wick.ChangedBuffer[] changed those that it read, and then wrote to or replaced
+function rewind.record(fn)
+  local states, read, seen, copies, counts = {}, {}, {}, {}, {}
+  for module in pairs(tree.with_buffers) do
+    states[getmetatable(module)] = true
+  end
+  local result = tracing.hearing_reads(states, function(module, name)
+    local state = getmetatable(module)
+    local tensor = state.kinds[name] == "buffer" and state.fields[name]
+    seen[state] = seen[state] or {}
+    if not core.is_tensor(tensor) or seen[state][name] then return end
+    seen[state][name], read[#read + 1] = true, { fields = state.fields, name = name, tensor = wick.keep(tensor) }
+    if not copies[tensor] then
+      copies[tensor], counts[tensor] = wick.keep(tensor:clone()), write_count(tensor)
+    end
+  end, without_plans, fn)
+
+  local changed = {}
+  for _, buffer in ipairs(read) do
+    local tensor = buffer.tensor
+    if write_count(tensor) ~= counts[tensor] then buffer.tensor = copies[tensor] end
+    if buffer.tensor ~= buffer.fields[buffer.name] then changed[#changed + 1] = buffer end
+  end
+  for tensor, copy in pairs(copies) do
+    if write_count(tensor) == counts[tensor] then copy:free() end
+  end
+  return result, changed
+end
+
+---Calls `fn` again, with each changed buffer as `record` found it.
+---@param fn function
+---@param changed wick.ChangedBuffer[]
+---@return any result its first
+function rewind.replay(fn, changed)
+  local present = {}
+  for i, buffer in ipairs(changed) do
+    present[i] = buffer.fields[buffer.name] or false
+  end
+  for _, buffer in ipairs(changed) do
+    buffer.fields[buffer.name] = buffer.tensor
+  end
+  local ok, result = pcall(without_plans, fn)
+  for i, buffer in ipairs(changed) do
+    buffer.fields[buffer.name] = present[i] or nil
+  end
+  if not ok then error(result, 0) end
+  return result
+end
+
+return rewind
