@@ -107,23 +107,26 @@ Module.register_load_state_dict_pre_hook = registrar("register_load_state_dict_p
 ---@type wick.nn.AddHook
 Module.register_load_state_dict_post_hook = registrar("register_load_state_dict_post_hook", "after_loading")
 
----Calls `run(hook, module, prefix)` for one stage's hooks in a whole tree: parents first before, and last after.
+---One stage's hooks in a whole tree, each with its module: parents first before, and last after.
 ---@param module wick.nn.Module
 ---@param stage "before_saving"|"after_saving"|"before_loading"|"after_loading"
 ---@param prefix string what the module's keys start with
----@param run fun(hook: function, module: wick.nn.Module, prefix: string)
-local function each(module, stage, prefix, run)
-  local function run_own()
+---@param found? table the list so far
+---@return {hook: function, module: wick.nn.Module, prefix: string}[]
+local function gather(module, stage, prefix, found)
+  found = found or {}
+  local function add_own()
     for _, entry in ipairs((tree.state(module).hooks or {})[stage] or {}) do
-      run(entry.hook, module, prefix)
+      found[#found + 1] = { hook = entry.hook, module = module, prefix = prefix }
     end
   end
   local is_before = stage == "before_saving" or stage == "before_loading"
-  if is_before then run_own() end
+  if is_before then add_own() end
   tree.each(module, "module", function(key, child)
-    each(child, stage, prefix .. key .. ".", run)
+    gather(child, stage, prefix .. key .. ".", found)
   end)
-  if not is_before then run_own() end
+  if not is_before then add_own() end
+  return found
 end
 
-return { each = each, remove = remove }
+return { gather = gather, remove = remove }

@@ -14,9 +14,9 @@ local wick = require "wick"
 local Module = require("wick.nn.module.class").Module
 
 local function edit_with_hooks(root, stage, root_prefix, state)
-  hooks.each(root, stage, root_prefix, function(hook, module, prefix)
-    hook(module, state, prefix)
-  end)
+  for _, each in ipairs(hooks.gather(root, stage, root_prefix)) do
+    each.hook(each.module, state, each.prefix)
+  end
 end
 
 ---The parameters and persistent buffers by name. They share the module's memory, and tied ones are one tensor.
@@ -26,9 +26,9 @@ Module.state_dict = signature.method(
   "*, string prefix=None, bool keep_vars=false, any destination=None",
   function(self, prefix, keep_vars, destination)
     local state, detached = destination or {}, {}
-    hooks.each(self, "before_saving", prefix or "", function(hook, module, own_prefix)
-      hook(module, own_prefix, keep_vars)
-    end)
+    for _, each in ipairs(hooks.gather(self, "before_saving", prefix or "")) do
+      each.hook(each.module, each.prefix, keep_vars)
+    end
     for _, slot in ipairs(conversion.slots(self, true)) do
       if not slot.transient then
         detached[slot.tensor] = detached[slot.tensor] or keep_vars and slot.tensor or slot.tensor:detach()
@@ -210,13 +210,15 @@ function Module:load_state_dict(state_dict, ...)
     refuse_unfilled(slots, sources)
   end
 
+  -- Gathered now, as running out of memory after the first copy would report a failure with the module changed.
+  local afterwards = hooks.gather(self, "after_loading", "")
   if assign then
     conversion.install(slots, sources, {})
   else
     wick.no_grad(copy_all, slots, sources)
   end
-  hooks.each(self, "after_loading", "", function(hook, module)
-    hook(module, { missing_keys = missing, unexpected_keys = unexpected })
-  end)
+  for _, each in ipairs(afterwards) do
+    each.hook(each.module, { missing_keys = missing, unexpected_keys = unexpected })
+  end
   return missing, unexpected
 end
