@@ -12,7 +12,7 @@
 ---@field HalfTensor fun(first: any, ...: any): any # Takes values in a table, or else sizes.
 ---@field IntTensor fun(first: any, ...: any): any # Takes values in a table, or else sizes.
 ---@field LongTensor fun(first: any, ...: any): any # Takes values in a table, or else sizes.
----@field QuantizedWeight wick.QuantizedWeightClass # A weight held in 8 or 4 bits, with its scales.
+---@field QuantizedWeight wick.QuantizedWeightClass # A weight held in 8, 6 or 4 bits, with its scales.
 ---@field ShortTensor fun(first: any, ...: any): any # Takes values in a table, or else sizes.
 ---@field Size fun(...: any): integer[] # A shape is a plain array.
 ---@field Tokenizer wick.Tokenizer

@@ -21,6 +21,10 @@ local function fills_blocks(tensor, transposed)
   return math.ceil(outputs / 16) * 16 * math.ceil(inputs / 32) * 32 < 3 * outputs * inputs
 end
 
+local function owner_path(slot)
+  return (slot.name:gsub("%.?[^.]*$", ""))
+end
+
 ---@return wick.WeightRole?
 local function role_of(slot, skip)
   local owner = slot.owner
@@ -30,7 +34,7 @@ local function role_of(slot, skip)
     errors.raise("ValueError", message:format(owner.class_name, signature.show(role), slot.name))
   end
   if not role or not fills_blocks(slot.tensor, role == "columns") then return nil end
-  return not (skip and skip((slot.name:gsub("%.?[^.]*$", "")), owner)) and role or nil
+  return not (skip and skip(owner_path(slot), owner)) and role or nil
 end
 
 ---A tied weight is quantised only if all its holders can use the same blocks.
@@ -63,6 +67,16 @@ local function replacement(slot, options)
   errors.raise("ValueError", message:format(slot.name), "check the weights, or leave the layer out with `skip`")
 end
 
+---A second call is for the layers that the first skipped. With none of those, it must have been meant for the rest.
+local function refuse_requantizing(slots, widths)
+  for _, slot in ipairs(slots) do
+    if slot.owner:is_a(Weight) and not widths[slot.owner.bits] then
+      local message = ('"%s" is already quantised, to %d bits'):format(owner_path(slot), slot.owner.bits)
+      errors.raise("ValueError", message, "quantise the original weights, as rounding twice loses more")
+    end
+  end
+end
+
 ---Quantises the weights of linear, embedding and convolution layers, in place. If it fails, nothing changes.
 ---@param ... any the module, and the options `bits`, `embedding_bits` and `skip(path, layer)`
 ---@return wick.nn.Module module
@@ -84,6 +98,7 @@ local function quantize(...)
       weights[slot.tensor] = replacement(slot, options)
     end
   end
+  if not next(weights) then refuse_requantizing(slots, { [bits] = true, [embedding_bits] = true }) end
   for _, slot in ipairs(slots) do
     if weights[slot.tensor] then slot.owner[slot.key] = weights[slot.tensor] end
   end

@@ -138,10 +138,65 @@ describe("a quantised weight", function()
     support.close({ tensor[3], tensor[-1] }, { weight[3], weight[-1] }, 0)
     support.close(wick.cat({ tensor, tensor }), wick.cat({ weight, tensor }), 0)
     support.close(x:matmul(tensor.T), x:matmul(weight.T), 1e-4)
-    support.raises("IndexError", "21", F.embedding, ids + 1, weight)
+    support.close(F.embedding(ids, tensor), F.embedding(ids, weight, 1, { scale_grad_by_freq = true }), 0)
+    support.raises("NotImplementedError", "max_norm", F.embedding, ids, weight, 1, { max_norm = 2 })
+    support.raises("IndexError", { "21", "in call to embedding" }, F.embedding, ids + 1, weight)
     support.raises("ShapeError", "{20, 40}", F.linear, wick.ones(3, 41), weight)
     support.raises("RuntimeError", "quantised", weight.zero_, weight)
     support.raises("RuntimeError", "quantised", nn.Linear.reset_parameters, wick.quantize(nn.Linear(32, 32)))
+  end)
+
+  it("reads as a tensor does by every route, and so does its transpose", function()
+    local tensor, weight = exact_weight({ 20, 40 }, 8)
+    local load = loadstring or load
+    for _, expression in ipairs({
+      "w * 2",
+      "1 - w",
+      "-w",
+      "w[3]",
+      "w[{ {}, 2 }]",
+      "w:t()[3]",
+      "w.data[2]",
+      "w:clone():add_(1)",
+      "w:tolist()",
+      "w:double():sum(1)",
+      "w:to(wick.bool):sum(1)",
+      "w:new_ones(w.shape)",
+      "w:requires_grad_(false):numel()",
+    }) do
+      local read = assert(load("local wick, w = ...; return " .. expression))
+      support.close(read(wick, tensor), read(wick, weight), 0)
+      support.close(read(wick, tensor.T), read(wick, weight.T), 0)
+    end
+    assert.is_true(weight.T:dequantize():equal(tensor.T))
+    assert.is_true((weight:clone() * 1):equal(nn.ModuleList({ weight }):clone()[1] * 1))
+    support.raises("TypeError", "whole number", function()
+      return weight[1.5]
+    end)
+  end)
+
+  it("is converted as a tensor is, and stays quantised", function()
+    local layer = wick.quantize(nn.Embedding(50, 64))
+    local weight, half = layer.weight, layer.weight:half()
+    assert.equal(weight, weight:to(wick.float32))
+    assert.same({ wick.float32, wick.float16, 8 }, { weight.dtype, half.dtype, half.bits })
+    assert.is_true(weight:to("meta").is_meta and not weight.is_meta)
+    assert.is_true(half:dequantize():equal(layer:half().weight:dequantize()))
+  end)
+
+  it("refuses assignment, training and a pointer", function()
+    local tensor, weight = exact_weight({ 20, 40 }, 8)
+    for key, value in pairs({ 0, [{ 1, 1 }] = 0, data = tensor, requires_grad = true }) do
+      for _, target in ipairs({ weight, weight.T }) do
+        support.raises("RuntimeError", "quantised", function()
+          target[key] = value
+        end)
+      end
+    end
+    support.raises("RuntimeError", "adapters", weight.requires_grad_, weight)
+    support.raises("RuntimeError", "dequantize", weight.data_ptr, weight)
+    support.raises("TypeError", "got a quantised weight", nn.init.zeros_, weight)
+    assert.is_true(weight:dequantize():equal(tensor))
   end)
 end)
 
@@ -166,6 +221,12 @@ describe("wick.quantize", function()
     local expected = F.linear(x, layer.weight, bias)
     wick.quantize(layer)
     assert.is_true((F.linear(x, layer.weight, bias) - expected):abs():max():item() < 0.5)
+  end)
+
+  it("keeps a table whose squares overflow", function()
+    local table = wick.randn(50, 64):double() * 1e22
+    local layer = wick.quantize(nn.Embedding.from_pretrained(table:float()))
+    assert.is_true(relative_error(table, layer.weight:dequantize():double()) < 0.01)
   end)
 
   it("keeps a padding row at zero", function()
@@ -225,6 +286,32 @@ describe("wick.quantize", function()
     end
   end)
 
+  it("refuses the state of a module that was quantised otherwise, and says how", function()
+    local function layer(inputs, bits)
+      local linear = nn.Linear(inputs, 48)
+      return bits and wick.quantize(linear, bits) or linear
+    end
+    for _, case in ipairs({
+      { layer(64, 8), layer(64), "RuntimeError", "quantise afterwards" },
+      { layer(64), layer(64, 8), "RuntimeError", "call wick.quantize" },
+      { layer(64, 8), layer(64, 4), "ShapeError", "the bits" },
+      { layer(64, 8), layer(60, 8), "ShapeError", "48, 60}" },
+    }) do
+      support.raises(case[3], case[4], case[1].load_state_dict, case[1], case[2]:state_dict())
+    end
+  end)
+
+  it("does what an earlier call skipped, but rounds no weight twice", function()
+    local model = wick.quantize(nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 32)), {
+      skip = function(path)
+        return path == "1"
+      end,
+    })
+    wick.quantize(model, 4)
+    assert.same({ 8, 4 }, { model[1].weight.bits, model[2].weight.bits })
+    support.raises("ValueError", '"0.weight" is already quantised, to 8 bits', wick.quantize, model, 4)
+  end)
+
   it("follows a cast of the module", function()
     local model = wick.quantize(Tied())
     local expected, actual = model(ids), model:bfloat16()(ids)
@@ -238,6 +325,8 @@ describe("wick.quantize", function()
       local expected = layer(x)
       assert.is_true(relative_error(expected, wick.quantize(layer)(x:bfloat16()):float()) < 0.02)
     end
+    local table = wick.quantize(nn.Embedding(50, 64)).weight
+    assert.equal(wick.bfloat16, F.linear(wick.ones(2, 64):bfloat16(), table, wick.zeros(50)).dtype)
   end)
 
   it("compiles with its epilogues joined, and does not leave a plan stale", function()

@@ -123,7 +123,7 @@ function signature.show(value)
   if type(value) == "string" then return '"' .. value .. '"' end
   if type(value) == "number" then return (("%.14g"):format(value):gsub("[^%w+-]+", ".")) end
   if core.is_tensor_or_wrapper(value) then return "a tensor" end
-  if tree.is_module(value) then return "a module" end
+  if tree.is_module(value) then return tree.is_quantized(value) and "a quantised weight" or "a module" end
   if type(value) == "function" then return "a function" end
   if errors.is_namespace(value) then return "a table" end
   if type(value) ~= "table" or getmetatable(value) then return tostring(value) end
@@ -230,7 +230,8 @@ end
 
 local function type_hint(self, expected, value)
   if expected == TYPES.Tensor and tree.is_module(value) then
-    return "call a child with a dot, as self.child(x), and define forward with a colon"
+    return tree.is_quantized(value) and "it cannot be written or trained; weight:dequantize() gives a tensor"
+      or "call a child with a dot, as self.child(x), and define forward with a colon"
   elseif expected == TYPES.Tensor and type(value) == "table" then
     return "make one with wick.tensor(list)"
   elseif errors.is_namespace(value) then

@@ -188,10 +188,11 @@ static wk_tensor *quantized_conv(wk_call *call) {
                 .same = named && arg[5].integer == 1});
 }
 
+#define QUANTIZED_NAMES "quantized.conv1d quantized.conv2d quantized.conv3d"
 #define QUANTIZED_OPERANDS "Tensor input, Tensor blocks, ints shape, Tensor bias=None, ints stride=1, "
 WK_OPERATOR(quantized_conv, QUANTIZED_OPERANDS "ints padding=0, ints dilation=1, int groups=1",
-            .names = "quantized.conv", .run = quantized_conv,
+            .names = QUANTIZED_NAMES, .run = quantized_conv,
             .doc = "conv1d, conv2d or conv3d, by the weight that the blocks stand for.")
 WK_OPERATOR(quantized_conv_named_padding, QUANTIZED_OPERANDS "{valid|same} padding, ints dilation=1, int groups=1",
-            .names = "quantized.conv", .run = quantized_conv, .variant = 1,
+            .names = QUANTIZED_NAMES, .run = quantized_conv, .variant = 1,
             .doc = "The same with no padding, or with enough to keep the input's size.")

@@ -103,10 +103,7 @@ WK_KERNEL(dequantize_rows, FLOAT, {
   }
 })
 
-static wk_tensor *dequantize_blocks(wk_call *call) {
-  wk_tensor *blocks = call->arg[0].tensor, *rows = call->arg[3].tensor;
-  wk_ints shape = call->arg[1].ints;
-  wk_dtype dtype = wk_given(call->arg[2]) ? call->arg[2].dtype : wk_default_dtype();
+static wk_tensor *unpack_rows(wk_tensor *blocks, wk_ints shape, wk_dtype dtype, wk_tensor *rows) {
   if (!wk_check_blocks(blocks, shape)) return NULL;
   if (!wk_is_floating(dtype)) return wk_fail_parameter("dtype", WK_TYPE_ERROR, "Expected a floating dtype");
   wk_dims result = wk_dims_of(rows == WK_NONE ? (wk_ints){shape.at, 1} : wk_shape(rows));
@@ -119,9 +116,20 @@ static wk_tensor *dequantize_blocks(wk_call *call) {
       .lanes = blocks->sizes[1], .cost = blocks->sizes[1] * WK_GROUP);
 }
 
-WK_OPERATOR(dequantize_blocks, "Tensor blocks, ints shape, dtype dtype=None, Positions rows=None",
-            .names = "quantized.unpack", .run = dequantize_blocks, .flags = WK_CONSTANT,
-            .doc = "The weight that blocks stand for, or its row at each position.")
+static wk_tensor *dequantize_blocks(wk_call *call) {
+  return unpack_rows(call->arg[0].tensor, call->arg[1].ints, call->arg[2].dtype, WK_NONE);
+}
+
+WK_OPERATOR(dequantize_blocks, "Tensor blocks, ints shape, dtype dtype=float32", .names = "quantized.unpack",
+            .run = dequantize_blocks, .flags = WK_CONSTANT, .doc = "The weight that blocks stand for.")
+
+static wk_tensor *quantized_embedding(wk_call *call) {
+  return unpack_rows(call->arg[1].tensor, call->arg[2].ints, call->arg[3].dtype, call->arg[0].tensor);
+}
+
+WK_OPERATOR(quantized_embedding, "Positions input, Tensor blocks, ints shape, dtype dtype=float32",
+            .names = "quantized.embedding", .run = quantized_embedding, .flags = WK_CONSTANT,
+            .doc = "embedding, from the weight that the blocks stand for.")
 
 /* A slice has so many groups. With more rows than FEW_ROWS, it pays to unpack the weight once. */
 enum { SLICE_GROUPS = 4, FEW_ROWS = 8 };

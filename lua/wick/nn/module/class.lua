@@ -36,24 +36,29 @@ local function to_text(module)
   return require("wick.nn.module.text")(module)
 end
 
+local NONE = {}
+
 ---A module of a class, before its `init`.
 ---@param of wick.nn.Module
 ---@return wick.nn.Module
 function class.allocate(of)
   local fields = setmetatable({ training = true }, getmetatable(of).of_fields)
-  return setmetatable({}, {
+  local state = {
     __index = of._index or fields,
     __newindex = of._newindex or tree.assign,
     __call = class.call,
     __tostring = to_text,
-    __wick_function = of._wick_function,
     class = of,
     born = tracing.traces,
     fields = fields,
     order = {},
     kinds = {},
     transient = {},
-  }) --[[@as wick.nn.Module]]
+  }
+  for event, method in pairs(of._metamethods or NONE) do
+    state[event] = method
+  end
+  return setmetatable({}, state) --[[@as wick.nn.Module]]
 end
 
 ---@param module wick.nn.Module
@@ -105,7 +110,7 @@ end
 ---@field training boolean
 ---@field _index? function a container's `__index`, in place of its fields
 ---@field _newindex? function a container's `__newindex`
----@field _wick_function? function takes over an operator that is given the module
+---@field _metamethods? table<string, function> further ones, for a module that stands for a tensor
 ---@field quantizable? fun(self: wick.nn.Module): table<string, wick.WeightRole> what wick.quantize may replace
 ---@field [any] any
 ---@overload fun(...): ...

@@ -62,6 +62,9 @@ local function check_source(slot, source, assign)
     local transposed = source.ndim == 2 and source.T:is_same_size(tensor)
     local message = ('Size mismatch for "%s": the state has %s but the module has %s'):format(name, given, own)
     local hint = "build the module with the sizes that it was saved with, or drop the key and pass {strict = false}"
+    if tree.is_quantized(slot.owner) then
+      hint = "build the module with the sizes and the bits that it was saved with"
+    end
     fail("ShapeError", message, transposed and "it may be stored transposed; load its .T" or hint)
   end
   if assign then
@@ -108,6 +111,10 @@ local function refuse_names(missing, unexpected, state)
   for _, name in ipairs(missing[1] and unexpected or {}) do
     if name:sub(-#missing[1] - 1) == "." .. missing[1] then
       hint = ('remove the prefix "%s" from the state\'s keys'):format(name:sub(1, -#missing[1] - 1))
+    elseif name == missing[1] .. ".blocks" then
+      hint = "the state is quantised: call wick.quantize on the module first, with the options that it was saved with"
+    elseif name .. ".blocks" == missing[1] then
+      hint = "the module is quantised and the state is not: load first, and quantise afterwards"
     elseif type(state[name]) == "table" and state[name][missing[1]] then
       hint = ('the weights are in the field "%s": pass that'):format(name)
     end

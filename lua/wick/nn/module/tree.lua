@@ -39,6 +39,13 @@ function tree.is_module(value)
   return type(state) == "table" and rawget(state, "kinds") ~= nil and rawget(state, "class") ~= nil
 end
 
+---Whether a value is the module that stands for a weight, for errors to say so.
+---@param value any
+---@return boolean
+function tree.is_quantized(value)
+  return tree.is_module(value) and value.class_name == "QuantizedWeight"
+end
+
 ---@return wick.nn.MemberKind?
 local function kind_of(value)
   if tree.is_module(value) then return "module" end
