@@ -28,10 +28,12 @@ lua-api-specs: $(LUA_API_SPECS)
 	@echo "Specs of the C API on $(LUA)"
 	$(QUIET)for specs in $^; do $(EMULATOR) $$specs || exit; done
 
-# The libraries export what the headers declare and nothing else, and C++ can use it.
+# The libraries export what the headers declare and nothing else, no name in the static one can clash with a host's,
+# and C++ can use it.
 test-exports: libraries
 	$(QUIET)sed -n 's/^WK_API [^(]*[ *]\([a-z_]*\)(.*/\1/p' include/wick/*.h src/lua/state.h | sort >$(LIB)/declared.txt
 	$(QUIET)nm --dynamic --defined-only --format=just-symbols $(LIB)/libwick-$(LUA_NAME).so | sort | diff $(LIB)/declared.txt -
+	$(QUIET)! nm --extern-only --defined-only --format=just-symbols $(LIB)/libwick-$(LUA_NAME).a | grep -Ev '^(wk_|luaopen_|$$)|:$$'
 	$(QUIET)$(CXX) -std=c++11 -pedantic $(HOST_CFLAGS) -o $(BUILD)/from_cpp spec/api/from_cpp.cpp $(LIB)/libwick.a $(LDLIBS)
 	$(QUIET)$(BUILD)/from_cpp
 

@@ -3,8 +3,14 @@
 #include "compile/plan.h"
 #include "core/routines.h"
 
-extern const wk_kernel add_kernel, mul_kernel, affine_kernel, relu_kernel, gelu_kernel, gelu_tanh_kernel, silu_kernel,
-    tanh_kernel;
+extern WK_KERNEL_CALLED(add);
+extern WK_KERNEL_CALLED(mul);
+extern WK_KERNEL_CALLED(affine);
+extern WK_KERNEL_CALLED(relu);
+extern WK_KERNEL_CALLED(gelu);
+extern WK_KERNEL_CALLED(gelu_tanh);
+extern WK_KERNEL_CALLED(silu);
+extern WK_KERNEL_CALLED(tanh);
 
 /* How many steps may lie between two that are merged. It keeps the pass linear. */
 enum { FURTHEST = 64 };

@@ -21,6 +21,6 @@ typedef struct wk_chain {
 } wk_chain;
 
 /* A stage whose value is its first constant. */
-extern const wk_kernel wk_literal_kernel;
+extern WK_KERNEL_CALLED(wk_literal);
 
 #endif

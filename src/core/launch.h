@@ -33,6 +33,9 @@ typedef struct wk_kernel {
   const void *cpu;    /* its compiled loops (cpu/kernel.h); NULL for a chain (core/chain.h) */
 } wk_kernel;
 
+/* Declares NAME_kernel. To the linker it has wick's prefix, so that a host may have a gelu_kernel of its own. */
+#define WK_KERNEL_CALLED(name) const wk_kernel name##_kernel __asm__("wk_kernel_" #name)
+
 /* Every kernel in the program, so that each can be compiled and checked without being run. */
 typedef struct wk_kernel_entry {
   const wk_kernel *kernel;

@@ -52,8 +52,8 @@ typedef struct wk_fold_loops {
 #define WK_FOLD(name, types, ...)                                                                                      \
   WK_FOLD_##types(WK_DEFINE_FOLD_LOOPS, name, __VA_ARGS__) static const wk_fold_loops name##_loops[WK_DTYPE_COUNT] = { \
       WK_FOLD_##types(WK_LIST_FOLD_LOOPS, name, 0)};                                                                   \
-  const wk_kernel name##_kernel = {                                                                                    \
-      #name, #__VA_ARGS__, (0 WK_FOLD_##types(WK_DTYPE_BIT, name, 0)) & ~(1U << WK_UINT8), false, name##_loops};       \
+  WK_KERNEL_CALLED(name) = {#name, #__VA_ARGS__, (0 WK_FOLD_##types(WK_DTYPE_BIT, name, 0)) & ~(1U << WK_UINT8),       \
+                            false, name##_loops};                                                                      \
   WK_REGISTER_KERNEL(name, WK_MAP_ELEMENTS)
 
 #endif

@@ -89,8 +89,7 @@ enum { WK_YIELDS_TEST = 1 };
 #define WK_MAP_FROM(name, types, text, ...)                                                                            \
   WK_MAP_##types(WK_DEFINE_MAP_LOOP, name,                                                                             \
                  __VA_ARGS__) static wk_map_loops name##_loops = {WK_MAP_##types(WK_LIST_LOOP, name, 0)};              \
-  const wk_kernel name##_kernel = {#name, text, 0 WK_MAP_##types(WK_DTYPE_BIT, name, 0), WK_YIELDS_##types,            \
-                                   name##_loops};                                                                      \
+  WK_KERNEL_CALLED(name) = {#name, text, 0 WK_MAP_##types(WK_DTYPE_BIT, name, 0), WK_YIELDS_##types, name##_loops};    \
   WK_REGISTER_KERNEL(name, WK_MAP_ELEMENTS)
 
 #define WK_MAP(name, types, ...) WK_MAP_FROM(name, types, #__VA_ARGS__, __VA_ARGS__)
@@ -98,8 +97,7 @@ enum { WK_YIELDS_TEST = 1 };
 #define WK_KERNEL(name, types, ...)                                                                                    \
   WK_ITEMS_##types(WK_DEFINE_ITEM_LOOP, name,                                                                          \
                    __VA_ARGS__) static wk_item_loops name##_loops = {WK_ITEMS_##types(WK_LIST_LOOP, name, 0)};         \
-  const wk_kernel name##_kernel = {#name, #__VA_ARGS__, 0 WK_ITEMS_##types(WK_DTYPE_BIT, name, 0), false,              \
-                                   name##_loops};                                                                      \
+  WK_KERNEL_CALLED(name) = {#name, #__VA_ARGS__, 0 WK_ITEMS_##types(WK_DTYPE_BIT, name, 0), false, name##_loops};      \
   WK_REGISTER_KERNEL(name, WK_EACH_ITEM)
 
 #define WK_REGISTER_KERNEL(name, routine)                                                                              \

@@ -34,8 +34,7 @@ static inline void wk_take_shortcut(const wk_shortcut *loops, wk_dtype dtype, in
 
 #define WK_DESCRIBE_MAP(name, types, text, ...)                                                                        \
   static wk_map_loops name##_loops = {__VA_ARGS__};                                                                    \
-  const wk_kernel name##_kernel = {#name, text, 0 WK_MAP_##types(WK_DTYPE_BIT, name, 0), WK_YIELDS_##types,            \
-                                   name##_loops};                                                                      \
+  WK_KERNEL_CALLED(name) = {#name, text, 0 WK_MAP_##types(WK_DTYPE_BIT, name, 0), WK_YIELDS_##types, name##_loops};    \
   WK_REGISTER_KERNEL(name, WK_MAP_ELEMENTS)
 
 #define WK_MAP_CONDITION(X, name, ...)                                                                                 \

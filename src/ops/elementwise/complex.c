@@ -74,7 +74,7 @@ WK_POINTWISE(angle, "Tensor self", FLOAT,
              .complex = &angle_complex_kernel, .derivative = angle_derivative, .saves = "self", .flags = WK_REAL_RESULT,
              .doc = "Angle of each element from the positive real axis, in radians.")
 
-extern const wk_kernel sign_kernel;
+extern WK_KERNEL_CALLED(sign);
 
 WK_MAP(sgn_complex, COMPLEX, wk_complex_sgn(x))
 WK_DERIVATIVE(sgn, wk_is_complex(self->dtype) ? through_angle(WK_CALL(imag, wk_mul(grad, wk_conj(result))), self)

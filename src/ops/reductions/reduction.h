@@ -29,7 +29,8 @@ static inline wk_dtype wk_total_dtype(const wk_tensor *self, wk_value requested)
   return wk_given(requested) ? requested.dtype : wk_is_inexact(self->dtype) ? self->dtype : WK_INT64;
 }
 
-extern const wk_kernel highest_kernel, lowest_kernel;
+extern WK_KERNEL_CALLED(highest);
+extern WK_KERNEL_CALLED(lowest);
 
 /* Folds a tensor that has elements to fold, computing in what suits `precision`. */
 wk_tensor *wk_fold(const wk_kernel *kernel, wk_tensor *self, const wk_reduction *r, wk_dtype precision, wk_dtype dtype);
