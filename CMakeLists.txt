@@ -6,7 +6,6 @@
 cmake_minimum_required(VERSION 3.16)
 project(wick LANGUAGES C)
 
-set(WICK_LUA "" CACHE STRING "The host's target for Lua or LuaJIT")
 option(WICK_SLIM "Build the small form of wick" OFF)
 
 if(MSVC OR NOT CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
@@ -22,7 +21,7 @@ endif()
 add_library(wick STATIC ${sources})
 add_library(wick::wick ALIAS wick)
 set_target_properties(wick PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF C_VISIBILITY_PRESET hidden
-                                      POSITION_INDEPENDENT_CODE ON)
+                                      POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
 target_include_directories(wick PUBLIC include PRIVATE src lua)
 target_compile_definitions(wick PRIVATE $<$<BOOL:${WICK_SLIM}>:WK_SLIM>)
 # Kernels rely on IEEE arithmetic, whatever the host's own flags are, and are optimised unless the build is for debugging.
@@ -35,7 +34,12 @@ endif()
 find_package(Threads REQUIRED)
 target_link_libraries(wick PRIVATE Threads::Threads m ${CMAKE_DL_LIBS} $<$<PLATFORM_ID:Windows>:bcrypt>)
 
-# The assembler takes these files in, which the compiler's own record of dependencies misses.
+# wick's threads, and what it leaves for the host's threads to run as they end, outlive a plug-in that is unloaded.
+target_link_options(wick INTERFACE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
+
+# The assembler takes files in. The compiler's own record of dependencies misses them, and link-time optimisation would
+# look for them without the include path.
+set_source_files_properties(src/cuda/source.c src/lua/built_in.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 file(GLOB kernels CONFIGURE_DEPENDS src/core/scalar/*.h src/cuda/kernels/*)
 set_source_files_properties(src/cuda/source.c PROPERTIES OBJECT_DEPENDS "${kernels}")
 

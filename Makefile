@@ -37,7 +37,8 @@ SO = so
 # Every operator reads thread-local state, which descriptors make cheap in a shared library. Arm has them by default.
 PLATFORM_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHINE)),$(findstring linux,$(MACHINE))),-mtls-dialect=gnu2))
 # The pool's threads and the allocator outlive any one Lua state, so the library must stay loaded.
-MODULE_LDFLAGS ?= -shared -Wl,-z,nodelete
+STAY_LOADED = -Wl,-z,nodelete
+MODULE_LDFLAGS ?= -shared $(STAY_LOADED)
 # Only the binding needs unwind tables, as Lua's errors pass through nothing else.
 CORE_FLAGS = $(if $(filter 1,$(SLIM)),-fno-asynchronous-unwind-tables -fno-unwind-tables)
 LDLIBS = -lm -ldl -lpthread
@@ -67,7 +68,7 @@ $(MODULE): $(OBJECTS) $(MODULE_FOLDER)/obj/link.stamp
 define compile
 @mkdir -p $(@D)
 @echo CC $<
-$(QUIET)$(CC) $(REQUIRED_CFLAGS) $1 $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+$(QUIET)$(CC) $(REQUIRED_CFLAGS) $1 $(CPPFLAGS) $(CFLAGS) $(EMBEDDING_FLAGS) -MMD -MP -c -o $@ $<
 endef
 
 $(CORE_OBJECTS): $(BUILD)/obj/%.o: src/%.c $(BUILD)/obj/compile.stamp
@@ -75,6 +76,9 @@ $(CORE_OBJECTS): $(BUILD)/obj/%.o: src/%.c $(BUILD)/obj/compile.stamp
 
 $(BINDING_OBJECTS): $(MODULE_FOLDER)/obj/%.o: src/%.c $(BUILD)/obj/compile.stamp $(MODULE_FOLDER)/obj/lua.stamp
 	$(call compile,$(LUA_CFLAGS))
+
+# These take in files, which link-time optimisation would look for without the include path.
+%/cuda/source.o %/lua_files.o: EMBEDDING_FLAGS = -fno-lto
 
 # A stamp is rewritten only when its text changes, so that other flags or a deleted source cause a rebuild.
 stamp = @mkdir -p $(@D) && echo '$1' | cmp -s - $@ || echo '$1' >$@

@@ -43,14 +43,13 @@ $(LIB)/%.so: $(LIB)/%.so.0
 ROOT = $(DESTDIR)$(PREFIX)
 
 # $(call describe,library,packages that it requires)
-describe = printf '%s\n' 'prefix=$(PREFIX)' 'Name: $1' 'Description: A tensor runtime for Lua' 'Version: $(VERSION)' \
-  'Requires: $2' 'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -l$1' 'Libs.private: $(LDLIBS)' \
+describe = printf '%s\n' 'prefix=$(abspath $(PREFIX))' 'Name: $1' 'Description: A tensor runtime for Lua' 'Version: $(VERSION)' \
+  'Requires: $2' 'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -l$1' 'Libs.private: $(STAY_LOADED) $(LDLIBS)' \
   >'$(ROOT)/lib/pkgconfig/$1.pc'
 
 install: all libraries
 	$(QUIET)mkdir -p '$(ROOT)/include/wick' '$(ROOT)/lib/pkgconfig'
 	$(QUIET)cp include/wick/*.h '$(ROOT)/include/wick'
-	$(QUIET)install -m 644 $(filter %.a,$(LIBRARIES)) $(LIBRARY_NAMES:%=$(LIB)/lib%.so.0) '$(ROOT)/lib'
-	$(QUIET)cp -P $(filter %.so,$(LIBRARIES)) '$(ROOT)/lib'
+	$(QUIET)cp -P --remove-destination $(LIBRARIES) $(patsubst %.so,%.so.0,$(filter %.so,$(LIBRARIES))) '$(ROOT)/lib'
 	$(QUIET)$(call describe,wick,) && $(call describe,wick-$(LUA_NAME),$(LUA_NAME))
 	$(QUIET)$(MAKE) install-rock LUADIR='$(ROOT)/share/lua/$(LUA_VERSION)' LIBDIR='$(ROOT)/lib/lua/$(LUA_VERSION)'

@@ -5,7 +5,7 @@ project(host LANGUAGES C)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(lua REQUIRED IMPORTED_TARGET luajit)
 
-set(WICK_LUA PkgConfig::lua CACHE STRING "")
+set(WICK_LUA PkgConfig::lua)
 add_subdirectory(${WICK_SOURCE} wick)
 
 add_executable(host host.c)
