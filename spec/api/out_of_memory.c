@@ -115,9 +115,38 @@ static void survives_wicks_allocations_failing(void) { CHECK(leaked_by_failing(&
 
 static void survives_luas_allocations_failing(void) { CHECK(leaked_by_failing(&lua_allocations_left) == 0); }
 
+static bool ran_out(lua_State *L, int top) {
+  return CHECK(wk_get_error().kind == WK_OUT_OF_MEMORY_ERROR) && CHECK(lua_gettop(L) == top);
+}
+
+/* No protected call surrounds these, so a raise would end the process. */
+static void opens_and_calls_without_raising(void) {
+  lua_State *L = lua_newstate(lua_allocate, NULL);
+  luaL_openlibs(L);
+  bool opened = false;
+  for (int64_t allowed = 0; !opened; allowed += 1 + allowed / 8) {
+    lua_allocations_left = allowed;
+    opened = wk_openlib(L);
+    lua_allocations_left = INT64_MAX;
+    if (!opened && !ran_out(L, 0)) return;
+  }
+  lua_getfield(L, 1, "neg");
+  wk_tensor *x = VECTOR(2), *y = NULL;
+  for (int64_t allowed = 0; !y; allowed++) {
+    lua_allocations_left = allowed;
+    y = wk_callmodule(L, 2, &x, 1);
+    lua_allocations_left = INT64_MAX;
+    if (!y && !ran_out(L, 2)) break;
+  }
+  VALUES(y, -2);
+  wk_tensor_release(x);
+  lua_close(L);
+}
+
 int main(void) {
   CHECK(wk_set_allocator(counting_allocate, counting_free, &live_bytes));
   RUN(survives_wicks_allocations_failing);
   RUN(survives_luas_allocations_failing);
+  RUN(opens_and_calls_without_raising);
   return report();
 }

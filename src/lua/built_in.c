@@ -92,6 +92,6 @@ int luaopen_wick(lua_State *L) {
   return 1;
 }
 
-bool wk_openlib(lua_State *L) { return wk_lua_protect(L, luaopen_wick, 0, 1); }
+bool wk_openlib(lua_State *L) { return wk_lua_protect(L, luaopen_wick, &(char){0}, 0, 1); }
 
 #endif

@@ -93,7 +93,7 @@ wk_tensor *wk_checktensor(lua_State *L, int index) {
 
 void wk_setpacing(lua_State *L, bool enabled) { check_state(L)->pace.off = !enabled; }
 
-/* Pops a Lua error, and makes it the thread's, with its kind and hint if it is one of wick's. */
+/* Makes the Lua error on top of the stack the thread's, with its kind and hint if it is one of wick's. */
 static void take_error(lua_State *L) {
   const char *text = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "Lua raised a value that is not a string";
   wk_error_kind kind = strstr(text, "not enough memory") ? WK_OUT_OF_MEMORY_ERROR : WK_RUNTIME_ERROR;
@@ -106,7 +106,6 @@ static void take_error(lua_State *L) {
     rest = found + strlen(label);
   }
   wk_fail(kind, "%.*s%s", word ? (int)(word - text) : 0, text, rest);
-  lua_pop(L, 1);
 }
 
 typedef struct module_call {
@@ -132,11 +131,40 @@ static int call_module(lua_State *L) {
   return 0;
 }
 
-bool wk_lua_protect(lua_State *L, lua_CFunction function, int arguments, int results) {
+#if LUA_VERSION_NUM < 502
+static int make_function(lua_State *L) {
+  lua_pushcfunction(L, *(lua_CFunction *)lua_touserdata(L, 1));
+  lua_rawset(L, LUA_REGISTRYINDEX);
+  return 0;
+}
+
+/* Pushes the function, or else an error. Here that takes memory, and so on LuaJIT does the first pointer into this C
+   stack. lua_cpcall protects both, but gives no results, so the function comes back through the registry. */
+static bool push_without_raising(lua_State *L, lua_CFunction function) {
+  if (lua_cpcall(L, make_function, (void *)&function) != 0) return false;
+  lua_pushlightuserdata(L, (void *)&function);
+  lua_rawget(L, LUA_REGISTRYINDEX);
+  lua_pushlightuserdata(L, (void *)&function);
+  lua_pushnil(L);
+  lua_rawset(L, LUA_REGISTRYINDEX);
+  return true;
+}
+#else
+static bool push_without_raising(lua_State *L, lua_CFunction function) {
   lua_pushcfunction(L, function);
-  lua_insert(L, -arguments - 1);
-  if (lua_pcall(L, arguments, results, 0) == 0) return true;
+  return true;
+}
+#endif
+
+bool wk_lua_protect(lua_State *L, lua_CFunction function, void *local, int arguments, int results) {
+  int below = lua_gettop(L) - arguments;
+  if (push_without_raising(L, function)) {
+    lua_insert(L, below + 1);
+    lua_pushlightuserdata(L, local);
+    if (lua_pcall(L, arguments + 1, results, 0) == 0) return true;
+  }
   take_error(L);
+  lua_settop(L, below);
   return false;
 }
 
@@ -146,7 +174,6 @@ wk_tensor *wk_callmodule(lua_State *L, int index, wk_tensor *const *inputs, int 
     if (!inputs[i]) return NULL;
   module_call call = {{inputs, count}, NULL};
   lua_pushvalue(L, index);
-  lua_pushlightuserdata(L, &call);
-  wk_lua_protect(L, call_module, 2, 0);
+  wk_lua_protect(L, call_module, &call, 1, 0);
   return call.result;
 }

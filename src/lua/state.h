@@ -121,8 +121,11 @@ static inline wk_lua_handle *wk_lua_to_handle(lua_State *L, int index) {
 
 /* Sets the error for a value that is not a live tensor. */
 void wk_lua_fail_not_tensor(lua_State *L, int index);
-/* As lua_pcall, but a Lua error becomes the thread's. */
-bool wk_lua_protect(lua_State *L, lua_CFunction function, int arguments, int results);
+/* Whether a chunk's name starts with the folder, which ends in a separator, or is NULL or empty for none. */
+bool wk_lua_is_in_folder(const char *source, const char *folder);
+/* As lua_pcall, but it cannot raise, and a Lua error becomes the thread's. The function gets the address of one of the
+   caller's local variables as a further argument. */
+bool wk_lua_protect(lua_State *L, lua_CFunction function, void *local, int arguments, int results);
 
 /* Makes the blank userdata on top of the stack a handle, which takes over a reference. It does not raise. */
 void wk_lua_fill_handle(lua_State *L, wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,
