@@ -7,6 +7,7 @@ CROSS_SOURCES = $(BUILD)/cross-sources
 CROSS = $(MAKE) $(PARALLEL) LUA=luajit CROSS_SOURCES=$(CROSS_SOURCES) CFLAGS=-O1 SLIM=1
 
 $(CROSS_SOURCES)/luajit/src/lua.h:
+	$(INSTALL_PACKAGES) dpkg-dev
 	$(QUIET)sh make/unpack-sources $(CROSS_SOURCES) luajit lua-filesystem
 
 # $(call cross,folder,the compiler's prefix)
@@ -40,13 +41,15 @@ $(BUILD)/lfs.$(SO): $(CROSS_LUAJIT)
 $(BUILD)/lua: $(CROSS_LUAJIT)
 	$(QUIET)printf '%s\n' '#!/bin/sh' 'exec $(EMULATOR) $(if $(ON_WINDOWS),,-0 "$$0") $(abspath $<) "$$@"' >$@ && chmod +x $@
 
-# Those that need no optional library. Orthonormal weights need OpenBLAS.
-CROSS_SPECS = $(filter-out spec/ops/linalg/,$(wildcard spec/ops/*/ spec/ops/*_spec.lua)) \
-  spec/lua spec/nn spec/autograd spec/io/safetensors_spec.lua
+# Those that need no optional library. Some of them need OpenBLAS, and go by their names.
+CROSS_SPECS = $(filter-out spec/ops/linalg,$(wildcard spec/ops/*)) \
+  spec/lua spec/nn spec/autograd spec/compile spec/optim spec/quantize spec/io/safetensors_spec.lua
+NEED_OPENBLAS = orthonormal linalg%.pinv linalg%.svd linalg%.eig every.operator.that.declares
 
 cross-specs: all $(BUILD)/lfs.$(SO) $(BUILD)/lua $(API_SPECS) $(LUA_API_SPECS)
 	$(QUIET)$(MAKE) -j1 api-specs lua-api-specs
 	$(QUIET)LUA_CPATH='$(BUILD)/?.$(SO)' \
 	  LUA_PATH='lua/?.lua;lua/?/init.lua;spec/cross/?.lua;$(BUSTED_FOLDER)/?.lua;$(BUSTED_FOLDER)/?/init.lua' \
-	  $(abspath $(BUILD))/lua spec/run.lua --filter-out=orthonormal $(if $(ON_WINDOWS),--exclude-tags=posix) $(or $(SPECS),$(CROSS_SPECS))
+	  $(abspath $(BUILD))/lua spec/run.lua $(addprefix --filter-out=,$(NEED_OPENBLAS)) \
+	  $(if $(ON_WINDOWS),--exclude-tags=posix) $(or $(SPECS),$(CROSS_SPECS))
 endif

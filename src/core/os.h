@@ -27,6 +27,13 @@ void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_chil
 /* Starts a thread that is never joined and takes none of the host's signals. Sets no error. */
 bool wk_os_start_thread(void *(*run)(void *), void *argument);
 
+/* In columns, or -1 if the descriptor is not a terminal. One that does not know gives 0. */
+int wk_os_terminal_width(int descriptor);
+/* From now on Ctrl-C calls this, from a signal handler or another thread, and does not end the process. */
+void wk_os_catch_interrupts(void (*handler)(void));
+/* Stops the process, as Ctrl-Z does, and returns once it is continued. False where there is no such thing. */
+bool wk_os_suspend(void);
+
 /* NULL, with no error set, if it is missing; wk_os_library_error then says why. Libraries stay open. */
 void *wk_os_open_library(const char *name);
 /* The same, for a library that would start a thread for each processor as it loads: it is shown only one. */

@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -65,6 +66,25 @@ bool wk_os_start_thread(void *(*run)(void *), void *argument) {
   if (started) pthread_detach(thread);
   return started;
 }
+
+int wk_os_terminal_width(int descriptor) {
+  struct winsize size;
+  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 ? size.ws_col : -1;
+}
+
+static void (*interrupt_handler)(void);
+
+static void on_interrupt(int signal) {
+  (void)signal;
+  interrupt_handler();
+}
+
+void wk_os_catch_interrupts(void (*handler)(void)) {
+  interrupt_handler = handler;
+  sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+}
+
+bool wk_os_suspend(void) { return raise(SIGTSTP) == 0; }
 
 void *wk_os_open_library(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
 

@@ -53,6 +53,29 @@ bool wk_os_start_thread(void *(*run)(void *), void *argument) {
   return pthread_create(&thread, NULL, run, argument) == 0 && pthread_detach(thread) == 0;
 }
 
+static HANDLE handle_of(int descriptor) { return (HANDLE)_get_osfhandle(descriptor); }
+
+int wk_os_terminal_width(int descriptor) {
+  CONSOLE_SCREEN_BUFFER_INFO screen;
+  DWORD mode;
+  if (GetConsoleScreenBufferInfo(handle_of(descriptor), &screen)) return screen.dwSize.X;
+  return GetConsoleMode(handle_of(descriptor), &mode) ? 0 : -1; /* a console's input has no size */
+}
+
+static void (*interrupt_handler)(void);
+
+static BOOL WINAPI on_console_event(DWORD event) {
+  if (event == CTRL_C_EVENT) interrupt_handler();
+  return event == CTRL_C_EVENT;
+}
+
+void wk_os_catch_interrupts(void (*handler)(void)) {
+  interrupt_handler = handler;
+  SetConsoleCtrlHandler(on_console_event, TRUE);
+}
+
+bool wk_os_suspend(void) { return false; }
+
 void *wk_os_open_library(const char *name) { return LoadLibraryExA(name, NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS); }
 
 void *wk_os_open_library_unthreaded(const char *name) { return wk_os_open_library(name); }
@@ -79,8 +102,6 @@ static bool is_a_folder(const char *path) {
   bool is_folder;
   return wk_os_examine(path, &is_folder, &(int64_t){0}) && is_folder;
 }
-
-static HANDLE handle_of(int descriptor) { return (HANDLE)_get_osfhandle(descriptor); }
 
 void wk_os_remove(const char *path) { DeleteFileW(WIDE(path)); }
 

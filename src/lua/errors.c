@@ -7,6 +7,14 @@
 /* Finding a level takes time in proportion to its depth, so the search of a runaway recursion is cut short. */
 enum { DEEPEST_LEVEL = 1000 };
 
+static bool is_separator(char c) { return c == '/' || c == '\\'; }
+
+/* On Windows the files of one folder may have been found with either separator. */
+bool wk_lua_is_in_folder(const char *source, const char *folder) {
+  size_t length = folder ? strlen(folder) : 0;
+  return length && strncmp(source, folder, length - 1) == 0 && is_separator(source[length - 1]);
+}
+
 static void push_location(lua_State *L, const wk_lua_state *state) {
   wk_lua_push_reference(L, state, WK_SOURCE_PREFIX);
   const char *prefix = lua_tostring(L, -1);
@@ -14,7 +22,7 @@ static void push_location(lua_State *L, const wk_lua_state *state) {
   lua_Debug frame;
   for (int level = 0; level < DEEPEST_LEVEL && lua_getstack(L, level, &frame); level++) {
     lua_getinfo(L, "Sl", &frame);
-    if (frame.currentline <= 0 || (prefix && strncmp(frame.source, prefix, strlen(prefix)) == 0)) continue;
+    if (frame.currentline <= 0 || wk_lua_is_in_folder(frame.source, prefix)) continue;
     lua_pushfstring(L, "%s:%d: ", frame.short_src, frame.currentline);
     return;
   }
@@ -89,7 +97,7 @@ static int mark_source_folder(lua_State *L) {
   lua_Debug caller;
   if (!lua_getstack(L, 1, &caller) || !lua_getinfo(L, "S", &caller)) return 0;
   size_t length = strlen(caller.source);
-  while (length && !strchr("/\\", caller.source[length - 1])) length--;
+  while (length && !is_separator(caller.source[length - 1])) length--;
   if (!length) return 0;
   lua_pushlstring(L, caller.source, length);
   wk_lua_set_reference(L, WK_SOURCE_PREFIX);

@@ -1,34 +1,28 @@
 /* What the wick command needs of a terminal: its width, Ctrl-C, and a line editor. A process has one of each. */
-#define _GNU_SOURCE
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "core/library.h"
+#include "core/os.h"
 #include "lua/state.h"
 #include "ops/watch.h"
 
 /* core.terminal_width(descriptor) is nil unless that is a terminal. */
 static int terminal_width(lua_State *L) {
-  struct winsize size;
-  if (ioctl((int)luaL_checkinteger(L, 1), TIOCGWINSZ, &size) != 0) return 0;
-  lua_pushinteger(L, size.ws_col ? size.ws_col : 80);
+  int width = wk_os_terminal_width((int)luaL_checkinteger(L, 1));
+  if (width < 0) return 0;
+  lua_pushinteger(L, width ? width : 80);
   return 1;
 }
 
 static char own_folder[4096];
 
-static void on_interrupt(int signal) {
-  (void)signal;
-  wk_set_interrupted(true);
-}
+static void on_interrupt(void) { wk_set_interrupted(true); }
 
 /* wick's own Lua is ready for an error only where it calls an operator, and the operator raises that one. */
 static void stop_if_interrupted(lua_State *L, lua_Debug *frame) {
   if (!wk_is_interrupted() || !lua_getinfo(L, "Sl", frame)) return;
-  if (strncmp(frame->source, own_folder, strlen(own_folder)) == 0) return;
+  if (wk_lua_is_in_folder(frame->source, own_folder)) return;
   lua_pushfstring(L, "%s:%d: RuntimeError: Interrupted!", frame->short_src, frame->currentline);
   lua_error(L);
 }
@@ -38,7 +32,7 @@ static int catch_interrupts(lua_State *L) {
   enum { INSTRUCTIONS_BETWEEN_CHECKS = 997 };
   wk_lua_push_reference(L, wk_lua_state_of(L), WK_SOURCE_PREFIX);
   snprintf(own_folder, sizeof own_folder, "%s", luaL_optstring(L, -1, ""));
-  sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+  wk_os_catch_interrupts(on_interrupt);
   lua_sethook(L, stop_if_interrupted, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_CHECKS);
   return 0;
 }
@@ -103,7 +97,7 @@ static int call_complete(lua_State *L) {
 static unsigned char on_key(void *editor, int key) {
   enum { CONTROL_C = 3, CONTROL_Z = 26 };
   (void)editor;
-  if (key == CONTROL_Z) return raise(SIGTSTP) == 0 ? CC_REDISPLAY : CC_ERROR;
+  if (key == CONTROL_Z) return wk_os_suspend() ? CC_REDISPLAY : CC_ERROR;
   session.abandoned = key == CONTROL_C;
   if (session.abandoned) return CC_NEWLINE;
   lua_State *L = session.L;

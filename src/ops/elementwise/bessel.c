@@ -1,15 +1,7 @@
 #define _DEFAULT_SOURCE /* for j0, j1, y0 and y1 */
 #include "core/scalar/bessel.h"
+#include "core/os_math.h"
 #include "ops/elementwise/elementwise.h"
-
-/* Windows names them so, and in standard C does not declare them. */
-#ifdef _WIN32
-double _j0(double), _j1(double), _y0(double), _y1(double); // NOLINT(bugprone-reserved-identifier)
-#define j0 _j0
-#define j1 _j1
-#define y0 _y0
-#define y1 _y1
-#endif
 
 WK_FAMILY(bessel, "Bessel and Airy functions")
 

@@ -1,4 +1,5 @@
 #include "core/scalar/trigonometry.h"
+#include "core/os_math.h"
 #include "ops/elementwise/elementwise.h"
 
 WK_FAMILY(trigonometry, "Trigonometry")
