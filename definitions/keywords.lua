@@ -120,6 +120,7 @@
 ---@alias wick.kw.cumsum {dim?: integer, dtype?: wick.DtypeLike, out?: wick.Results}
 ---@alias wick.kw.cumulative_trapezoid {x?: wick.Tensor, dx?: number, dim?: integer, out?: wick.Results}
 ---@alias wick.kw.data.DataLoader {dataset?: any, batch_size?: integer, shuffle?: boolean, sampler?: any, collate_fn?: function|table, drop_last?: boolean, generator?: wick.Generator}
+---@alias wick.kw.data.DistributedSampler {dataset?: any, num_replicas?: integer, rank?: integer, shuffle?: boolean, seed?: integer, drop_last?: boolean}
 ---@alias wick.kw.data.random_split {lengths?: table, generator?: wick.Generator}
 ---@alias wick.kw.deserialize {device?: wick.DeviceLike, dtype?: wick.DtypeLike, metadata?: boolean, names?: table}
 ---@alias wick.kw.device {index?: integer}
@@ -130,6 +131,11 @@
 ---@alias wick.kw.diagonal_scatter {src?: wick.Tensor, offset?: integer, dim1?: integer, dim2?: integer, out?: wick.Results}
 ---@alias wick.kw.diff {n?: integer, dim?: integer, prepend?: wick.Tensor, append?: wick.Tensor, out?: wick.Results}
 ---@alias wick.kw.dist {other?: wick.Tensor, p?: number, out?: wick.Results}
+---@alias wick.kw.distributed.all_gather {tensor?: wick.Tensor, async_op?: boolean}
+---@alias wick.kw.distributed.all_reduce {op?: "sum"|"avg"|"product"|"min"|"max", async_op?: boolean}
+---@alias wick.kw.distributed.barrier {async_op?: boolean}
+---@alias wick.kw.distributed.broadcast {src?: integer, async_op?: boolean}
+---@alias wick.kw.distributed.init_process_group {backend?: "mpi"|"nccl"|"gloo", timeout?: number}
 ---@alias wick.kw.distributions.Bernoulli {probs?: any, logits?: any, validate_args?: boolean}
 ---@alias wick.kw.distributions.Categorical {probs?: any, logits?: any, validate_args?: boolean}
 ---@alias wick.kw.distributions.Normal {loc?: any, scale?: any, validate_args?: boolean}
@@ -405,6 +411,7 @@
 ---@alias wick.kw.nn.CosineEmbeddingLoss {margin?: number, size_average?: boolean, reduce?: boolean, reduction?: "none"|"mean"|"sum"}
 ---@alias wick.kw.nn.CosineSimilarity {dim?: integer, eps?: number}
 ---@alias wick.kw.nn.CrossEntropyLoss {weight?: wick.Tensor, size_average?: boolean, ignore_index?: integer, reduce?: boolean, reduction?: "none"|"mean"|"sum", label_smoothing?: number}
+---@alias wick.kw.nn.DistributedDataParallel {module?: wick.nn.Module, broadcast_buffers?: boolean, bucket_cap_mb?: number, device_ids?: any, find_unused_parameters?: boolean}
 ---@alias wick.kw.nn.Dropout {p?: number, inplace?: boolean}
 ---@alias wick.kw.nn.Dropout1d {p?: number, inplace?: boolean}
 ---@alias wick.kw.nn.Dropout2d {p?: number, inplace?: boolean}

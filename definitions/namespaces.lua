@@ -43,6 +43,7 @@
 ---@class wick.data
 ---@field DataLoader wick.data.DataLoaderClass # Goes through a dataset in batches.
 ---@field Dataset wick.data.DatasetClass # The base of datasets.
+---@field DistributedSampler wick.data.DistributedSamplerClass # Deals a dataset out among the ranks, for a loader's `sampler`. Some samples repeat, to make the shares equal.
 ---@field Subset wick.data.SubsetClass # Some of a dataset's samples.
 ---@field TensorDataset wick.data.TensorDatasetClass # Rows of tensors that have the same first size.
 ---@field default_collate fun(samples: any[]): any # Tensors are stacked; numbers, booleans and arrays of them become a tensor, as with `wick.tensor`; any other table is joined key by key; and the rest stay in an array.
@@ -56,6 +57,10 @@
 ---@overload fun(...: any): any
 ---@field [string] any
 
+---@class wick.data.DistributedSamplerClass
+---@overload fun(dataset: any|wick.kw.data.DistributedSampler, num_replicas?: integer|wick.kw.data.DistributedSampler, rank?: integer|wick.kw.data.DistributedSampler, shuffle?: boolean|wick.kw.data.DistributedSampler, seed?: integer|wick.kw.data.DistributedSampler, drop_last?: boolean|wick.kw.data.DistributedSampler, keywords?: wick.kw.data.DistributedSampler): any
+---@field [string] any
+
 ---@class wick.data.SubsetClass
 ---@overload fun(dataset: any, indices: any): any
 ---@field [string] any
@@ -63,6 +68,26 @@
 ---@class wick.data.TensorDatasetClass
 ---@overload fun(...: any): any
 ---@field [string] any
+
+---@class wick.distributed
+---@field ReduceOp wick.distributed.ReduceOp
+---@field all_gather fun(tensor_list: table, tensor: wick.Tensor|wick.kw.distributed.all_gather, keywords?: wick.kw.distributed.all_gather): wick.distributed.Work? # Fills `tensor_list[r + 1]` with the tensor of rank `r`, on every rank.
+---@field all_reduce fun(tensor: wick.Tensor, op?: "sum"|"avg"|"product"|"min"|"max"|wick.kw.distributed.all_reduce, keywords?: wick.kw.distributed.all_reduce): wick.distributed.Work? # Replaces every rank's tensor by the element-wise combination of them all.
+---@field barrier fun(keywords?: wick.kw.distributed.barrier): wick.distributed.Work? # Waits until every rank has called it.
+---@field broadcast fun(tensor: wick.Tensor, src: integer|wick.kw.distributed.broadcast, keywords?: wick.kw.distributed.broadcast): wick.distributed.Work? # Gives every rank's tensor the values that it has on rank `src`.
+---@field destroy_process_group fun(): any # Leaves the group. A program that simply ends need not.
+---@field get_node_local_rank fun(): integer # This process's number among the ranks on its machine, from 0.
+---@field get_rank fun(): integer # This process's number, from 0.
+---@field get_world_size fun(): integer # How many ranks there are.
+---@field init_process_group fun(backend?: "mpi"|"nccl"|"gloo"|wick.kw.distributed.init_process_group, keywords?: wick.kw.distributed.init_process_group): any # Joins the other ranks, or without mpirun makes a world of one. A wait for them fails after `timeout` seconds.
+---@field is_initialized fun(): boolean # Whether there is a process group.
+
+---@class wick.distributed.ReduceOp
+---@field AVG string
+---@field MAX string
+---@field MIN string
+---@field PRODUCT string
+---@field SUM string
 
 ---@class wick.distributions
 ---@field Bernoulli wick.distributions.BernoulliClass # The distribution of that name, for samples and their probabilities.
@@ -242,6 +267,7 @@
 ---@field CosineEmbeddingLoss wick.nn.CosineEmbeddingLossClass # One minus two vectors' cosine where the target is 1, and its excess over `margin` where it is -1.
 ---@field CosineSimilarity wick.nn.CosineSimilarityClass # Cosine of the angle between vectors along a dimension.
 ---@field CrossEntropyLoss wick.nn.CrossEntropyLossClass # Cross-entropy of logits and classes, which start at 1.
+---@field DistributedDataParallel wick.nn.DistributedDataParallelClass # Keeps a module the same on every rank: it starts as rank 0's, and backward averages its gradients.
 ---@field Dropout wick.nn.DropoutClass # Zeroes each element with probability p, and scales the rest to keep the mean.
 ---@field Dropout1d wick.nn.Dropout1dClass # Dropout of whole one-dimensional channels.
 ---@field Dropout2d wick.nn.Dropout2dClass # Dropout of whole two-dimensional channels.
@@ -504,6 +530,10 @@
 
 ---@class wick.nn.CrossEntropyLossClass
 ---@overload fun(weight?: wick.Tensor|wick.kw.nn.CrossEntropyLoss, size_average?: boolean|wick.kw.nn.CrossEntropyLoss, ignore_index?: integer|wick.kw.nn.CrossEntropyLoss, reduce?: boolean|wick.kw.nn.CrossEntropyLoss, reduction?: "none"|"mean"|"sum"|wick.kw.nn.CrossEntropyLoss, label_smoothing?: number|wick.kw.nn.CrossEntropyLoss, keywords?: wick.kw.nn.CrossEntropyLoss): wick.nn.Module
+---@field [string] any
+
+---@class wick.nn.DistributedDataParallelClass
+---@overload fun(module: wick.nn.Module|wick.kw.nn.DistributedDataParallel, keywords?: wick.kw.nn.DistributedDataParallel): wick.nn.Module
 ---@field [string] any
 
 ---@class wick.nn.Dropout1dClass

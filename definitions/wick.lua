@@ -209,6 +209,7 @@
 ---@field digamma fun(input: wick.Tensor, keywords?: wick.Out): wick.Tensor # Derivative of lgamma.
 ---@field digamma_ fun(input: wick.Tensor): wick.Tensor # In place.
 ---@field dist fun(input: wick.Tensor, other: wick.Tensor|wick.kw.dist, p?: number|wick.kw.dist, keywords?: wick.kw.dist): wick.Tensor # The p-norm of the difference.
+---@field distributed wick.distributed
 ---@field distributions wick.distributions
 ---@field div fun(input: wick.Operand, other: wick.Operand|wick.kw.div, keywords?: wick.kw.div): wick.Tensor # self / other, in floating point unless it is to be rounded.
 ---@field div_ fun(input: wick.Operand, other: wick.Operand|wick.kw.div, keywords?: wick.kw.div): wick.Tensor # In place.

@@ -41,7 +41,7 @@ $(STAND_IN)/libcuda.so.1: $(wildcard spec/cuda/stand_in/* src/cuda/libraries/*)
 	@mkdir -p $(@D)
 	$(QUIET)$(CC) $(LANGUAGE_FLAGS) -Ispec/cuda/stand_in -O2 -U_FORTIFY_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden \
 	  -shared -o $@ $(filter %.c,$^) $(LDLIBS)
-	$(QUIET)for name in libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9 libcusolver.so.12 libcufft.so.12; \
+	$(QUIET)for name in libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9 libcusolver.so.12 libcufft.so.12 libnccl.so.2; \
 	  do ln -sf $(@F) $(@D)/$$name; done
 
 # The specs that need a device are named so that `make specs` leaves them out.

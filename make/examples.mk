@@ -12,7 +12,7 @@ demo-gpt2: ready
 	$(QUIET)$(call checkout,$(LUA)) $(LUA) examples/gpt2.lua
 
 bench: ready $(PEERS)
-	$(INSTALL_PACKAGES) bible-kjv
+	$(INSTALL_PACKAGES) bible-kjv openmpi-bin lua-socket
 	$(QUIET)$(call checkout,$(LUA)) LUA=$(LUA) $(PYTHON) bench/run.py $(ARGS)
 
 .venv/installed: bench/requirements.txt

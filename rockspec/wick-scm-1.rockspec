@@ -9,7 +9,8 @@ description = {
   summary = "A tensor runtime for Lua, with PyTorch's API and a C core",
   detailed = [[
 Tensors, neural network modules and safetensors files for LuaJIT and Lua 5.1 to 5.4.
-It needs no library to build. The larger decompositions of wick.linalg open OpenBLAS on first use.]],
+It needs no library to build. The larger decompositions of wick.linalg open OpenBLAS on first use,
+and wick.distributed opens Open MPI.]],
   license = "MIT",
 }
 

@@ -6,6 +6,7 @@ local names = require "wick.names"
 local data = {
   DataLoader = require "wick.data.loader",
   Dataset = datasets.Dataset,
+  DistributedSampler = require "wick.data.sampler",
   Subset = datasets.Subset,
   TensorDataset = datasets.TensorDataset,
   default_collate = require "wick.data.collate",

@@ -31,6 +31,7 @@ local DEFERRED = {
   cuda = "wick.cuda",
   data = "wick.data",
   deserialize = { "wick.files", "deserialize" },
+  distributed = "wick.distributed",
   distributions = "wick.distributions",
   from_dlpack = { "wick.exchange", "from_dlpack" },
   from_pointer = { "wick.exchange", "from_pointer" },

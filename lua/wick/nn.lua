@@ -20,6 +20,7 @@ local LAYER_FILES = {
     MultiLabelSoftMarginLoss MultiMarginLoss NLLLoss PairwiseDistance PoissonNLLLoss SmoothL1Loss SoftMarginLoss
     TripletMarginLoss TripletMarginWithDistanceLoss]],
   normalization = "BatchNorm#d GroupNorm InstanceNorm#d LayerNorm LocalResponseNorm RMSNorm",
+  parallel = "DistributedDataParallel",
   pooling = [[AdaptiveAvgPool#d AdaptiveMaxPool#d AvgPool#d FractionalMaxPool2d FractionalMaxPool3d LPPool#d MaxPool#d
     MaxUnpool#d]],
   recurrent = "GRU GRUCell LSTM LSTMCell RNN RNNCell",

@@ -4,6 +4,7 @@
 #include <cudnn.h>
 #include <cufftXt.h>
 #include <cusolverDn.h>
+#include <nccl.h>
 #include <nvrtc.h>
 
 #include <type_traits>

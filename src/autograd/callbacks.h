@@ -12,6 +12,13 @@ bool wk_alone_reaches_hook(wk_tensor *tensor, const wk_callback *callback);
 /* `grads` has a retained gradient, or NULL, for each result. */
 bool wk_run_hooks(wk_hook *first, wk_tensor **grads);
 bool wk_run_accumulation_hooks(wk_tensor *leaf);
+/* For a list that is no tensor's. Its hooks are those that run after accumulation, and are given no leaf. */
+bool wk_append_hook(wk_hook **list, wk_callback *callback, uint16_t output, bool after_accumulation);
+bool wk_run_final_hooks(wk_hook *first);
+
+/* From a hook: has the callback run once the outermost backward pass has succeeded. `is_new` says that this pass did
+   not have it yet. */
+bool wk_after_backward(wk_callback *callback, bool *is_new);
 
 typedef enum wk_result_role { WK_COMPUTED, WK_WRITTEN_INPUT, WK_NOT_DIFFERENTIABLE } wk_result_role;
 

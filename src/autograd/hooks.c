@@ -19,19 +19,23 @@ static wk_hook **end_of(wk_hook **link) {
   return link;
 }
 
-bool wk_add_hook(wk_tensor *tensor, wk_callback *callback, bool after_accumulation) {
-  if (!wk_check_in_graph(tensor)) return false;
-  if (after_accumulation && tensor->history.node)
-    return wk_fail(WK_RUNTIME_ERROR, "Only a leaf accumulates a gradient" WK_HINT "use x:register_hook instead");
+bool wk_append_hook(wk_hook **list, wk_callback *callback, uint16_t output, bool after_accumulation) {
   wk_hook *hook = wk_object_new(sizeof *hook, destroy);
   if (!hook) return false;
   *hook = (wk_hook){.object = hook->object,
                     .callback = wk_retain(callback),
-                    .output = tensor->history.output,
+                    .output = output,
                     .after_accumulation = after_accumulation};
-  if (!tensor->history.node) wk_note_change(tensor);
-  *end_of((wk_hook **)wk_hooks_of(tensor)) = wk_retain(hook);
+  *end_of(list) = wk_retain(hook);
   return true;
+}
+
+bool wk_add_hook(wk_tensor *tensor, wk_callback *callback, bool after_accumulation) {
+  if (!wk_check_in_graph(tensor)) return false;
+  if (after_accumulation && tensor->history.node)
+    return wk_fail(WK_RUNTIME_ERROR, "Only a leaf accumulates a gradient" WK_HINT "use x:register_hook instead");
+  if (!tensor->history.node) wk_note_change(tensor);
+  return wk_append_hook((wk_hook **)wk_hooks_of(tensor), callback, tensor->history.output, after_accumulation);
 }
 
 bool wk_alone_reaches_hook(wk_tensor *tensor, const wk_callback *callback) {
@@ -77,3 +81,5 @@ static bool run_each(wk_hook *first, wk_tensor **grads, wk_tensor *leaf) {
 bool wk_run_hooks(wk_hook *first, wk_tensor **grads) { return run_each(first, grads, NULL); }
 
 bool wk_run_accumulation_hooks(wk_tensor *leaf) { return run_each((wk_hook *)*wk_hooks_of(leaf), NULL, leaf); }
+
+bool wk_run_final_hooks(wk_hook *first) { return run_each(first, NULL, WK_NONE); }

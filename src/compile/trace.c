@@ -166,7 +166,8 @@ static bool check_read(wk_tracer *tracer, const wk_tensor *tensor) {
   const wk_storage *storage = tensor->storage;
   if (!storage || tensor->numel == 0 || tensor->device.type == WK_META) return true;
   bool is_constant = is_made(trace_of(tracer), storage) && !(known_buffer(storage) && known_buffer(storage)->varies);
-  return is_constant ||
+  /* After an obstacle there will be no plan to mislead. */
+  return is_constant || tracer->obstacle ||
          wk_fail_tensor(tensor, WK_RUNTIME_ERROR,
                         "Cannot read a tensor's values while tracing for wick.compile" WK_HINT
                         "a plan cannot branch on values or take a shape from them: return the tensor and read it "

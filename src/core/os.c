@@ -18,6 +18,10 @@ struct timespec wk_os_deadline(int64_t nanoseconds) {
   return (struct timespec){now.tv_sec + nanoseconds / NANOSECONDS, (long)(nanoseconds % NANOSECONDS)};
 }
 
+void wk_os_sleep(int64_t nanoseconds) {
+  nanosleep(&(struct timespec){nanoseconds / NANOSECONDS, (long)(nanoseconds % NANOSECONDS)}, NULL);
+}
+
 const char *wk_file_fault_text(int fault) {
   if (fault == WK_FILE_SHRANK) return "it was cut short while being read";
   if (fault == WK_NOT_A_FILE) return "it is not a regular file";

@@ -15,15 +15,20 @@ void wk_os_unmap(void *pages, size_t bytes);
 
 /* The processors that this process may run on. */
 int wk_os_processor_count(void);
+/* The lowest number among them, or 0 where the system does not say. */
+int wk_os_first_processor(void);
 /* Since some fixed moment. */
 int64_t wk_os_nanoseconds(void);
 /* That long from now, as pthread_cond_timedwait takes it. */
 struct timespec wk_os_deadline(int64_t nanoseconds);
+void wk_os_sleep(int64_t nanoseconds);
 /* Unpredictable bits. Sets no error. */
 bool wk_os_entropy(uint64_t *bits);
 
 /* Runs `before` ahead of each fork, and one of the others after it. Any may be NULL. */
 void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
+/* Runs it as the process exits with status 0; or with any, where the system does not say which. */
+void wk_os_at_success(void (*run)(void));
 /* Starts a thread that is never joined and takes none of the host's signals. Sets no error. */
 bool wk_os_start_thread(void *(*run)(void *), void *argument);
 

@@ -44,6 +44,16 @@ int wk_os_processor_count(void) {
   return (int)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
+int wk_os_first_processor(void) {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+    for (int processor = 0; processor < CPU_SETSIZE; processor++)
+      if (CPU_ISSET(processor, &allowed)) return processor;
+#endif
+  return 0;
+}
+
 int64_t wk_os_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -55,6 +65,16 @@ bool wk_os_entropy(uint64_t *bits) { return getentropy(bits, sizeof *bits) == 0;
 void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
   pthread_atfork(before, in_parent, in_child);
 }
+
+#ifdef __GLIBC__
+static void run_if_success(int status, void *run) {
+  if (status == 0) ((void (*)(void))run)();
+}
+
+void wk_os_at_success(void (*run)(void)) { on_exit(run_if_success, (void *)run); }
+#else
+void wk_os_at_success(void (*run)(void)) { atexit(run); }
+#endif
 
 bool wk_os_start_thread(void *(*run)(void *), void *argument) {
   sigset_t all, previous;
@@ -181,7 +201,7 @@ bool wk_file_empty(wk_file *file) { return ftruncate(file->descriptor, 0) == 0 |
 bool wk_file_try_lock(wk_file *file) {
   /* A file system that has no locks leaves nothing to wait for. */
   if (flock(file->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return true;
-  nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+  wk_os_sleep(NANOSECONDS / 10);
   return false;
 }
 

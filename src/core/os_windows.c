@@ -10,6 +10,7 @@
 #include <io.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -26,6 +27,8 @@ void wk_os_unmap(void *pages, size_t bytes) {
 
 int wk_os_processor_count(void) { return pthread_num_processors_np(); }
 
+int wk_os_first_processor(void) { return 0; }
+
 int64_t wk_os_nanoseconds(void) {
   LARGE_INTEGER ticks, rate;
   QueryPerformanceCounter(&ticks);
@@ -40,6 +43,8 @@ bool wk_os_entropy(uint64_t *bits) {
 void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
   (void)before, (void)in_parent, (void)in_child;
 }
+
+void wk_os_at_success(void (*run)(void)) { atexit(run); }
 
 /* The pool's threads and the allocator outlive any one Lua state, so the library must stay loaded. */
 __attribute__((constructor)) static void stay_loaded(void) {

@@ -35,6 +35,9 @@ static const symbol cusolver_symbols[] = {
 static const symbol cufft_symbols[] = {
 #include "cuda/libraries/cufft.inc"
     {0}};
+static const symbol nccl_symbols[] = {
+#include "cuda/libraries/nccl.inc"
+    {0}};
 
 enum { OLDEST_CUDA = 12, NEWEST_CUDA = 13 };
 
@@ -56,6 +59,7 @@ static const struct library {
     [WK_CUFFT] = {"cuFFT", "libcufft.so", -1, cufft_symbols, CUFFT_ALLOC_FAILED, TOOLKIT_HINT},
     [WK_CUDNN] = {"cuDNN", "libcudnn.so", 9, cudnn_symbols, CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
                   "install cuDNN 9, and put its folder on LD_LIBRARY_PATH"},
+    [WK_NCCL] = {"NCCL", "libnccl.so", 2, nccl_symbols, 0, "install NCCL 2, and put its folder on LD_LIBRARY_PATH"},
 };
 
 static struct outcome {
@@ -69,6 +73,7 @@ static const char *status_text(wk_cuda_library library, int status) {
     case WK_NVRTC: return wk_nv.nvrtcGetErrorString(status);
     case WK_CUBLASLT: return wk_nv.cublasLtGetStatusString(status);
     case WK_CUDNN: return wk_nv.cudnnGetErrorString(status);
+    case WK_NCCL: return wk_nv.ncclGetErrorString(status);
     case WK_CUSOLVER:
     case WK_CUFFT: return wk_text("status %d", status);
     default: return wk_nv.cuGetErrorString(status, &text) == 0 ? text : wk_text("error %d", status);

@@ -28,6 +28,7 @@ typedef enum wk_cuda_library {
   WK_CUDNN,
   WK_CUSOLVER,
   WK_CUFFT,
+  WK_NCCL,
   WK_CUDA_LIBRARY_COUNT
 } wk_cuda_library;
 

@@ -54,6 +54,15 @@ static int add_hook(lua_State *L) {
   return wk_lua_leave(&frame, wk_add_hook(tensor, callback, lua_toboolean(L, 3)), WK_NO_VALUES);
 }
 
+/* core.after_backward(token) gives whether the running pass did not have the callback yet. */
+static int after_backward(lua_State *L) {
+  wk_callback *callback = wk_lua_check_callback(L, 1);
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, NULL);
+  bool is_new = false, ok = wk_after_backward(callback, &is_new);
+  return wk_lua_leave(&frame, ok, WK_VALUES(is_new));
+}
+
 static int next_serial(lua_State *L) {
   lua_pushnumber(L, (lua_Number)wk_next_serial());
   return 1;
@@ -100,6 +109,7 @@ static int operators_behind(lua_State *L) {
 const luaL_Reg wk_lua_autograd_functions[] = {
     {"record_custom", record_custom},
     {"add_hook", add_hook},
+    {"after_backward", after_backward},
     {"next_serial", next_serial},
     {"checkpoint", checkpoint},
     {"differentiable_operators", differentiable_operators},

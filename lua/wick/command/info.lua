@@ -32,6 +32,7 @@ local function add_cuda(rows)
     end
     rows[#rows + 1] = { use[1], (outcome(wick.with_device, "cuda", try)) }
   end
+  rows[#rows + 1] = starts and { "NCCL", (outcome(core.open_nccl)) } or nil
 end
 
 return function()

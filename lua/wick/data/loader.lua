@@ -14,7 +14,7 @@ local unpack = varargs.unpack
 ---@field batch_size integer
 ---@field shuffle boolean
 ---@field drop_last boolean
----@field sampler? integer[]|wick.Tensor|function the positions to visit, or a function that gives each epoch's
+---@field sampler? integer[]|wick.Tensor|function|wick.data.DistributedSampler the positions to visit, or their source
 ---@field collate_fn? fun(samples: any[]): ... joins a batch; a sample of several values is an array
 ---@field generator? wick.Generator
 ---@overload fun(dataset: table|wick.Tensor, ...: any): wick.data.DataLoader
@@ -40,15 +40,22 @@ local function batches_in(self, count)
   return (self.drop_last and math.floor or math.ceil)(count / self.batch_size)
 end
 
+---@return wick.data.DistributedSampler?
+local function as_object(sampler)
+  return type(sampler) == "table" and sampler.positions and sampler or nil
+end
+
 ---How many batches an epoch has.
 ---@return integer
 function DataLoader:len()
   if type(self.sampler) == "function" then errors.raise("TypeError", "A sampler that is a function has no length") end
-  return batches_in(self, self.sampler and #self.sampler or self.dataset:len())
+  local object = as_object(self.sampler)
+  return batches_in(self, object and object:len() or self.sampler and #self.sampler or self.dataset:len())
 end
 
 local function order_of(self)
   local count, sampler = self.dataset:len(), self.sampler
+  if as_object(sampler) then sampler = sampler:positions() end
   if sampler then return datasets.positions(type(sampler) == "function" and sampler() or sampler, count) end
   return self.shuffle and datasets.shuffled(count, self.generator) or wick.arange(1, count + 1, { device = "cpu" })
 end

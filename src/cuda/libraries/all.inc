@@ -4,6 +4,7 @@
 #include "cuda/libraries/cufft.inc"
 #include "cuda/libraries/cusolver.inc"
 #include "cuda/libraries/driver.inc"
+#include "cuda/libraries/nccl.inc"
 #include "cuda/libraries/nvrtc.inc"
 #undef WK_NV_CONSTANT
 #undef WK_NV_FUNCTION

@@ -23,6 +23,11 @@ typedef struct wk_cudnn_choice {
   int reserved[3];
 } wk_cudnn_choice;
 
+/* ncclUniqueId */
+typedef struct wk_nccl_id {
+  char bytes[128];
+} wk_nccl_id;
+
 #define WK_CUDNN_RANKING                                                                                               \
   (void *handle, void *a, void *b, void *window, void *c, int wanted, int *found, wk_cudnn_choice *choices)
 #define WK_CUDNN_SIZING (void *handle, void *a, void *b, void *window, void *c, int algorithm, size_t *bytes)

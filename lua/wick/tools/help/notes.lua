@@ -24,6 +24,7 @@ local DOCS = {
   ["Tensor:register_post_accumulate_grad_hook"] = "Calls `hook(tensor)` once backward has added to a leaf's grad.",
   ["amp.GradScaler"] = "Scales a loss so that small float16 gradients survive.",
   ["data.DataLoader"] = "Goes through a dataset in batches.",
+  ["distributed.ReduceOp.*"] = "That way for all_reduce to combine values.",
   ["cuda.get_device_*"] = "That fact about a device, by default the current one.",
   ["cuda.{current,default}_stream"] = "That stream of a device.",
   ["cuda.set_device"] = 'Chooses the device that "cuda" means on this thread.',
@@ -79,6 +80,10 @@ local function recurrent(rows)
   local weights = ("wick.rand(%d, 3), wick.rand(%d, 2)"):format(rows, rows)
   return "wick.$(wick.rand(5, 1, 3), nil, { " .. weights .. " }, false)",
     "wick.$(wick.rand(1, 3), nil, " .. weights .. ")"
+end
+
+local function in_group(code)
+  return "local dist = wick.distributed\ndist.init_process_group()\n" .. code .. "\ndist.destroy_process_group()"
 end
 
 local EXAMPLES = {
@@ -142,6 +147,19 @@ wick.linalg.$(LU, pivots, wick.rand(3, 2))]],
 local samples = wick.data.TensorDataset(wick.rand(8, 3), wick.rand(8))
 for batch in wick.data.DataLoader(samples, 4):iter() do print(batch) end]],
   ["data.random_split"] = "wick.data.$(wick.data.TensorDataset(wick.rand(10, 3)), { 0.8, 0.2 })",
+  ["data.DistributedSampler data.DistributedSampler:{len,positions,set_epoch}"] = [[
+local sampler = wick.data.DistributedSampler(wick.rand(10, 3), { num_replicas = 2, rank = 0 })
+sampler:set_epoch(1)
+print(sampler:len(), sampler:positions())]],
+  ["distributed.{init,destroy}_process_group"] = in_group("print(dist.get_rank())"),
+  ["distributed.{barrier,is_initialized,get_rank,get_world_size,get_node_local_rank}"] = in_group("dist.$()"),
+  ["distributed.all_reduce"] = in_group("dist.$(wick.ones(3), dist.ReduceOp.SUM)"),
+  ["distributed.broadcast"] = in_group("dist.$(wick.rand(3), 0)"),
+  ["distributed.all_gather"] = in_group("dist.$(wick.empty(dist.get_world_size(), 3):unbind(), wick.rand(3))"),
+  ["nn.DistributedDataParallel nn.DistributedDataParallel:no_sync"] = in_group([[
+local model = wick.nn.DistributedDataParallel(wick.nn.Linear(3, 1))
+model:no_sync(function() model(wick.rand(3)):backward() end)
+model(wick.rand(3)):backward()]]),
   ["data.default_collate"] = "wick.data.$({ wick.rand(3), wick.rand(3) })",
   ["distributions.Bernoulli"] = "wick.distributions.$(0.3):sample({ 4 })",
   ["distributions.{Normal,Uniform}"] = "wick.distributions.$(0, 1):sample({ 4 })",

@@ -1,0 +1,23 @@
+/* The ranks that mpirun started, and the collectives between them.
+
+   One thread makes every call to MPI, in the order that work is queued. So messages travel while the caller computes,
+   and a wait can give up. The ranks compare their intents before each collective, and again as the process exits, so
+   one that has gone another way is an error on all the others. */
+#ifndef WK_DISTRIBUTED_WORLD_H
+#define WK_DISTRIBUTED_WORLD_H
+
+#include "core/collective.h"
+
+/* Starts MPI, the first time, and gives this rank its share of the processors. From then on a wait that lasts for
+   `seconds` fails, and so does all later work. */
+const wk_world *wk_join_world(double seconds);
+
+typedef struct wk_work wk_work; /* a wk_object */
+
+/* `phrase` says all that the ranks must agree on, such as "called barrier". On CUDA this waits for the other ranks to
+   agree, but not for the device. */
+wk_work *wk_start_collective(const wk_collective *collective, const char *phrase);
+/* After this the buffer holds the result; on CUDA, for the later work of the current stream. */
+bool wk_finish_collective(wk_work *work);
+
+#endif
