@@ -7,6 +7,8 @@ describe("clipped steps that move to a GPU half way follow the cpu's, under", fu
     SGD = { lr = 0.1, momentum = 0.9 },
     Adam = { lr = 0.1, amsgrad = true },
     RMSprop = { momentum = 0.5, centered = true },
+    Adadelta = { rho = 0.8 },
+    Adamax = { lr = 0.1 },
     Adagrad = { lr = 0.1, lr_decay = 0.1 },
   }) do
     local function weights_after(device)

@@ -25,6 +25,10 @@ RMSprop(p, lr=0.005, alpha=0.9, centered=True, eps=0.001)
 RMSprop(p, lr=0.0002, centered=True, momentum=0.5, maximize=True)
 Adagrad(p)
 Adagrad(p, lr=0.2, lr_decay=0.05, weight_decay=0.01, initial_accumulator_value=0.3, eps=0.01)
+Adadelta(p)
+Adadelta(p, lr=0.5, rho=0.8, eps=0.001, weight_decay=0.01)
+Adamax(p)
+Adamax(p, 0.01, [0.8, 0.9], 0.001, 0.02)
 """
 
 SCHEDULES = """

@@ -8,6 +8,8 @@ local signature = require "wick.nn.signature"
 ---@field AdamW fun(params: table, ...: any): wick.optim.Optimizer
 ---@field RMSprop fun(params: table, ...: any): wick.optim.Optimizer
 ---@field Adagrad fun(params: table, ...: any): wick.optim.Optimizer
+---@field Adadelta fun(params: table, ...: any): wick.optim.Optimizer
+---@field Adamax fun(params: table, ...: any): wick.optim.Optimizer
 local optimizers = {}
 
 -- All but `maximize` choose between PyTorch's implementations, and wick has one.
@@ -40,13 +42,17 @@ define(
   }
 )
 
+local BETAS = { betas = { 0.9, 0.999 } }
+
+local function adam_settings(g)
+  local betas = type(g.betas) == "table" and g.betas or {}
+  return g.lr, g.weight_decay, g.maximize, betas[1], betas[2], g.eps, g.decoupled_weight_decay, g.amsgrad
+end
+
 local adam = {
   kernel = "adam",
-  lists = { betas = { 0.9, 0.999 } },
-  settings = function(g)
-    local betas = type(g.betas) == "table" and g.betas or {}
-    return g.lr, g.weight_decay, g.maximize, betas[1], betas[2], g.eps, g.decoupled_weight_decay, g.amsgrad
-  end,
+  lists = BETAS,
+  settings = adam_settings,
   buffers = function(g)
     return "exp_avg", "exp_avg_sq", g.amsgrad and "max_exp_avg_sq"
   end,
@@ -56,6 +62,15 @@ local ADAM = "float lr=0.001, any betas=None, float eps=1e-8, float weight_decay
   .. ", bool decoupled_weight_decay=%s"
 define("Adam", ADAM:format("0", "false"), adam)
 define("AdamW", ADAM:format("0.01", "true"), adam)
+
+define("Adamax", "float lr=0.002, any betas=None, float eps=1e-8, float weight_decay=0" .. SHARED, {
+  kernel = "adamax",
+  lists = BETAS,
+  settings = adam_settings,
+  buffers = function()
+    return "exp_avg", "exp_inf"
+  end,
+})
 
 local RMSPROP = "float lr=0.01, float alpha=0.99, float eps=1e-8, float weight_decay=0, float momentum=0, "
   .. "bool centered=false"
@@ -79,6 +94,16 @@ define("Adagrad", ADAGRAD .. SHARED, {
   end,
   buffers = function()
     return "sum"
+  end,
+})
+
+define("Adadelta", "float lr=1, probability rho=0.9, float eps=1e-6, float weight_decay=0" .. SHARED, {
+  kernel = "adadelta",
+  settings = function(g)
+    return g.lr, g.weight_decay, g.maximize, g.rho, g.eps
+  end,
+  buffers = function()
+    return "square_avg", "acc_delta"
   end,
 })
 

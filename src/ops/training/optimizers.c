@@ -114,14 +114,53 @@ WK_KERNEL(adagrad, VECTOR, {
   }
 })
 
+WK_KERNEL(adadelta, VECTOR, {
+  const double *s = (const double *)k->in[1].data, *own = s + WK_SETTING_OWN;
+  const int64_t at = item * WK_DESCENT_RUN, count = wk_descent_count(k, item);
+  const T lr = (T)s[WK_SETTING_LR], decay = (T)s[WK_SETTING_WEIGHT_DECAY], sign = (T)(1 - 2 * s[WK_SETTING_MAXIMIZE]);
+  const T rho = (T)own[0], intake = (T)(1 - own[0]), eps = (T)own[1], least = (T)wk_least_normal(sizeof(T));
+  const T *grad = (const T *)k->in[0].data + at;
+  T *p = (T *)k->out[0].data + at, *square = (T *)k->out[1].data + at, *travel = (T *)k->out[2].data + at;
+  WK_EACH_VECTOR_LANE (i, count) {
+    const T x = p[i], g = sign * grad[i] + decay * (decay != 0 ? x : 0);
+    const T v = rho * square[i] + intake * g * g, delta = sqrt(travel[i] + eps) / sqrt(v + eps) * g;
+    const T u = rho * travel[i] + intake * delta * delta;
+    square[i] = v < least ? 0 : v;
+    travel[i] = u < least ? 0 : u;
+    p[i] = x - lr * delta;
+  }
+})
+
+WK_KERNEL(adamax, VECTOR, {
+  const double *s = (const double *)k->in[1].data, *own = s + WK_SETTING_OWN;
+  const int64_t at = item * WK_DESCENT_RUN, count = wk_descent_count(k, item);
+  const T decay = (T)s[WK_SETTING_WEIGHT_DECAY], sign = (T)(1 - 2 * s[WK_SETTING_MAXIMIZE]);
+  const T intake = (T)(1 - own[0]), beta2 = (T)own[1], eps = (T)own[2], least = (T)wk_least_normal(sizeof(T));
+  const T rate = (T)(s[WK_SETTING_LR] * *(const double *)k->in[2].data);
+  const T *grad = (const T *)k->in[0].data + at;
+  T *p = (T *)k->out[0].data + at, *mean = (T *)k->out[1].data + at, *peak = (T *)k->out[2].data + at;
+  WK_EACH_VECTOR_LANE (i, count) {
+    const T x = p[i], g = sign * grad[i] + decay * (decay != 0 ? x : 0);
+    const T m = mean[i] + intake * (g - mean[i]), faded = beta2 * peak[i], size = fabs(g) + eps;
+    const T top = faded > size ? faded : size;
+    mean[i] = fabs(m) < least ? 0 : m;
+    peak[i] = top;
+    p[i] = x - rate * (m / top);
+  }
+})
+
 enum { BUFFERS = WK_FRAME_OUTPUTS - 1, SETTINGS_COUNT = 8 };
 
 typedef struct rule {
   const wk_kernel *kernel;
   int least_buffers;
+  bool corrects_bias;
 } rule;
 
-static const rule rules[] = {{&sgd_kernel, 0}, {&adam_kernel, 2}, {&rmsprop_kernel, 1}, {&adagrad_kernel, 1}};
+static const rule rules[] = {
+    {&sgd_kernel, 0, false},     {&adam_kernel, 2, true},      {&rmsprop_kernel, 1, false},
+    {&adagrad_kernel, 1, false}, {&adadelta_kernel, 2, false}, {&adamax_kernel, 2, true},
+};
 
 /* One parameter's part of the list. `false` stands for a tensor that the rule goes without, and `true` for one that has
    yet to be made. */
@@ -181,7 +220,7 @@ static wk_tensor *laid_out_as(wk_tensor *tensor, const wk_tensor *model) {
 static wk_tensor *count_step(const rule *rule, const entry *e) {
   wk_tensor *step = tensor_in(e->step);
   if (step == WK_NONE) return step;
-  wk_tensor *corrections = rule->kernel == &adam_kernel ? wk_tensor_new(WK_INTS(2), WK_FLOAT64, step->device) : WK_NONE;
+  wk_tensor *corrections = rule->corrects_bias ? wk_tensor_new(WK_INTS(2), WK_FLOAT64, step->device) : WK_NONE;
   if (!WK_RUN_ITEMS(count_step, .dtype = WK_FLOAT64, .outputs = WK_TENSORS(step, corrections),
                     .inputs = WK_TENSORS(e->settings.tensor), .items = 1))
     return NULL;
@@ -228,8 +267,8 @@ static wk_tensor *optimizer_step(wk_call *call) {
   }
   return wk_return(call, fits);
 }
-WK_OPERATOR(optimizer_step, "{sgd|adam|rmsprop|adagrad} rule, List entries -> bool done", .names = "core.step",
-            .run = optimizer_step, .flags = WK_CONSTANT,
+WK_OPERATOR(optimizer_step, "{sgd|adam|rmsprop|adagrad|adadelta|adamax} rule, List entries -> bool done",
+            .names = "core.step", .run = optimizer_step, .flags = WK_CONSTANT,
             .doc = "Updates each parameter that has a gradient; or, if some state is missing or misplaced, none.")
 
 /* No trace sees this write, which a replay would otherwise repeat over the values of its own time. */

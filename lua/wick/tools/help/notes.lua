@@ -63,7 +63,7 @@ local DOCS = {
   ["nn.Module:eval"] = "Turns training off, here and below.",
   ["nn.Module:register_parameter"] = "Adds a parameter under a name.",
   ["nn.Module:zero_grad"] = "Clears the parameters' gradients.",
-  ["optim.{SGD,Adam,AdamW,Adagrad,RMSprop}"] = "The optimizer of that name, for some parameters or groups of them.",
+  ["optim.{SGD,Adam,AdamW,Adamax,Adadelta,Adagrad,RMSprop}"] = "The optimizer of that name, for some parameters.",
   ["optim.Optimizer"] = "The base of optimizers.",
   ["optim.lr_scheduler.*"] = "A schedule for an optimizer's learning rates. Call its step after the optimizer's.",
 }
@@ -219,7 +219,7 @@ Double()(wick.rand(3))]],
   ["nn.utils.rnn.{pack_padded,pad_packed}_sequence"] = [[
 local rnn = wick.nn.utils.rnn
 rnn.pad_packed_sequence(rnn.pack_padded_sequence(wick.rand(4, 2, 3), { 4, 2 }))]],
-  ["optim.{SGD,Adam,AdamW,Adagrad,RMSprop}"] = LAYER .. [[
+  ["optim.{SGD,Adam,AdamW,Adamax,Adadelta,Adagrad,RMSprop}"] = LAYER .. [[
 local optimizer = wick.optim.$(layer:parameters(), { lr = 0.01 })
 optimizer:zero_grad()
 layer(wick.rand(4, 3)):square():mean():backward()
