@@ -161,7 +161,8 @@ static wk_tensor *conform(wk_tensor *grad, const wk_tensor *input) {
   return wk_on_device(wk_cast(grad, input->dtype), input->device);
 }
 
-bool wk_accumulate_grad(wk_tensor *tensor, wk_tensor *grad) {
+/* Adds to a tensor's .grad. `grad` may become it, if nothing else refers to its memory. */
+static bool add_to_grad(wk_tensor *tensor, wk_tensor *grad) {
   wk_tensor *held = wk_grad_of(tensor);
   /* The tensor may have been given other memory since the graph was recorded. */
   if (!held || !wk_check_shape(grad, wk_shape(tensor)) || !(grad = conform(grad, tensor))) return false;
@@ -244,7 +245,7 @@ static bool run_node(const pass *pass, vertex *v) {
 }
 
 static bool accumulate(wk_tensor *tensor, wk_tensor *grad) {
-  return wk_accumulate_grad(tensor, grad) && (tensor->history.node || wk_run_accumulation_hooks(tensor));
+  return add_to_grad(tensor, grad) && (tensor->history.node || wk_run_accumulation_hooks(tensor));
 }
 
 static bool is_accumulated_input(const wk_backward_request *request, const wk_tensor *tensor) {
@@ -266,7 +267,7 @@ static bool fill_retainers(const pass *pass, vertex *v) {
   for (size_t i = 0; i < count; i++) {
     wk_tensor *grad = grads_of(v)[tensors[i]->history.output];
     if (ok && grad && !is_accumulated_input(pass->request, tensors[i]))
-      ok = (grad = wk_clone(grad)) && wk_accumulate_grad(tensors[i], grad);
+      ok = (grad = wk_clone(grad)) && add_to_grad(tensors[i], grad);
     wk_release(tensors[i]);
   }
   return ok;

@@ -17,9 +17,6 @@ bool wk_run_backward(const wk_backward_request *request);
 /* That it requires a gradient. It brings the history up to date. */
 bool wk_check_in_graph(wk_tensor *tensor);
 
-/* Adds to a tensor's .grad. `grad` may become it, if nothing else refers to its memory. */
-bool wk_accumulate_grad(wk_tensor *tensor, wk_tensor *grad);
-
 /* The nodes that the roots lead to whose serial is `since` or later, in an order that depends only on how they are
    joined. The scope owns the array. */
 wk_node **wk_nodes_since(wk_tensors roots, uint64_t since, int *count);

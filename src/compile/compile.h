@@ -26,8 +26,6 @@ bool wk_trace_take_results(wk_trace *trace, wk_tensor **results, int count, wk_t
 /* Call with the tracer removed, once the function's other tensors are freed. The plan is retained for the caller. It is
    NULL after an obstacle, and also if the function set up some state, in which case its next call may give one. */
 bool wk_trace_end(wk_trace *trace, wk_plan **made);
-/* Undoes what tracing did to the arguments and to gradients. It is also done when the trace ends or is destroyed. */
-void wk_trace_abandon(wk_trace *trace);
 
 typedef enum wk_fit {
   WK_FITS,

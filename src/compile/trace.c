@@ -284,7 +284,9 @@ static void restore_argument(wk_trace *trace, int i) {
   wk_release(real);
 }
 
-void wk_trace_abandon(wk_trace *trace) {
+/* Undoes what tracing did to the arguments and to gradients. */
+static void abandon(void *object) {
+  wk_trace *trace = object;
   wk_plan *plan = trace->plan;
   if (!plan) return;
   restore_gradients(plan);
@@ -299,14 +301,12 @@ void wk_trace_abandon(wk_trace *trace) {
   WK_HOLD(trace->plan, NULL);
 }
 
-static void destroy(void *trace) { wk_trace_abandon(trace); }
-
 wk_tracer *wk_trace_tracer(wk_trace *trace) { return &trace->tracer; }
 
 wk_trace *wk_trace_begin(wk_tensors arguments, wk_tensor **stand_ins) {
   static _Atomic uint32_t traces;
   wk_plan *plan = wk_plan_new();
-  wk_trace *trace = plan ? wk_object_new(sizeof *trace, destroy) : NULL;
+  wk_trace *trace = plan ? wk_object_new(sizeof *trace, abandon) : NULL;
   if (!trace) return NULL;
   *trace = (wk_trace){.object = trace->object, .plan = wk_retain(plan)};
   trace->tracer = (wk_tracer){++traces * 2 + 1, NULL, false, record_launch, check_read, touch_grad, use_leaf};
@@ -417,7 +417,7 @@ static bool left_state(const wk_plan *plan) {
 
 bool wk_trace_end(wk_trace *trace, wk_plan **made) {
   wk_plan *plan = trace->tracer.obstacle || left_state(trace->plan) ? NULL : wk_retain(trace->plan);
-  wk_trace_abandon(trace);
+  abandon(trace);
   *made = plan && build(plan) ? plan : NULL;
   if (plan && !*made) wk_release(plan);
   return *made == plan;
