@@ -100,4 +100,8 @@ function core.generator_metatable.__index(generator, name)
   return require "wick.generator"(generator, name)
 end
 
+function core.generator_metatable.__tostring(generator)
+  return ("Generator on %s"):format(tostring(generator.device))
+end
+
 return wick

@@ -22,7 +22,7 @@ function names.refusals(owner, list)
       names.missing(owner, {}, name)
     end
   end
-  return methods
+  return setmetatable(methods, { only_refuses = true })
 end
 
 ---Makes reading a missing name of `namespace` an error that says what to use.

@@ -37,6 +37,35 @@ describe("the wick command", function()
     assert.equal(1, select(3, run("missing.lua")))
   end)
 
+  it("adds a hint to Lua's own errors", function()
+    local entries = {
+      { "wick.ones(2) > 0", "gives a mask" },
+      { "wick.ones(2):shape()", "are fields" },
+      { "math.sqrt(wick.ones(1))", "x:item()" },
+      { "(wick.ones(2) == 1):sum()", "x:eq(y)" },
+      { "wick.ones(2).grad.shape", "before backward" },
+      { "torch.ones(2)", "in place of torch" },
+      { "y = x[1, 2]", "x[{i, j}]" },
+      { "x:sum(dim=1)", "last table" },
+      { "y = x @ x", "matmul" },
+      { "y = x ** 2", "a ^ b" },
+    }
+    local input = ""
+    for _, entry in ipairs(entries) do
+      input = input .. entry[1] .. "\n"
+    end
+    local hints = select(2, run("", { input = input })):gmatch("\nhint: [^\n]*")
+    for _, entry in ipairs(entries) do
+      assert.matches(entry[2], hints(), 1, true)
+    end
+  end)
+
+  it("explains a name, lists a namespace, and knows a slip from a script", function()
+    assert.matches("wick.nn.LSTM%(input_size.*Call it with %(input, hx%?%)", (run("help LSTM")))
+    assert.matches("^wick.fft holds:\nfft [^']*rfft2\n$", (run("", { input = "wick.fft\nexit\n'unreached'" })))
+    assert.matches("did you mean 'wick inspect'?", select(2, run("inspct w")), 1, true)
+  end)
+
   it("explains wrong arguments, with the code 2", function()
     for arguments, problem in pairs({
       ["--nope"] = "no option --nope",

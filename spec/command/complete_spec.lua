@@ -43,7 +43,7 @@ describe("completion", function()
   end)
 
   it("offers nothing for what does not exist", function()
-    for _, line in ipairs({ "nothing.a", "wick.nothing.a", "tensor:sha", "1.", ":", "nothing({ zz" }) do
+    for _, line in ipairs({ "nothing.a", "wick.nothing.a", "tensor:sha", "model:zeroG", "1.", ":", "nothing({ zz" }) do
       assert.is_nil((complete(line)))
     end
   end)

@@ -16,6 +16,7 @@ describe("wick.plot", function()
       local figure = plot.line(lines)
       assert.same({ 2, 1, 3 }, { #figure.series, figure.y.low, figure.y.high })
     end
+    assert.same({ 5, 6 }, plot.line(wick.tensor({ { 5 }, { 6 } })).series[1].y)
     assert.same({ 5, 6 }, plot.line({ wick.tensor(5), wick.tensor(6) }).series[1].y)
   end)
 

@@ -1,4 +1,4 @@
----wick inspect: lists a file of tensors from its header alone.
+---wick inspect: lists a file of tensors without reading their values.
 local signature = require "wick.nn.signature"
 local text = require "wick.tools.text"
 local wick = require "wick"

@@ -10,7 +10,8 @@ local USAGE = [[
 Usage: wick                      start the REPL
        wick SCRIPT [ARGUMENT...] run a Lua file, or standard input for -
        wick info                 report the devices and libraries
-       wick inspect FILE         list a safetensors file without loading it
+       wick help NAME            explain a function or a class, such as Conv2d or x:view
+       wick inspect FILE         list a file of weights without loading them
        wick generate MODEL PROMPT [--max-new-tokens N] [--temperature T] [--top-k K] [--top-p P] [--seed N]
                      [--device DEVICE] [--dtype DTYPE] [--chat]
                                  continue a text; MODEL is a folder or a name on the Hugging Face Hub
@@ -26,6 +27,7 @@ end
 ---The words that each needs, and how to read the value of each of its flags; false for a flag with none.
 local SUBCOMMANDS = {
   info = { needs = {}, flags = {} },
+  help = { needs = { "NAME" }, flags = {} },
   inspect = { needs = { "FILE" }, flags = {} },
   generate = {
     needs = { "MODEL", "PROMPT" },
@@ -90,7 +92,9 @@ end
 local function run_script(arguments)
   local chunk, problem = loadfile(arguments[1] ~= "-" and arguments[1] or nil)
   if not chunk then
-    report.show(tostring(problem))
+    local nearest, distance = errors.nearest(arguments[1], SUBCOMMANDS)
+    local is_slip = tostring(problem):find("^cannot open") and distance <= 2
+    report.show(problem .. (is_slip and ("\nhint: did you mean 'wick %s'?"):format(nearest) or ""))
     return FAILED
   end
   local shifted = {}
@@ -104,9 +108,13 @@ end
 local function exit_code(arguments)
   local first = arguments[1]
   if not first then return require "wick.command.repl"() and 0 or FAILED end
+  if first == "--help" or first == "-h" or first == "help" and not arguments[2] then
+    return io.stdout:write(USAGE) and 0
+  end
   if SUBCOMMANDS[first] then return run_subcommand(first, arguments) end
-  if first == "--help" or first == "-h" then return io.stdout:write(USAGE) and 0 end
-  if first == "--version" then return io.stdout:write("wick ", wick.build_info().version, "\n") and 0 end
+  if first == "--version" or first == "-v" then
+    return io.stdout:write("wick ", wick.build_info().version, "\n") and 0
+  end
   if first:find("^%-.") then return misused("there is no option " .. first) end
   return run_script(arguments)
 end

@@ -1,6 +1,8 @@
 ---The REPL. On a terminal it has a line editor; from a pipe it reads plain lines and shows no prompt.
 local complete = require "wick.command.complete"
 local core = require "wick.core"
+local errors = require "wick.errors"
+local help = require "wick.tools.help"
 local report = require "wick.command.report"
 local show = require "wick.command.show"
 local terminal = require "wick.tools.terminal"
@@ -62,7 +64,8 @@ local function print_results(...)
   if select("#", ...) == 0 then return end
   local parts = {}
   for i = 1, select("#", ...) do
-    parts[i] = show((select(i, ...)))
+    local value = select(i, ...)
+    parts[i] = errors.is_namespace(value) and help.text(value) or show(value)
   end
   rawset(_G, "_", (...))
   local line = table.concat(parts, "\t")
@@ -83,6 +86,11 @@ local function explain(subject)
   wick.help(value)
 end
 
+---Whether a line is a word that other REPLs know, alone or called, and no variable has that name.
+local function is_word(line, word)
+  return (line == word or line == word .. "()") and rawget(_G, word) == nil
+end
+
 ---Reads lines until they are a whole entry. Gives nothing at the end of the input.
 ---@return function? action
 ---@return any argument
@@ -94,6 +102,10 @@ local function read_entry(read)
     if line == nil and not code then return end
     if line == false then
       code = nil
+    elseif not code and (is_word(line, "exit") or is_word(line, "quit")) then
+      return
+    elseif not code and is_word(line, "help") then
+      return explain, ""
     elseif line and not code and line:find("^%s*%?") then
       return explain, line:match("^%s*%?%s*(.-)%s*$")
     else

@@ -1,5 +1,6 @@
 ---Errors as the command shows them: the message, its hint, and the user's own frames.
 local errors = require "wick.errors"
+local hints = require "wick.command.hints"
 local terminal = require "wick.tools.terminal"
 local varargs = require "wick.varargs"
 
@@ -18,9 +19,9 @@ local function with_callers(err)
     if not frame or frame.func == xpcall and debug.getinfo(level + 1, "f").func == report.call then break end
     local place = ("%s:%d"):format(frame.short_src, frame.currentline)
     local is_users = frame.currentline > 0 and frame.source:sub(1, #OWN_FOLDER) ~= OWN_FOLDER
-    if is_users and lines[1]:sub(1, #place + 1) ~= place .. ":" and #lines <= MOST_FRAMES then
-      lines[#lines + 1] = "  called from " .. place
-    end
+    local line = "  called from " .. place
+    local is_new = lines[1]:sub(1, #place + 1) ~= place .. ":" and line ~= lines[#lines]
+    if is_users and is_new and #lines <= MOST_FRAMES then lines[#lines + 1] = line end
   end
   return table.concat(lines, "\n")
 end
@@ -39,6 +40,7 @@ end
 
 ---@param err string
 function report.show(err)
+  err = hints.add(err)
   if terminal.has_colour(terminal.ERRORS) then
     local kind = errors.kind(err)
     err = err:gsub(kind and kind .. ":" or "^[^\n]+", terminal.paint("1;31", "%0"), 1)

@@ -27,6 +27,7 @@ layer.OPTIONS = ", any device=None, any dtype=None"
 ---@class wick.nn.Layer : wick.nn.Module
 ---@field constructor wick.nn.Signature
 ---@field shows? string
+---@field _inputs? string the signature of forward, for wick.help
 ---@field build? fun(self: wick.nn.Layer, settings: table)
 ---@field reset_parameters? fun(self: wick.nn.Layer)
 
@@ -153,6 +154,7 @@ function layer.family()
     function(name, takes, definition)
       local class, formal = (definition.extends or Module):extend(name), signature.new(name, takes)
       class.constructor, class.shows, class.extra_repr = formal, definition.shows, extra_repr
+      class._inputs = definition.inputs
       class.forward = (definition.calls or definition.forward) and make_forward(name, takes, definition) or nil
       function class.init(module, ...)
         local settings = formal:bind(...)

@@ -31,6 +31,11 @@ local function entry_text(entry, title)
     lines[#lines + 1] = title .. (entry.kind == "field" and "" or catalog.call_text(entry, form))
     if form.doc and form.doc ~= (entry.forms[i + 1] or {}).doc then lines[#lines + 1] = "  " .. form.doc end
   end
+  local inputs = entry.kind == "class" and rawget(entry.value, "_inputs")
+  if inputs then
+    lines[#lines + 1] = "  Call it with "
+      .. catalog.call_text(entry, catalog.form_of(signature.new(entry.name, inputs)))
+  end
   return table.concat(lines, "\n")
 end
 

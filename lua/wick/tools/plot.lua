@@ -88,7 +88,8 @@ local function lines_in(y)
     if lines[1] then return lines end
   end
   local is_list = type(y) == "table" and (type(y[1]) == "table" or core.is_tensor(y[1]) and y[1]:numel() > 1)
-  for i, values in ipairs(is_list and y or core.is_tensor(y) and y.ndim == 2 and #y > 0 and y:unbind(1) or { y }) do
+  local has_rows = core.is_tensor(y) and y.ndim == 2 and #y > 0 and y:size(2) > 1
+  for i, values in ipairs(is_list and y or has_rows and y:unbind(1) or { y }) do
     lines[i] = { y = as_tensor(LINE, "y", values) }
   end
   return lines

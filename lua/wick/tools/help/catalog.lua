@@ -161,7 +161,7 @@ function catalog.members(value, own)
   if tree.is_module(value) then holder = tree.state(value).fields end
   while type(holder) == "table" and not seen[holder] do
     local metatable = type(getmetatable(holder)) == "table" and getmetatable(holder) or {}
-    for _, list in ipairs({ holder, rawget(metatable, "deferred") }) do
+    for _, list in ipairs(rawget(metatable, "only_refuses") and {} or { holder, rawget(metatable, "deferred") }) do
       for name in next, list do
         if type(name) == "string" and name:find("^%a[%w_]*$") then names[name] = true end
       end
