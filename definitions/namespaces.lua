@@ -1174,12 +1174,18 @@
 ---@field load fun(path: string): wick.onnx.Model # Reads an ONNX model as a module on the cpu, with its parameters frozen.
 
 ---@class wick.optim
----@field Adagrad wick.optim.AdagradClass # The optimizer of that name, for some parameters or groups of them.
----@field Adam wick.optim.AdamClass # The optimizer of that name, for some parameters or groups of them.
----@field AdamW wick.optim.AdamWClass # The optimizer of that name, for some parameters or groups of them.
----@field RMSprop wick.optim.RMSpropClass # The optimizer of that name, for some parameters or groups of them.
----@field SGD wick.optim.SGDClass # The optimizer of that name, for some parameters or groups of them.
+---@field Adadelta wick.optim.AdadeltaClass # The optimizer of that name, for some parameters.
+---@field Adagrad wick.optim.AdagradClass # The optimizer of that name, for some parameters.
+---@field Adam wick.optim.AdamClass # The optimizer of that name, for some parameters.
+---@field AdamW wick.optim.AdamWClass # The optimizer of that name, for some parameters.
+---@field Adamax wick.optim.AdamaxClass # The optimizer of that name, for some parameters.
+---@field RMSprop wick.optim.RMSpropClass # The optimizer of that name, for some parameters.
+---@field SGD wick.optim.SGDClass # The optimizer of that name, for some parameters.
 ---@field lr_scheduler wick.optim.lr_scheduler
+
+---@class wick.optim.AdadeltaClass
+---@overload fun(params: any|wick.kw.optim.Adadelta, lr?: number|wick.kw.optim.Adadelta, rho?: number|wick.kw.optim.Adadelta, eps?: number|wick.kw.optim.Adadelta, weight_decay?: number|wick.kw.optim.Adadelta, keywords?: wick.kw.optim.Adadelta): wick.optim.Optimizer
+---@field [string] any
 
 ---@class wick.optim.AdagradClass
 ---@overload fun(params: any|wick.kw.optim.Adagrad, lr?: number|wick.kw.optim.Adagrad, lr_decay?: number|wick.kw.optim.Adagrad, weight_decay?: number|wick.kw.optim.Adagrad, initial_accumulator_value?: number|wick.kw.optim.Adagrad, eps?: number|wick.kw.optim.Adagrad, keywords?: wick.kw.optim.Adagrad): wick.optim.Optimizer
@@ -1191,6 +1197,10 @@
 
 ---@class wick.optim.AdamWClass
 ---@overload fun(params: any|wick.kw.optim.AdamW, lr?: number|wick.kw.optim.AdamW, betas?: any|wick.kw.optim.AdamW, eps?: number|wick.kw.optim.AdamW, weight_decay?: number|wick.kw.optim.AdamW, amsgrad?: boolean|wick.kw.optim.AdamW, keywords?: wick.kw.optim.AdamW): wick.optim.Optimizer
+---@field [string] any
+
+---@class wick.optim.AdamaxClass
+---@overload fun(params: any|wick.kw.optim.Adamax, lr?: number|wick.kw.optim.Adamax, betas?: any|wick.kw.optim.Adamax, eps?: number|wick.kw.optim.Adamax, weight_decay?: number|wick.kw.optim.Adamax, keywords?: wick.kw.optim.Adamax): wick.optim.Optimizer
 ---@field [string] any
 
 ---@class wick.optim.RMSpropClass

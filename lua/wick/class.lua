@@ -1,7 +1,9 @@
 ---Classes of optimizers, datasets and the like, which are extended and built as modules are.
 local errors = require "wick.errors"
 
+---A class whose objects are not plain tables has a `_construct` of its own.
 local function construct(class, ...)
+  if class._construct then return class._construct(class, ...) end
   local object = setmetatable({}, class)
   object:init(...)
   return object

@@ -5,6 +5,7 @@ local errors = require "wick.errors"
 local plans = require "wick.compile.plan"
 local template = require "wick.compile.template"
 local tracing = require "wick.tracing"
+local tree = require "wick.nn.module.tree"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 
@@ -28,7 +29,23 @@ local tensors = setmetatable({}, { __mode = "v" })
 ---@field private misses integer calls in a row that used no plan
 ---@overload fun(...): ...
 local Compiled = {}
-Compiled.__index = Compiled
+
+---The fields that may be nil, and are not the module's to answer.
+local OWN_FIELDS = { reason = true, on_retrace = true, unsettled = true, has_complained = true }
+
+---A compiled module stands in for the module, whose fields it shows and whose methods it passes on.
+function Compiled:__index(key)
+  local module = self.fn
+  if Compiled[key] or OWN_FIELDS[key] or not tree.is_module(module) then return Compiled[key] end
+  local value = module[key]
+  if type(value) ~= "function" then return value end
+  local function in_its_place(first, ...)
+    return rawequal(first, module) and self or first, ...
+  end
+  return function(receiver, ...)
+    return in_its_place(value(rawequal(receiver, self) and module or receiver, ...))
+  end
+end
 
 ---The tensors that a last argument `{out = ...}` names, which is how a call asks to allocate nothing.
 local function out_of(...)
@@ -100,7 +117,9 @@ local function complain(self, reason)
     io.stderr:write(
       ("wick.compile: %d calls in a row could not use a plan; the last because %s\n"):format(PATIENCE, reason)
     )
-    io.stderr:write("hint: keep shapes fixed, and pass a number that changes as a tensor\n")
+    if reason:find("^its arguments") then
+      io.stderr:write("hint: keep shapes fixed, and pass a number that changes as a tensor\n")
+    end
   end
 end
 

@@ -85,8 +85,28 @@ function errors.nearest(word, candidates)
   return nearest, least
 end
 
+---Whether a name that many edits from `word` is likely to be what was meant.
+---@param word string
+---@param distance number
+---@return boolean
+function errors.is_near(word, distance)
+  return distance <= 1 + #word / 3
+end
+
 ---Keywords of Torch7's and PyTorch's that are too unlike wick's to be found by their spelling.
 local RENAMED = { learningRate = "lr", learning_rate = "lr", map_location = "device" }
+
+local function keyword_hint(key, allowed)
+  local nearest, distance = errors.nearest(RENAMED[key] or key, allowed)
+  if not nearest then return nil end
+  if errors.is_near(tostring(key), distance) then return ("did you mean '%s'?"):format(nearest) end
+  local keywords = {}
+  for keyword in pairs(allowed) do
+    keywords[#keywords + 1] = keyword:find("^%a") and "'" .. keyword .. "'" or nil
+  end
+  table.sort(keywords)
+  return "the keywords are " .. table.concat(keywords, ", ")
+end
 
 ---Checks that `options` is nil, or a table whose keys are all in `allowed`.
 ---@param options any
@@ -98,12 +118,8 @@ function errors.check_options(options, allowed, call)
   end
   for key in pairs(options or allowed) do
     if allowed[key] == nil then
-      local nearest = errors.nearest(RENAMED[key] or key, allowed)
-      errors.raise(
-        "TypeError",
-        ("Unknown keyword '%s' in call to %s"):format(tostring(key), call),
-        nearest and ("did you mean '%s'?"):format(nearest)
-      )
+      local message = ("Unknown keyword '%s' in call to %s"):format(tostring(key), call)
+      errors.raise("TypeError", message, keyword_hint(key, allowed))
     end
   end
 end

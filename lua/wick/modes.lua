@@ -30,10 +30,13 @@ modes.inference_mode = with_grad("inference_mode", false)
 modes.enable_grad = with_grad("enable_grad", true)
 
 ---Turns the recording of gradients on or off for this coroutine.
----@param enabled boolean
-function modes.set_grad_enabled(enabled)
+---@type fun(enabled: boolean)
+modes.set_grad_enabled = function(enabled, ...)
   if type(enabled) ~= "boolean" then
     errors.raise("TypeError", "Expected a boolean for argument #1 'enabled' in call to set_grad_enabled")
+  elseif select("#", ...) > 0 then
+    local hint = "to set it for one call, use wick.no_grad(fn) or wick.enable_grad(fn)"
+    errors.raise("TypeError", "Expected only one argument in call to set_grad_enabled", hint)
   end
   core.swap_grad_enabled(enabled)
 end

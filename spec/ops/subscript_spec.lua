@@ -29,9 +29,8 @@ describe("reading x[key]", function()
     close({ 133, 134 }, x[{ 1, 3, { 3, 99 } }])
   end)
 
-  it('lets "..." stand for the other dimensions, and true add one', function()
+  it('lets "..." stand for the other dimensions', function()
     close({ 114, 124, 134 }, digits()[{ 1, "...", -1 }])
-    assert.same({ 2, 3, 4, 1 }, digits()[{ "...", true }].shape)
   end)
 
   it("gives a 0-dim view from at", function()

@@ -196,13 +196,13 @@ static int anchor(lua_State *L) {
   return 0;
 }
 
-/* core.new_sentinel(metatable) is garbage at once. Lua 5.1 finalises only userdata. */
-static int new_sentinel(lua_State *L) {
+/* core.new_userdata(metatable) is for __gc and __len, which Lua 5.1 ignores on a table. */
+static int new_userdata(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   lua_newuserdata(L, 0);
   lua_pushvalue(L, 1);
   lua_setmetatable(L, -2);
-  return 0;
+  return 1;
 }
 
 const luaL_Reg wk_lua_callbacks_functions[] = {
@@ -211,6 +211,6 @@ const luaL_Reg wk_lua_callbacks_functions[] = {
     {"needs_pin", needs_pin},
     {"withdraw", withdraw},
     {"anchor", anchor},
-    {"new_sentinel", new_sentinel},
+    {"new_userdata", new_userdata},
     {NULL, NULL},
 };

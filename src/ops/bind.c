@@ -171,11 +171,18 @@ static bool bind_one(wk_binding *binding, int at, wk_value value, wk_call *call)
   return misfit(binding, WK_WRONG_TYPE, at, value);
 }
 
+/* An earlier nil for a required parameter is the first fault, and ranks the overload accordingly. */
+static bool too_many(wk_binding *binding, int at, wk_value extra) {
+  WK_EACH_BIT (i, ~binding->given & ((1U << at) - 1))
+    if (binding->signature->parameters[i].required) return misfit(binding, WK_MISSING, i, WK_DEFAULT);
+  return misfit(binding, WK_TOO_MANY, at, extra);
+}
+
 static bool bind_positional(wk_binding *binding, wk_values arguments, wk_call *call) {
   const wk_signature *signature = binding->signature;
   int limit = binding->from_user ? signature->positional : signature->count;
   for (int i = 0; i < arguments.count; i++) {
-    if (i == limit) return misfit(binding, WK_TOO_MANY, i, arguments.at[i]);
+    if (i == limit) return too_many(binding, i, arguments.at[i]);
     const wk_value *value = &arguments.at[i];
     if (value->type == signature->parameters[i].ready_type && !is_absent(*value)) {
       call->arg[i] = value->type == WK_TENSOR_VALUE ? wk_box_tensor(value->tensor) : *value;

@@ -77,6 +77,12 @@ static bool is_foreign(wk_value value, const char *type) {
   return value.type == WK_FOREIGN_VALUE && strcmp(value.string, type) == 0;
 }
 
+static bool has_item(wk_value value, wk_value_type type) {
+  for (int i = 0; value.type == WK_LIST_VALUE && i < value.list.count; i++)
+    if (value.list.at[i].type == type) return true;
+  return false;
+}
+
 /* For a dtype or a device that was given by position, where it must be named. NULL for anything else. */
 static const char *option_hint(wk_value value) {
   if (value.type == WK_LIST_VALUE && value.list.count) value = value.list.at[value.list.count - 1];
@@ -93,13 +99,25 @@ static const char *type_hint(const wk_parameter *parameter, int at, wk_value val
   bool wants_tensor = wk_takes_tensor(parameter->type);
   if (is_foreign(value, WK_FREED_TENSOR)) return WK_HINT WK_FREED_HINT;
   if (is_foreign(value, WK_CALLABLE_TABLE))
-    return WK_HINT "call it to get its output; if it is self, define the method with a colon, as Net:forward(x)";
+    return parameter->type == WK_TAKES_TENSORS ? WK_HINT "pass its parameters(), or call it to get its output"
+                                               : WK_HINT
+               "call it to get its output; if it is self, define the method with a colon, as Net:forward(x)";
+  if (wants_tensor && value.type == WK_LIST_VALUE && has_item(value, WK_TENSOR_VALUE))
+    return WK_HINT "join them with wick.stack(list) or wick.cat(list)";
   if (wants_tensor && value.type == WK_LIST_VALUE)
     return parameter->type == WK_TAKES_POSITION_TENSOR ? WK_HINT "make one with wick.tensor(list, {dtype = wick.int64})"
                                                        : WK_HINT "make one with wick.tensor(list)";
-  if (wants_tensor && at == 0) return WK_HINT COLON_HINT ", or pass the tensor first";
-  if (wants_tensor && (value.type == WK_INT_VALUE || value.type == WK_REAL_VALUE))
-    return WK_HINT "make one with wick.tensor(number)";
+  bool is_number = value.type == WK_INT_VALUE || value.type == WK_REAL_VALUE;
+  bool may_lack_self = at == 0 && strcmp(parameter->name, "self") == 0;
+  if (wants_tensor && value.type == WK_BOOL_VALUE && !may_lack_self)
+    return WK_HINT "in Lua, == and ~= give one boolean; x:eq(y) and x:ne(y) give a mask";
+  if (wants_tensor && is_number)
+    return may_lack_self ? WK_HINT COLON_HINT ", or make a tensor with wick.tensor(number)"
+                         : WK_HINT "make one with wick.tensor(number)";
+  if (wants_tensor && at == 0 && parameter->type != WK_TAKES_DATA)
+    return WK_HINT COLON_HINT ", or pass the tensor first";
+  if (parameter->type == WK_TAKES_INTS && has_item(value, WK_NIL))
+    return WK_HINT "if that is x.shape[0], the first size is x.shape[1]";
   if (parameter->type == WK_TAKES_TENSORS && value.type == WK_TENSOR_VALUE)
     return WK_HINT "put the tensors in a table: {a, b}";
   if (parameter->type == WK_TAKES_DTYPE) return WK_HINT "a dtype is wick.float32, wick.int64 and so on, or such a name";

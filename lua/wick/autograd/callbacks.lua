@@ -26,7 +26,7 @@ local SENTINEL = {}
 
 local function await_collection()
   if is_sweep_due or not next(pinned) then return end
-  core.new_sentinel(SENTINEL)
+  core.new_userdata(SENTINEL)
   is_sweep_due = true
 end
 

@@ -1,8 +1,8 @@
 ---Datasets. One is any table with the methods `len()` and `get(position)`, or a plain array of samples.
-local Class = require "wick.class"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local sized = require "wick.data.sized"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 
@@ -15,7 +15,8 @@ local datasets = {}
 ---@field get fun(self: wick.data.Dataset, position: integer): ... a sample, as one value or several
 ---@field get_batch? fun(self: wick.data.Dataset, positions: wick.Tensor): ... a whole batch at once, already joined
 ---@field extend fun(self: wick.data.Dataset, name: string): any
-local Dataset = Class("Dataset")
+---@operator len: integer
+local Dataset = sized.class("Dataset", "read a sample with dataset:get(i), or batches with a DataLoader")
 datasets.Dataset = Dataset
 
 ---Receives the constructor's arguments.
@@ -60,7 +61,7 @@ function TensorDataset:init(...)
       errors.raise("ShapeError", message:format(#tensors[1], #tensor, i))
     end
   end
-  self.tensors = wick.keep(tensors)
+  self.tensors = tensors
 end
 
 function TensorDataset:len()
@@ -89,7 +90,7 @@ end
 ---@return wick.data.Dataset
 function datasets.of(value, call)
   if core.is_tensor(value) then return TensorDataset(value) end
-  if type(value) == "table" and value.len and value.get then return value end
+  if (type(value) == "table" or sized.is_one(value)) and value.len and value.get then return value end
   if type(value) == "table" and (value[1] ~= nil or next(value) == nil and not getmetatable(value)) then
     return ArrayDataset(value)
   end
@@ -124,7 +125,7 @@ end
 
 function Subset:init(dataset, indices)
   self.dataset = datasets.of(dataset, "Subset")
-  self.indices = wick.keep(datasets.positions(indices, self.dataset:len()))
+  self.indices = datasets.positions(indices, self.dataset:len())
   self.get_batch = self.dataset.get_batch and get_batch_of_subset
 end
 

@@ -1,9 +1,10 @@
 ---wick.data.DataLoader: walks a dataset in batches.
-local Class = require "wick.class"
 local collate = require "wick.data.collate"
 local datasets = require "wick.data.datasets"
 local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
+local sized = require "wick.data.sized"
+local template = require "wick.compile.template"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 
@@ -17,13 +18,15 @@ local unpack = varargs.unpack
 ---@field sampler? integer[]|wick.Tensor|function|wick.data.DistributedSampler the positions to visit, or their source
 ---@field collate_fn? fun(samples: any[]): ... joins a batch; a sample of several values is an array
 ---@field generator? wick.Generator
+---@field pin_memory boolean
+---@operator len: integer
 ---@overload fun(dataset: table|wick.Tensor, ...: any): wick.data.DataLoader
-local DataLoader = Class("DataLoader")
+local DataLoader = sized.class("DataLoader", "write: for inputs, targets in loader:iter() do")
 
 local INIT = signature.new(
   "DataLoader",
-  "any dataset, count batch_size=1, bool shuffle=false, any sampler=None, *, "
-    .. "callable collate_fn=None, bool drop_last=false, any generator=None"
+  "any dataset, count batch_size=1, bool shuffle=false, any sampler=None, *, callable collate_fn=None, "
+    .. "bool drop_last=false, any generator=None, bool pin_memory=false, size num_workers=0"
 )
 
 function DataLoader:init(dataset, ...)
@@ -33,7 +36,6 @@ function DataLoader:init(dataset, ...)
   if self.shuffle and self.sampler then
     INIT:blame("sampler", "ValueError", "A loader that shuffles takes no sampler")
   end
-  wick.keep(self.sampler)
 end
 
 local function batches_in(self, count)
@@ -82,17 +84,28 @@ local function fetch(self, positions)
   return unpack(columns)
 end
 
+local function pinned(...)
+  local templates, tensors = template.of(varargs.pack(...))
+  for i, tensor in ipairs(tensors) do
+    tensors[i] = tensor.is_cpu and tensor:pin_memory() or tensor
+  end
+  local batch = template.build(templates, tensors)
+  return unpack(batch, 1, batch.n)
+end
+
 ---One epoch: `for inputs, targets in loader:iter() do`.
 ---@return fun(): ...
 function DataLoader:iter()
   local order, size, taken = order_of(self), self.batch_size, 0
   local count = #order
-  local batches = batches_in(self, count)
+  local batches, pins = batches_in(self, count), self.pin_memory and wick.cuda.is_available()
   return function()
     if taken == batches then return nil end
     local before = taken * size
     taken = taken + 1
-    return fetch(self, order:narrow(1, before + 1, math.min(size, count - before)))
+    local positions = order:narrow(1, before + 1, math.min(size, count - before))
+    if pins then return pinned(fetch(self, positions)) end
+    return fetch(self, positions)
   end
 end
 

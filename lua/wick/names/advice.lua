@@ -1,7 +1,7 @@
 ---What to write in place of the names of PyTorch and Torch7 that wick lacks. Earlier entries win.
 
 ---@class wick.Advice
----@field origin string
+---@field origin? string
 ---@field owners table<string, boolean> the tables that it is about, as errors name them
 ---@field hints table<string, string>
 ---@field patterns? string[][] pairs of a pattern and a hint
@@ -72,7 +72,9 @@ advise("PyTorch", TENSORS, {
   set_ = "write x.data = y",
   range = "use wick.arange, which leaves out its end, or wick.linspace",
   ["jit fx export compiler"] = "wick.compile(model) traces a model and plans its run",
-  onnx = "save the weights with wick.save, and export from PyTorch",
+  profiler = "use wick.profile(fn)",
+  ["use_deterministic_algorithms are_deterministic_algorithms_enabled"] = "leave it out: on the cpu, a run with the "
+    .. "same seed and number of threads gives the same results",
   hub = "use wick.models.from_pretrained",
   ["vmap func"] = "give the tensors a batch dimension, or loop over x:unbind(); wick.autograd takes derivatives",
   ["cond while_loop"] = "use Lua's own if and while, or wick.where",
@@ -114,12 +116,19 @@ advise("PyTorch", TENSORS, {
   { "^%l+_copy$", "take the view, and then :clone() it" },
 })
 
+advise("NumPy", TENSORS, {
+  astype = "use x:to(dtype)",
+  ["array ndarray"] = "use wick.tensor(values)",
+  expand_dims = "use x:unsqueeze(dim)",
+})
+
 advise("PyTorch", { ["wick.nn.functional"] = true }, {}, {
   { "_with_indices$", "call the pool without that ending, and pass {return_indices = true}" },
 })
 
 advise("PyTorch", { ["wick.nn"] = true }, {
   Buffer = 'use self:register_buffer("name", tensor)',
+  DataParallel = "run a process for each device: see docs/distributed.md",
   NLLLoss2d = "use nn.NLLLoss",
   SyncBatchNorm = "use nn.BatchNorm1d, 2d or 3d, which take each process's own statistics",
   attention = "nn.functional.scaled_dot_product_attention picks its kernel itself",
@@ -131,6 +140,21 @@ advise("PyTorch", { ["wick.nn.utils"] = true }, {
   parametrizations = "use nn.utils.weight_norm or nn.utils.spectral_norm",
   parametrize = "compute the weight in forward, or in a hook from register_forward_pre_hook",
 })
+
+advise("PyTorch", { ["wick.optim"] = true }, {
+  ["ASGD Adafactor LBFGS Muon NAdam RAdam Rprop"] = "use AdamW or another that wick has, or extend optim.Optimizer",
+  SparseAdam = "gradients are dense, so use Adam",
+  swa_utils = "keep a model:clone(), and lerp_ its parameters towards the model's inside wick.no_grad",
+})
+
+advise("PyTorch", { ["wick.data"] = true }, {
+  WeightedRandomSampler = "give the loader {sampler = function() return wick.multinomial(weights, count, true) end}",
+  ["RandomSampler SequentialSampler"] = "give the loader {shuffle = true}, or nothing",
+  SubsetRandomSampler = "shuffle a Subset of the dataset",
+  ["ConcatDataset IterableDataset"] = "any table with the methods len() and get(position) is a dataset",
+})
+
+advise("PyTorch", { ["wick.cuda"] = true }, { amp = 'use wick.autocast("cuda", fn) and wick.amp.GradScaler' })
 
 local IN_FORWARD = 'write a module with nn.Module:extend("Name"), whose forward '
 
@@ -187,6 +211,8 @@ advise("Torch7", MODULES, {
   updateParameters = "make a wick.optim.SGD of model:parameters(), and call its step",
   zeroGradParameters = "use model:zero_grad()",
 })
+
+advise(nil, MODULES, { new = "call the class itself: Net(...)" })
 
 advise("PyTorch", MODULES, {
   register_backward_hook = "use register_full_backward_hook",

@@ -4,6 +4,7 @@ local core = require "wick.core"
 local errors = require "wick.errors"
 
 local TENSOR = "A tensor"
+local MOST_LISTED = 20
 
 ---Where else an operator may be, by the prefix of its path.
 local NAMESPACES = { "", "nn.functional.", "linalg.", "special.", "fft.", "nn.utils.", "Tensor." }
@@ -58,7 +59,13 @@ local function guess(owner, known, name)
     return ("it has no form that works in place; use '%s'"):format(name:sub(1, -2))
   end
   local nearest, distance = errors.nearest(name, known)
-  if same or distance <= 1 + #name / 3 then return ("did you mean '%s'?"):format(same or nearest) end
+  if same or errors.is_near(name, distance) then return ("did you mean '%s'?"):format(same or nearest) end
+  local listed = {}
+  for key in pairs(known) do
+    listed[#listed + 1] = tostring(key):match("^%a.*")
+  end
+  table.sort(listed)
+  if listed[1] and #listed <= MOST_LISTED then return "it has " .. table.concat(listed, ", ") end
   local hint = "the nearest name is '%s'; docs/pytorch.md lists what differs from PyTorch and Torch7"
   if owner == TENSOR then hint = "a tensor holds no fields of yours, and " .. hint end
   return nearest and hint:format(nearest)

@@ -231,6 +231,7 @@ end
 local function type_hint(self, expected, value)
   if expected == TYPES.Tensor and tree.is_module(value) then
     return tree.is_quantized(value) and "it cannot be written or trained; weight:dequantize() gives a tensor"
+      or self.call:find("_$") and "pass one of its tensors, such as module.weight"
       or "call a child with a dot, as self.child(x), and define forward with a colon"
   elseif expected == TYPES.Tensor and type(value) == "table" then
     return "make one with wick.tensor(list)"

@@ -41,7 +41,7 @@ local function check_list(self, params)
     return
   end
   local hint = tree.is_module(params) and "pass its parameters()"
-    or type(params) == "function" and "call it: model:parameters()"
+    or type(params) == "function" and "pass model:parameters(), which is a list"
     or "put it in a list: {...}"
   refuse(self, "TypeError", "Expected a list of tensors or of groups but got " .. signature.show(params), hint)
 end
@@ -84,7 +84,7 @@ function Optimizer:init(params, defaults)
   self.defaults, self.param_groups, self.state, self.step = defaults or {}, {}, {}, watched_step
   check_list(self, params)
   if not params[1] then
-    local hint = "a module does not see layers in a plain table: hold them in an nn.ModuleList"
+    local hint = "a module sees a tensor only as an nn.Parameter, and a list of layers only as an nn.ModuleList"
     refuse(self, "ValueError", "Expected some parameters but got an empty list", hint)
   end
   local has_groups = type(params[1]) == "table" and not tree.is_module(params[1])
@@ -140,7 +140,8 @@ end
 ---@param given table
 function Optimizer:add_param_group(given)
   if type(given) ~= "table" or tree.is_module(given) or given.params == nil then
-    refuse(self, "TypeError", "Expected a group with 'params'", "write {params = module:parameters(), lr = 0.1}")
+    local hint = "write a group for each module: { {params = a:parameters()}, {params = b:parameters(), lr = 0.1} }"
+    refuse(self, "TypeError", "Expected a group with 'params'", hint)
   end
   local group = {}
   for _, source in ipairs({ self.defaults, given }) do

@@ -16,6 +16,13 @@ typedef struct request {
   bool same; /* pads so that the output has the input's size */
 } request;
 
+static const char *channels_hint(const wk_tensor *input, const wk_tensor *weight, int64_t expected) {
+  if (expected == 1 && input->ndim < weight->ndim)
+    return WK_HINT "if that is a batch, give it a channel with unsqueeze(2)";
+  if (wk_size(input, -1) != expected) return "";
+  return WK_HINT "channels come before the spatial dimensions: move them there with movedim";
+}
+
 static bool check_channels(const request *r) {
   const wk_tensor *weight = r->weight;
   int64_t groups = r->groups, channels = wk_size(r->input, -r->window.dims - 1), grouped;
@@ -31,10 +38,7 @@ static bool check_channels(const request *r) {
                           "Expected %" PRId64 " channels for a weight of shape %s%s but got %" PRId64
                           " in the shape %s%s",
                           expected, wk_shape_text(weight), groups > 1 ? wk_text(" in %" PRId64 " groups", groups) : "",
-                          channels, wk_shape_text(r->input),
-                          wk_size(r->input, -1) == expected ? WK_HINT
-                              "channels come before the spatial dimensions: move them there with movedim"
-                                                            : "");
+                          channels, wk_shape_text(r->input), channels_hint(r->input, weight, expected));
   return wk_check_shape(r->bias, WK_INTS(r->transposed ? grouped : weight->sizes[0]));
 }
 

@@ -25,7 +25,8 @@ static bool read_whole(wk_value value, int64_t *whole) {
   if (value.type == WK_INT_VALUE) return true;
   if (value.type == WK_REAL_VALUE)
     return wk_fail(WK_TYPE_ERROR, "Expected a whole number as a position but got %s", wk_number_text(value.real));
-  return wk_fail(WK_TYPE_ERROR, "Expected a whole number in a range");
+  return wk_fail(WK_TYPE_ERROR,
+                 "Expected a whole number in a range" WK_HINT "give both ends: 1 is the first, and -1 the last");
 }
 
 /* From Lua's counting to C's. */
@@ -76,14 +77,16 @@ static bool apply_entry(subscript *s, wk_value entry, int *dim) {
     case WK_INT_VALUE:
     case WK_REAL_VALUE: s->view = read_position(entry, &position) ? wk_select(s->view, *dim, position) : NULL; break;
     case WK_LIST_VALUE: s->view = ranged(s->view, (*dim)++, entry.list); break;
+    /* PyTorch's x[True] adds a dimension, but here a boolean is nearly always what is left of x[x == 0]. */
     case WK_BOOL_VALUE:
-      s->view = wk_narrow(wk_unsqueeze(s->view, *dim), *dim, 0, entry.integer);
-      ++*dim;
-      break;
+      return wk_fail(WK_TYPE_ERROR,
+                     "Expected a mask but got %s in a subscript" WK_HINT
+                     "in Lua, == and ~= give one boolean; x:eq(y) and x:ne(y) give a mask",
+                     entry.integer ? "true" : "false");
     case WK_TENSOR_VALUE: return add_tensor(s, entry.tensor, dim);
     default:
       return wk_fail(WK_TYPE_ERROR, "Expected a position, a range, {}, \"...\", a mask or a tensor of positions" WK_HINT
-                                    "write {} for all of a dimension");
+                                    "write {} for all of a dimension, and add one with unsqueeze");
   }
   return s->view;
 }

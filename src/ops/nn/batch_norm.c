@@ -232,8 +232,15 @@ WK_OPERATOR(measured_batch_norm,
 /* `count` is how many values each statistic is measured from. */
 static bool check_statistics(const wk_value *arg, int64_t count) {
   const wk_tensor *input = arg[INPUT].tensor;
-  for (int i = RUNNING_MEAN; i <= BIAS; i++)
-    if (!wk_check_affine(arg[i].tensor, WK_INTS(input->sizes[1]), input)) return false;
+  for (int i = RUNNING_MEAN; i <= BIAS; i++) {
+    const wk_tensor *vector = arg[i].tensor;
+    if (vector != WK_NONE && vector->ndim == 1 && vector->numel != input->sizes[1])
+      return wk_fail_tensor(vector, WK_SHAPE_ERROR,
+                            "An input of shape %s has %" PRId64 " channels, but got %" PRId64 " values" WK_HINT
+                            "channels are the second dimension, and num_features must be their number",
+                            wk_shape_text(input), input->sizes[1], vector->numel);
+    if (!wk_check_affine(vector, WK_INTS(input->sizes[1]), input)) return false;
+  }
   bool has_mean = wk_given(arg[RUNNING_MEAN]);
   if (has_mean != wk_given(arg[RUNNING_VAR]) || (!has_mean && !arg[TRAINING].integer))
     return wk_fail_parameter(has_mean ? "running_var" : "running_mean", WK_VALUE_ERROR,

@@ -134,11 +134,13 @@ static bool check_classes(const wk_tensor *target, wk_ints shape) {
                           wk_dtypes[target->dtype].name);
   if ((shape.count == 0 && target->ndim == 1 && target->numel == 1) || wk_ints_equal(wk_shape(target), shape))
     return true;
-  return wk_fail_tensor(
-      target, WK_SHAPE_ERROR,
-      "Expected shape %s but got %s" WK_HINT
-      "give one class for each row of scores: squeeze a last size of 1, and take the argmax of one-hot rows",
-      wk_ints_text(shape), wk_shape_text(target));
+  const char *hint =
+      shape.count > 1 && target->ndim == shape.count
+          ? "classes are the scores' second dimension: if they are last, pass scores:flatten(1, -2) and "
+            "target:flatten()"
+          : "give one class for each row of scores: squeeze a last size of 1, and take the argmax of one-hot rows";
+  return wk_fail_tensor(target, WK_SHAPE_ERROR, "Expected shape %s but got %s" WK_HINT "%s", wk_ints_text(shape),
+                        wk_shape_text(target), hint);
 }
 
 static wk_tensor *class_weights(wk_tensor *weight, const wk_tensor *rows) {

@@ -18,11 +18,26 @@ static wk_tensor *as_inexact(wk_tensor *tensor, wk_dtype dtype) {
   return wk_cast(tensor, wk_is_half(dtype) ? WK_FLOAT32 : dtype);
 }
 
+/* Whether one is {..., n, 1} and the other {..., n}. They broadcast to every pair of samples, which no loss means. */
+static bool is_column_of(const wk_tensor *column, const wk_tensor *row) {
+  return column->ndim == row->ndim + 1 && wk_size(column, -1) == 1 && wk_size(row, -1) > 1 &&
+         wk_ints_equal((wk_ints){column->sizes, row->ndim}, wk_shape(row));
+}
+
+static bool check_pair(const wk_tensor *input, const wk_tensor *target) {
+  if (is_column_of(input, target) || is_column_of(target, input))
+    return wk_fail_tensor(target, WK_SHAPE_ERROR,
+                          "Shapes %s and %s would compare every sample with every other" WK_HINT
+                          "drop the last size of 1 with squeeze(-1)",
+                          wk_shape_text(input), wk_shape_text(target));
+  wk_dims shape = wk_dims_of(wk_shape(input));
+  return wk_broadcast_into(&shape, wk_shape(target), target);
+}
+
 static pair read_pair(const wk_call *call) {
   wk_tensor *input = call->arg[0].tensor, *target = call->arg[1].tensor;
   wk_dtype dtype = wk_inexact_dtype(wk_result_type(WK_TENSORS(input, target)));
-  wk_dims shape = wk_dims_of(wk_shape(input));
-  if (!wk_broadcast_into(&shape, wk_shape(target), target)) return (pair){NULL, NULL, dtype};
+  if (!check_pair(input, target)) return (pair){NULL, NULL, dtype};
   return (pair){as_inexact(input, dtype), as_inexact(target, dtype), dtype};
 }
 

@@ -196,7 +196,11 @@ function Sequential:forward(input)
   if tracing.current then tracing.current.read[self] = true end
   local output, i = core.run_layers(self, 1, input)
   while i <= #self do
-    output, i = core.run_layers(self, i + 1, (as_module(self, self[i])(output)))
+    output = as_module(self, self[i])(output)
+    if output == nil and i < #self then
+      errors.raise("TypeError", self[i].class_name .. " gave the next layer nothing", "end its forward with return")
+    end
+    output, i = core.run_layers(self, i + 1, output)
   end
   return output
 end

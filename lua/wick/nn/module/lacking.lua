@@ -7,6 +7,6 @@ local names = require "wick.names"
 
 getmetatable(class.Module).__index = names.refusals(
   "A module",
-  [[accGradParameters clearState evaluate getParameters register_backward_hook share_memory updateGradInput
-    updateOutput updateParameters zeroGradParameters]]
+  [[accGradParameters clearState evaluate getParameters new register_backward_hook share_memory
+    updateGradInput updateOutput updateParameters zeroGradParameters]]
 )
