@@ -119,7 +119,7 @@
 ---@alias wick.kw.cumprod {dim?: integer, dtype?: wick.DtypeLike, out?: wick.Results}
 ---@alias wick.kw.cumsum {dim?: integer, dtype?: wick.DtypeLike, out?: wick.Results}
 ---@alias wick.kw.cumulative_trapezoid {x?: wick.Tensor, dx?: number, dim?: integer, out?: wick.Results}
----@alias wick.kw.data.DataLoader {dataset?: any, batch_size?: integer, shuffle?: boolean, sampler?: any, collate_fn?: function|table, drop_last?: boolean, generator?: wick.Generator}
+---@alias wick.kw.data.DataLoader {dataset?: any, batch_size?: integer, shuffle?: boolean, sampler?: any, collate_fn?: function|table, drop_last?: boolean, generator?: wick.Generator, pin_memory?: boolean, num_workers?: integer}
 ---@alias wick.kw.data.DistributedSampler {dataset?: any, num_replicas?: integer, rank?: integer, shuffle?: boolean, seed?: integer, drop_last?: boolean}
 ---@alias wick.kw.data.random_split {lengths?: table, generator?: wick.Generator}
 ---@alias wick.kw.deserialize {device?: wick.DeviceLike, dtype?: wick.DtypeLike, metadata?: boolean, names?: table}
@@ -544,9 +544,11 @@
 ---@alias wick.kw.one_hot {num_classes?: integer, out?: wick.Results}
 ---@alias wick.kw.ones {dtype?: wick.DtypeLike, device?: wick.DeviceLike, requires_grad?: boolean, pin_memory?: boolean, out?: wick.Results}
 ---@alias wick.kw.ones_like {dtype?: wick.DtypeLike, device?: wick.DeviceLike, requires_grad?: boolean, pin_memory?: boolean, memory_format?: wick.MemoryFormat, out?: wick.Results}
+---@alias wick.kw.optim.Adadelta {params?: any, lr?: number, rho?: number, eps?: number, weight_decay?: number, maximize?: boolean, foreach?: boolean, fused?: boolean, capturable?: boolean, differentiable?: boolean}
 ---@alias wick.kw.optim.Adagrad {params?: any, lr?: number, lr_decay?: number, weight_decay?: number, initial_accumulator_value?: number, eps?: number, maximize?: boolean, foreach?: boolean, fused?: boolean, capturable?: boolean, differentiable?: boolean}
 ---@alias wick.kw.optim.Adam {params?: any, lr?: number, betas?: any, eps?: number, weight_decay?: number, amsgrad?: boolean, maximize?: boolean, foreach?: boolean, fused?: boolean, capturable?: boolean, differentiable?: boolean, decoupled_weight_decay?: boolean}
 ---@alias wick.kw.optim.AdamW {params?: any, lr?: number, betas?: any, eps?: number, weight_decay?: number, amsgrad?: boolean, maximize?: boolean, foreach?: boolean, fused?: boolean, capturable?: boolean, differentiable?: boolean, decoupled_weight_decay?: boolean}
+---@alias wick.kw.optim.Adamax {params?: any, lr?: number, betas?: any, eps?: number, weight_decay?: number, maximize?: boolean, foreach?: boolean, fused?: boolean, capturable?: boolean, differentiable?: boolean}
 ---@alias wick.kw.optim.RMSprop {params?: any, lr?: number, alpha?: number, eps?: number, weight_decay?: number, momentum?: number, centered?: boolean, maximize?: boolean, foreach?: boolean, fused?: boolean, capturable?: boolean, differentiable?: boolean}
 ---@alias wick.kw.optim.SGD {params?: any, lr?: number, momentum?: number, dampening?: number, weight_decay?: number, nesterov?: boolean, maximize?: boolean, foreach?: boolean, fused?: boolean, capturable?: boolean, differentiable?: boolean}
 ---@alias wick.kw.optim.lr_scheduler.ChainedScheduler {schedulers?: table, optimizer?: table}
