@@ -90,6 +90,7 @@ local MISTAKES = {
   { "nn.Sequential(fc, nn.ReLU)", "TypeError", "ReLU()" },
   { "nn.Sequential(fc, F.relu)", "TypeError", "nn.ReLU()" },
   { "nn.ModuleList({ fc })(x)", "NotImplementedError", "nn.Sequential" },
+  { "Net.get_extra_state = print; Net():state_dict()", "NotImplementedError", "register_buffer" },
   { "fc.weight = x", "TypeError", "nn.Parameter" },
   { "_ = Net(); _.layers = { fc }; SGD(_:parameters())", "ValueError", "nn.ModuleList" },
 

@@ -117,6 +117,17 @@ describe("an optimizer", function()
     assert.is_nil(x.grad)
   end)
 
+  it("keeps the state of a rule of the user's from a scope", function()
+    local Counter = optim.Optimizer:extend("Counter")
+    function Counter:step()
+      local parameter = self.param_groups[1].params[1]
+      self.state[parameter] = self.state[parameter] or { count = wick.zeros(1) }
+      return self.state[parameter].count:add_(1):item()
+    end
+    local counter = Counter({ wick.zeros(1) }, {})
+    assert.same({ 1, 2 }, { wick.scope(counter.step, counter), wick.scope(counter.step, counter) })
+  end)
+
   it("keeps its tensors from a scope", function()
     local optimizer = wick.scope(function()
       local made = optim.SGD({ leaf({ 0 }, { 1 }) }, 1, 0.5)

@@ -82,6 +82,11 @@ describe("the rates and momentums are PyTorch's, across a checkpoint, under", fu
           optimizer, scheduler = build(expression)
           optimizer:load_state_dict(saved[1])
           scheduler:load_state_dict(saved[2])
+        elseif epoch == 22 then
+          -- The rates are then those of epoch 0, as when a scheduler is built after its optimizer was loaded.
+          local saved = through_a_file(scheduler)
+          optimizer, scheduler = build(expression)
+          scheduler:load_state_dict(saved)
         end
         local rates, groups = scheduler:get_last_lr(), optimizer.param_groups
         rows[epoch] = { rates[1], groups[1].momentum, rates[2], groups[2].momentum }

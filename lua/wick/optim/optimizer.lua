@@ -70,12 +70,19 @@ local function watch(self, follows_options)
   end
 end
 
----Stands before the class's own `step`, so that a rule of the user's is seen by wick.compile too.
+local function keep_state(self, ...)
+  wick.keep(self.state)
+  return ...
+end
+
+---Stands before the class's own `step`, so that wick.compile and wick.scope see a rule of the user's too.
 local function watched_step(self, ...)
   if type(self) ~= "table" then errors.raise("TypeError", "Expected an optimizer", "write optimizer:step()") end
   local step = getmetatable(self).step
-  if tracing.current then watch(self, step == self._tuned_step) end
-  return step(self, ...)
+  local is_tuned = step == self._tuned_step
+  if tracing.current then watch(self, is_tuned) end
+  if is_tuned then return step(self, ...) end
+  return keep_state(self, step(self, ...))
 end
 
 ---@param params wick.Tensor[]|wick.optim.Group[]

@@ -122,12 +122,22 @@ local function parts_of(scheduler, prefix, parts)
   return parts
 end
 
----Its fields as a flat table of tensors, without its functions. The rates themselves are in the optimizer's.
+local function group_prefix(position)
+  return ("param_groups.%d."):format(position - 1)
+end
+
+---Its fields as a flat table of tensors, without its functions. What it has set in the groups is there too, as a
+---scheduler that is built after its optimizer was loaded sets that back to the start.
 ---@return table<string, wick.Tensor>
 function LRScheduler:state_dict()
-  local dict = {}
+  local dict, sets_momentum = {}, false
   for prefix, part in pairs(parts_of(self, "", {})) do
     flat.write(dict, prefix, part)
+    sets_momentum = sets_momentum or part.cycle_momentum
+  end
+  for i, group in ipairs(self.optimizer.param_groups) do
+    flat.write(dict, group_prefix(i), { lr = group.lr })
+    if sets_momentum then flat.write(dict, group_prefix(i), { momentum = group.momentum, betas = group.betas }) end
   end
   return dict
 end
@@ -148,6 +158,9 @@ function LRScheduler:load_state_dict(dict)
     values[key] = flat.decode(tensor)
   end
   local parts = parts_of(self, "", {})
+  for i, group in ipairs(self.optimizer.param_groups) do
+    parts[group_prefix(i)] = group
+  end
   for key, value in pairs(values) do
     local prefix, name = key:match("^(.-)([^.]*)$")
     parts[prefix][name] = value

@@ -19,6 +19,12 @@ local function edit_with_hooks(root, stage, root_prefix, state)
   end
 end
 
+local function refuse_extra_state(_, module)
+  if module.get_extra_state == nil then return end
+  local message = "A state dict holds only tensors, and would lose what %s:get_extra_state gives"
+  errors.raise("NotImplementedError", message:format(module.class_name), "keep it in a buffer, with register_buffer")
+end
+
 ---The parameters and persistent buffers by name. They share the module's memory, and tied ones are one tensor.
 ---@type fun(self: wick.nn.Module, options?: {prefix?: string, keep_vars?: boolean}): table<string, wick.Tensor>
 Module.state_dict = signature.method(
@@ -26,6 +32,7 @@ Module.state_dict = signature.method(
   "*, string prefix=None, bool keep_vars=false, any destination=None",
   function(self, prefix, keep_vars, destination)
     local state, detached = destination or {}, {}
+    tree.walk(self, refuse_extra_state)
     for _, each in ipairs(hooks.gather(self, "before_saving", prefix or "")) do
       each.hook(each.module, each.prefix, keep_vars)
     end
