@@ -45,7 +45,7 @@ $(STAND_IN)/libcuda.so.1: $(wildcard spec/cuda/stand_in/* src/cuda/libraries/*)
 	  do ln -sf $(@F) $(@D)/$$name; done
 
 # The specs that need a device are named so that `make specs` leaves them out.
-DEVICE_SPECS = spec/run.lua --pattern=_on_gpu spec/cuda
+DEVICE_SPECS = spec/run.lua --pattern=_on_ spec/cuda
 
 test-stand-in: all stand-in
 	@echo "Specs on the stand-in for CUDA"

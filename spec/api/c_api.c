@@ -154,6 +154,12 @@ static void exchanges_by_dlpacks_own_header(void) {
   VALUES(wk_tensor_from_dlpack(&own), 8, 9);
   own.dl_tensor.dtype.code = kDLUInt;
   FAILS(wk_tensor_from_dlpack(&own), WK_TYPE_ERROR, "no dtype");
+  wk_tensor *empty = ones(0, 3);
+  managed = wk_tensor_to_dlpack(empty);
+  CHECK(!managed->dl_tensor.data && managed->dl_tensor.shape[1] == 3);
+  wk_tensor *back = wk_tensor_from_dlpack(managed);
+  CHECK(back);
+  RELEASE(empty, back);
 }
 
 static void saves_and_loads(void) {

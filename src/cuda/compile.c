@@ -56,7 +56,7 @@ static int nearest_architecture(int card) {
   if (!nearest)
     wk_fail(WK_DEVICE_ERROR,
             "This version of NVRTC cannot compile for a CUDA device of compute capability %d.%d" WK_HINT
-            "version 13 starts at 7.5; put version 12 in its place on LD_LIBRARY_PATH",
+            "version 13 starts at 7.5; put version 12 on LD_LIBRARY_PATH too",
             card / 10, card % 10);
   return nearest;
 }

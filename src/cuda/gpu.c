@@ -50,8 +50,14 @@ static int make_fault_record(wk_gpu *gpu) {
 }
 
 static bool start(wk_gpu *gpu, int index) {
+  enum { OLDEST_CARD = 6 }; /* the first to add doubles atomically */
   int handle = 0, status = wk_nv.cuDeviceGet(&handle, index);
   if (!status) status = describe(&gpu->properties, handle);
+  if (!status && gpu->properties.major < OLDEST_CARD)
+    return wk_fail(WK_DEVICE_ERROR,
+                   "cuda:%d has compute capability %d.%d, and wick needs %d.0 or more" WK_HINT
+                   "hide it with CUDA_VISIBLE_DEVICES",
+                   index, gpu->properties.major, gpu->properties.minor, OLDEST_CARD);
   if (!status) status = wk_nv.cuDevicePrimaryCtxRetain(&gpu->context, handle);
   if (!wk_cuda_check(WK_DRIVER, status, wk_text("start cuda:%d", index)) || !wk_gpu_enter(gpu)) return false;
   gpu->device = (wk_device){WK_CUDA, (int8_t)index};

@@ -55,7 +55,7 @@ static const struct library {
     [WK_NVRTC] = {"NVRTC", "libnvrtc.so", 0, nvrtc_symbols, 0, TOOLKIT_HINT},
     [WK_CUBLASLT] = {"cuBLASLt", "libcublasLt.so", 0, cublaslt_symbols, CUBLAS_STATUS_ALLOC_FAILED, TOOLKIT_HINT},
     [WK_CUSOLVER] = {"cuSOLVER", "libcusolver.so", -1, cusolver_symbols, CUSOLVER_STATUS_ALLOC_FAILED,
-                     "install the CUDA Toolkit, version 12.6 or later, and put its lib64 folder on LD_LIBRARY_PATH"},
+                     "install the CUDA Toolkit, version 12.6.2 or later, and put its lib64 folder on LD_LIBRARY_PATH"},
     [WK_CUFFT] = {"cuFFT", "libcufft.so", -1, cufft_symbols, CUFFT_ALLOC_FAILED, TOOLKIT_HINT},
     [WK_CUDNN] = {"cuDNN", "libcudnn.so", 9, cudnn_symbols, CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
                   "install cuDNN 9, and put its folder on LD_LIBRARY_PATH"},
@@ -84,14 +84,39 @@ static const char *status_text(wk_cuda_library library, int status) {
 static int newest_usable_cuda(void) {
   int version = 0;
   if (!wk_nv.cuDriverGetVersion || wk_nv.cuDriverGetVersion(&version) != 0) return NEWEST_CUDA;
-  return version / 1000 < NEWEST_CUDA ? OLDEST_CUDA : NEWEST_CUDA;
+  return version / 1000 < NEWEST_CUDA ? version / 1000 : NEWEST_CUDA;
+}
+
+static const char *start_driver(void) {
+  int status = wk_nv.cuInit(0), version = newest_usable_cuda();
+  if (status) return wk_text("did not start (%s)", status_text(WK_DRIVER, status));
+  return version < OLDEST_CUDA ? wk_text("is too old (it is for CUDA %d, not %d or later)", version, OLDEST_CUDA) : "";
+}
+
+/* CUDA 13 starts at compute capability 7.5, although its driver still runs older cards. */
+static bool has_card_for_oldest_cuda(void) {
+  int count = 0;
+  if (!wk_nv.cuDeviceGetCount || wk_nv.cuDeviceGetCount(&count) != 0) return false;
+  for (int index = 0; index < count; index++) {
+    int card = 0, major = 0, minor = 0;
+    if (wk_nv.cuDeviceGet(&card, index) == 0 &&
+        wk_nv.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, card) == 0 &&
+        wk_nv.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, card) == 0 &&
+        major * 10 + minor < 75)
+      return true;
+  }
+  return false;
+}
+
+static void *open_for_cuda(const struct library *library, int version) {
+  return wk_os_open_library(wk_text("%s.%d", library->file, version + library->version));
 }
 
 static void *open_file(const struct library *library) {
-  if (library->version > 0) return wk_os_open_library(wk_text("%s.%d", library->file, library->version));
-  void *handle = NULL;
+  if (library->version > 0) return open_for_cuda(library, 0);
+  void *handle = has_card_for_oldest_cuda() ? open_for_cuda(library, OLDEST_CUDA) : NULL;
   for (int version = newest_usable_cuda(); !handle && version >= OLDEST_CUDA; version--)
-    handle = wk_os_open_library(wk_text("%s.%d", library->file, version + library->version));
+    handle = open_for_cuda(library, version);
   return handle;
 }
 
@@ -108,8 +133,7 @@ static const char *load(wk_cuda_library which) {
     if (!function) return wk_text("is too old (it has no %s)", wanted->name);
     memcpy((char *)&wk_nv + wanted->offset, (const void *)&function, sizeof function);
   }
-  int status = which == WK_DRIVER ? wk_nv.cuInit(0) : 0;
-  return status == 0 ? "" : wk_text("did not start (%s)", status_text(which, status));
+  return which == WK_DRIVER ? start_driver() : "";
 }
 
 bool wk_cuda_open(wk_cuda_library library) {

@@ -5,6 +5,7 @@
 
 _Static_assert((int)WK_CUDA_OPERANDS == (int)WK_LOOP_OPERANDS && (int)WK_CUDA_CONSTANTS == (int)WK_MAP_CONSTANTS,
                "the kernels take whatever a map is given");
+_Static_assert(sizeof(wk_cuda_items) <= 4096, "older cards and drivers pass a kernel no more");
 
 const wk_kernel wk_cuda_copy_kernel = {.name = "copy", .source = "x", .dtypes = (1U << WK_DTYPE_COUNT) - 1};
 

@@ -111,7 +111,7 @@ static void write_entry(writer *to, const wk_cuda_variant *variant, const char *
   WRITE(to, "#line 1 \"", entry, "\"\n");
   if (variant->kernel) write_code(to, variant, entry);
   WRITE(to, "extern \"C\" __global__ void __launch_bounds__(", wk_text("%d", program->most_threads), ") ", entry,
-        "(const __grid_constant__ ", program->arguments, " arguments) {\n  ", program->name, "<");
+        "(WK_ARGUMENTS ", program->arguments, " arguments) {\n  ", program->name, "<");
   if (variant->kernel) WRITE(to, entry, "_code");
   for (int i = 0; i < program->types; i++) {
     int type = variant->types[i];

@@ -3,7 +3,6 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __grid_constant__
 #define __launch_bounds__(threads)
 #define __shared__ static
 

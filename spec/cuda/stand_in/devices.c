@@ -83,8 +83,14 @@ int cuInit(unsigned flags) {
   return flags ? INVALID_VALUE : 0;
 }
 
+/* Lets a spec ask for older equipment. */
+static int setting(const char *variable, int usual) {
+  const char *text = getenv(variable);
+  return text ? (int)strtol(text, NULL, 10) : usual;
+}
+
 int cuDriverGetVersion(int *version) {
-  *version = 13000;
+  *version = setting("STAND_IN_DRIVER_VERSION", 13000);
   return 0;
 }
 
@@ -118,7 +124,9 @@ int cuDeviceGetName(char *name, int size, int device) {
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 4; return 0;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = device ? 7 : 9; return 0;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      *value = device ? setting("STAND_IN_SECOND_CAPABILITY", 7) : 9;
+      return 0;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = device ? 5 : 0; return 0;
     default: return INVALID_VALUE;
   }

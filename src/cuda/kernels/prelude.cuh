@@ -36,6 +36,13 @@ typedef unsigned long long uint64_t;
 #define WK_UNUSED
 #define WK_SIMD
 
+/* Spares each thread its own copy of a kernel's arguments. It does not compile for cards before Volta. */
+#if __CUDA_ARCH__ >= 700
+#define WK_ARGUMENTS const __grid_constant__
+#else
+#define WK_ARGUMENTS const
+#endif
+
 /* An item's threads lie along x, in every block along y. */
 #define WK_EACH_LANE(lane, count)                                                                                      \
   for (int64_t lane = blockIdx.y * blockDim.x + threadIdx.x, lane##_end = (count); lane < lane##_end;                  \

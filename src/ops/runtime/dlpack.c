@@ -37,7 +37,7 @@ struct DLManagedTensor *wk_to_dlpack(wk_tensor *tensor) {
   if (on_gpu && !wk_backends[WK_CUDA]->synchronize(alias->device)) return NULL;
   struct DLManagedTensor *managed = wk_malloc(sizeof *managed);
   if (!managed) return NULL;
-  *managed = (struct DLManagedTensor){.data = data,
+  *managed = (struct DLManagedTensor){.data = alias->numel ? data : NULL,
                                       .device_type = on_gpu ? DL_CUDA : DL_CPU,
                                       .device_index = on_gpu ? alias->device.index : 0,
                                       .ndim = alias->ndim,
