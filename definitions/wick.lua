@@ -598,7 +598,7 @@
 ---@field set_collector_pacing fun(...: any): any # Whether wick steps Lua's collector as tensors are made.
 ---@field set_default_device fun(device?: wick.DeviceLike): any # Sets where new tensors are made, for every coroutine that is not inside `with_device`.
 ---@field set_default_dtype fun(dtype: wick.DtypeLike): any # Sets the dtype of new floating tensors.
----@field set_grad_enabled fun(enabled: boolean): any # Turns the recording of gradients on or off for this coroutine.
+---@field set_grad_enabled fun(enabled: boolean, ...: any): any # Turns the recording of gradients on or off for this coroutine.
 ---@field set_memory_limit fun(bytes?: number|wick.kw.set_memory_limit, device?: wick.DeviceLike|wick.kw.set_memory_limit, keywords?: wick.kw.set_memory_limit) # Caps the bytes of live tensors on a device, the cpu by default, for the whole process.
 ---@field set_num_threads fun(count: integer) # Sets how many threads a large operator may use, the caller's included.
 ---@field set_printoptions fun(precision?: integer|wick.kw.set_printoptions, threshold?: number|wick.kw.set_printoptions, edgeitems?: integer|wick.kw.set_printoptions, linewidth?: integer|wick.kw.set_printoptions, profile?: "default"|"short"|"full"|wick.kw.set_printoptions, sci_mode?: boolean|wick.kw.set_printoptions, keywords?: wick.kw.set_printoptions): any # Changes how tensors print. The options that are left out stay as they were, but for `sci_mode`.

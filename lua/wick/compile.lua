@@ -27,6 +27,7 @@ local tensors = setmetatable({}, { __mode = "v" })
 ---@field private max_plans integer
 ---@field private on_retrace? fun(reason: string)
 ---@field private misses integer calls in a row that used no plan
+---@field [string] any a compiled module's fields and methods
 ---@overload fun(...): ...
 local Compiled = {}
 
@@ -35,8 +36,8 @@ local OWN_FIELDS = { reason = true, on_retrace = true, unsettled = true, has_com
 
 ---A compiled module stands in for the module, whose fields it shows and whose methods it passes on.
 function Compiled:__index(key)
-  local module = self.fn
-  if Compiled[key] or OWN_FIELDS[key] or not tree.is_module(module) then return Compiled[key] end
+  local module = self._stands_for
+  if Compiled[key] or OWN_FIELDS[key] or not module then return Compiled[key] end
   local value = module[key]
   if type(value) ~= "function" then return value end
   local function in_its_place(first, ...)
@@ -195,7 +196,7 @@ local function call_unplanned(self, why, ...)
 end
 
 function Compiled:__call(...)
-  if tracing.current or tracing.bans_plans then return run_eagerly(self, ...) end
+  if tracing.current or tracing.in_checkpoint then return run_eagerly(self, ...) end
   -- One tensor to one tensor, by the plan used last, is most calls, and is worth sparing the search.
   local last = self.plans[1]
   if last and last.is_simple and select("#", ...) == 1 and modules_unchanged(last) then
@@ -222,7 +223,7 @@ end
 
 local function begin(self, on_thread, ...)
   local plan, outcome ---@type wick.Plan?, any
-  if not (tracing.current or tracing.bans_plans) then
+  if not (tracing.current or tracing.in_checkpoint) then
     plan, outcome = find(self, core.start_job, on_thread, ...)
   end
   local arguments = varargs.pack(...)
@@ -281,6 +282,7 @@ local function compile(fn, options)
   if options.on_retrace ~= nil then errors.check_callable(options.on_retrace, 2, "compile") end
   local compiled =
     { fn = fn, plans = {}, traces = 0, misses = 0, max_plans = max_plans, on_retrace = options.on_retrace }
+  compiled._stands_for = tree.is_module(fn) and fn
   return setmetatable(compiled, Compiled --[[@as table]])
 end
 

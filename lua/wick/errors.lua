@@ -97,6 +97,7 @@ end
 local RENAMED = { learningRate = "lr", learning_rate = "lr", map_location = "device" }
 
 local function keyword_hint(key, allowed)
+  if key == "weights_only" then return "leave it out: wick never runs the code in a pickle" end
   local nearest, distance = errors.nearest(RENAMED[key] or key, allowed)
   if not nearest then return nil end
   if errors.is_near(tostring(key), distance) then return ("did you mean '%s'?"):format(nearest) end

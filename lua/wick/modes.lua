@@ -30,8 +30,8 @@ modes.inference_mode = with_grad("inference_mode", false)
 modes.enable_grad = with_grad("enable_grad", true)
 
 ---Turns the recording of gradients on or off for this coroutine.
----@type fun(enabled: boolean)
-modes.set_grad_enabled = function(enabled, ...)
+---@param enabled boolean
+function modes.set_grad_enabled(enabled, ...)
   if type(enabled) ~= "boolean" then
     errors.raise("TypeError", "Expected a boolean for argument #1 'enabled' in call to set_grad_enabled")
   elseif select("#", ...) > 0 then

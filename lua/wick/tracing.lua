@@ -13,8 +13,8 @@ tracing.WEAK = { __mode = "v" }
 ---@type wick.Trace?
 tracing.current = nil
 
----Whether compiled functions must run eagerly.
-tracing.bans_plans = false
+---Whether a checkpointed function is running. It must see each buffer that is read, which a replay would hide.
+tracing.in_checkpoint = false
 
 ---How many traces have begun. An object made after a trace began is not something that it read.
 tracing.traces = 0

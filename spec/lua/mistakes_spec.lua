@@ -91,6 +91,8 @@ local MISTAKES = {
   { "nn.Sequential(fc, F.relu)", "TypeError", "nn.ReLU()" },
   { "nn.ModuleList({ fc })(x)", "NotImplementedError", "nn.Sequential" },
   { "Net.get_extra_state = print; Net():state_dict()", "NotImplementedError", "register_buffer" },
+  { "Net().block = wick.compile(fc)", "TypeError", "compile the whole model" },
+  { "wick.utils.checkpoint(nn.LazyLinear(2), x)", "RuntimeError", "once first" },
   { "fc.weight = x", "TypeError", "nn.Parameter" },
   { "_ = Net(); _.layers = { fc }; SGD(_:parameters())", "ValueError", "nn.ModuleList" },
 
@@ -110,6 +112,8 @@ local MISTAKES = {
   { "wick.save(fc, 'model.safetensors')", "TypeError", "state_dict()" },
   { "wick.save('model.safetensors', fc:state_dict())", "TypeError", "come first" },
   { "wick.load('model.safetensors', { map_location = 'cpu' })", "TypeError", "'device'" },
+  { "wick.load('model.pt', { weights_only = true })", "TypeError", "leave it out" },
+  { "wick.progress(wick.data.DataLoader(x))", "TypeError", "#loader" },
   { "fc:load_state_dict('model.safetensors')", "TypeError", "wick.load(path)" },
   { "fc:load_state_dict({ model = fc:state_dict() })", "RuntimeError", 'the field "model"' },
   { "nn.Linear(4, 2):load_state_dict(fc:state_dict())", "ShapeError", "sizes that it was saved with" },

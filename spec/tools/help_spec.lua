@@ -17,6 +17,10 @@ describe("wick.help", function()
     says(wick.add_, "In place.")
   end)
 
+  it("describes a loader by its class", function()
+    says(wick.data.DataLoader({}), "wick.data.DataLoader(dataset")
+  end)
+
   it("finds a name however it is spelled", function()
     for _, name in ipairs({ "gelu", "F.gelu", "nn.functional.gelu", "wick.nn.functional.gelu" }) do
       says(name, "wick.nn.functional.gelu(")

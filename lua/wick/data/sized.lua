@@ -30,9 +30,14 @@ function sized.class(name, hint)
         return of[key]
       end,
     })
-    local metatable =
-      { __index = fields, __newindex = fields, __len = length_of, __call = refuse, __tostring = to_text }
-    local object = core.new_userdata(metatable)
+    local object = core.new_userdata({
+      __index = fields,
+      __newindex = fields,
+      __len = length_of,
+      __call = refuse,
+      __tostring = to_text,
+      class = of,
+    })
     object:init(...)
     -- A scope cannot look into a userdata for the tensors that it should spare.
     wick.keep(fields)

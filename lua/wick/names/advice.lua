@@ -212,6 +212,7 @@ advise("Torch7", MODULES, {
   zeroGradParameters = "use model:zero_grad()",
 })
 
+advise(nil, { ["wick.plot"] = true }, { scatter = "it has histogram, image and line" })
 advise(nil, MODULES, { new = "call the class itself: Net(...)" })
 
 advise("PyTorch", MODULES, {

@@ -4,6 +4,7 @@ local core = require "wick.core"
 local errors = require "wick.errors"
 local examples = require "wick.tools.help.examples"
 local signature = require "wick.nn.signature"
+local sized = require "wick.data.sized"
 local terminal = require "wick.tools.terminal"
 local text = require "wick.tools.text"
 local tree = require "wick.nn.module.tree"
@@ -102,6 +103,7 @@ function value_text(value)
   if CONSTANTS[kind] then return CONSTANTS[kind]:format(tostring(value), tostring(value)) end
   if kind == "generator" then return name_text("Generator") end
   if wick.is_tensor(value) then return "A nested tensor.\n" .. name_text("nested") end
+  if sized.is_one(value) then return value_text(getmetatable(value).class) end
   if type(value) ~= "table" and type(value) ~= "function" then return "A " .. type(value) .. "." end
   if tree.is_module(value) then return tostring(value) .. "\n\n" .. value_text(tree.state(value).class) end
   local entry = catalog.find(value) or type(getmetatable(value)) == "table" and catalog.find(getmetatable(value))

@@ -1,5 +1,6 @@
 ---wick.progress: a bar on the standard error stream, with the rate and the time left.
 local core = require "wick.core"
+local errors = require "wick.errors"
 local signature = require "wick.nn.signature"
 local terminal = require "wick.tools.terminal"
 local text = require "wick.tools.text"
@@ -97,6 +98,10 @@ local PROGRESS =
 ---@param options? {label?: string, unit?: string, file?: file*, clock?: fun(): number}
 ---@return wick.Progress
 local function progress(total, options)
+  if errors.is_callable(total) or type(total) == "table" and total[1] ~= nil then
+    local hint = "make it with a count, as wick.progress(#loader), and call bar:update() in the loop"
+    PROGRESS:blame("total", "TypeError", "Expected a count but got something to loop over", hint)
+  end
   local bar = setmetatable(PROGRESS:bind(total, options), Progress)
   bar.redraws = not bar.file and terminal.is_one(terminal.ERRORS)
   bar.file = bar.file or io and io.stderr

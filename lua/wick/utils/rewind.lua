@@ -14,12 +14,11 @@ local rewind = {}
 ---@field name string
 ---@field tensor wick.Tensor with the values that it had
 
----A replay reads no module's fields, so compiled functions run eagerly meanwhile.
-local function without_plans(fn)
-  local before = tracing.bans_plans
-  tracing.bans_plans = true
+local function call_in_checkpoint(fn)
+  local before = tracing.in_checkpoint
+  tracing.in_checkpoint = true
   local ok, result = core.call_unyielding(fn)
-  tracing.bans_plans = before
+  tracing.in_checkpoint = before
   if not ok then error(result, 0) end
   return result
 end
@@ -35,14 +34,14 @@ function rewind.record(fn)
   end
   local result = tracing.hearing_reads(states, function(module, name)
     local state = getmetatable(module)
-    local tensor = state.kinds[name] == "buffer" and state.fields[name]
+    local tensor = state.kinds[name] == "buffer" and state.fields[name] --[[@as any]]
     seen[state] = seen[state] or {}
     if not core.is_tensor(tensor) or seen[state][name] then return end
     seen[state][name], read[#read + 1] = true, { fields = state.fields, name = name, tensor = wick.keep(tensor) }
     if not copies[tensor] then
       copies[tensor], counts[tensor] = wick.keep(tensor:clone()), write_count(tensor)
     end
-  end, without_plans, fn)
+  end, call_in_checkpoint, fn)
 
   local changed = {}
   for _, buffer in ipairs(read) do
@@ -68,7 +67,7 @@ function rewind.replay(fn, changed)
   for _, buffer in ipairs(changed) do
     buffer.fields[buffer.name] = buffer.tensor
   end
-  local ok, result = pcall(without_plans, fn)
+  local ok, result = pcall(call_in_checkpoint, fn)
   for i, buffer in ipairs(changed) do
     buffer.fields[buffer.name] = present[i] or nil
   end

@@ -6,6 +6,7 @@ local conversion = require "wick.nn.module.conversion"
 local errors = require "wick.errors"
 local nn = require "wick.nn"
 local signature = require "wick.nn.signature"
+local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 
 local layers = {}
@@ -43,6 +44,11 @@ local function define(name, input_dim, size_in_state)
 
   function Lazy:forward(input, ...)
     if self._settings then
+      -- Its weights would take random numbers that the second call gives to something else.
+      if tracing.in_checkpoint then
+        local message = Lazy.class_name .. " cannot take its size inside a checkpoint"
+        errors.raise("RuntimeError", message, "call the model once first, in wick.no_grad")
+      end
       local shape = signature.new(Lazy.class_name, "Tensor input"):unpack(input).shape
       local size = shape[input_dim < 0 and #shape + 1 + input_dim or input_dim]
       if not size then

@@ -190,12 +190,24 @@ local function append(module, position, value)
   rawset(module, position, value)
 end
 
+---A compiled module is no child, so one that nothing else holds would be neither trained nor saved.
+local function check_not_hidden(module, name, value)
+  local hidden = type(value) == "table" and rawget(value, "_stands_for")
+  if not hidden or hidden == module or getmetatable(hidden).adopted then return end
+  local message = ("The parameters of the compiled %s in '%s' would not be registered"):format(
+    hidden.class_name,
+    tostring(name)
+  )
+  errors.raise("TypeError", message, "assign the module itself and compile the whole model, or use a plain table")
+end
+
 ---Every module's `__newindex`.
 ---@param module wick.nn.Module
 ---@param name any
 ---@param value any
 function tree.assign(module, name, value)
   if type(name) == "number" then return append(module, name, value) end
+  check_not_hidden(module, name, value)
   local kind, registered = kind_of(value), getmetatable(module).kinds[name]
   if registered == "buffer" and not kind and (value == nil or core.is_tensor(value)) then
     kind = "buffer"
