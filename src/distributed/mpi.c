@@ -21,6 +21,7 @@
     (const void *own, int count, void *type, void *all, int each, void *all_type, void *group, void **request))        \
   X(int, MPI_Allreduce, (const void *in, void *out, int count, void *type, void *operation, void *group))              \
   X(int, MPI_Bcast, (void *data, int count, void *type, int root, void *group))                                        \
+  X(bool, opal_progress_set_yield_when_idle, (bool yields))                                                            \
   X(void, ompi_mpi_comm_world, )                                                                                       \
   X(void, ompi_mpi_errors_return, )                                                                                    \
   X(void, ompi_mpi_info_null, )                                                                                        \
@@ -69,6 +70,8 @@ bool wk_mpi_start(wk_world *joined, int *sharers) {
             check(mpi.MPI_Comm_rank(machine, &world.local_rank)) &&
             check(mpi.MPI_Comm_split(machine, wk_os_first_processor(), 0, &neighbours)) &&
             check(mpi.MPI_Comm_size(neighbours, sharers));
+  /* A transfer spins, and may be on the processor that the other rank's end of it is waiting for. */
+  mpi.opal_progress_set_yield_when_idle(true);
   *joined = world;
   return ok && (intents = wk_malloc((size_t)world.size * sizeof *intents));
 }
