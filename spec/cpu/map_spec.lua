@@ -17,8 +17,8 @@ describe("the strided loop", function()
   for _, shape in ipairs({ { 2, 3, 5 }, { 3, 700, 3 }, { 2, 3, 2500 }, { 5, 130, 131 } }) do
     it("adds operands of any layout, dtype and broadcast at " .. table.concat(shape, "x"), function()
       for trial = 0, 7 do
-        local narrow = { shape[1], shape[2], shape[3], [0] = 1 }
-        narrow[trial % 4], narrow[0] = 1, nil
+        local narrow = { shape[1], shape[2], shape[3] }
+        if trial % 4 > 0 then narrow[trial % 4] = 1 end
         local a = ramp(shape, ORDERS[trial % 3 + 1], DTYPES[trial % 2 + 1])
         local b = ramp(narrow, ORDERS[math.floor(trial / 2) + 1], DTYPES[math.floor(trial / 2) + 1])
         local sum, wrong = (a + b):tolist(), 0
