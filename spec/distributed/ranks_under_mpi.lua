@@ -1,5 +1,6 @@
 local job = require "spec.distributed.job"
 local support = require "spec.support"
+local utils = require "pl.utils"
 local wick = require "wick"
 
 describe("among three ranks on the cpu,", function()
@@ -51,8 +52,8 @@ describe("a job", function()
 
   it("runs the manual's example", function()
     support.with_folder(function(folder)
-      local program = support.program_of("docs/distributed.md", "lua")
-      assert(require("pl.utils").writefile(folder .. "/example.lua", program))
+      local program = ("require('lfs').chdir(%q)"):format(folder) .. support.program_of("docs/distributed.md", "lua")
+      assert(utils.writefile(folder .. "/example.lua", program))
       local status, output = job.run(2, folder, folder .. "/example.lua")
       assert(status == 0, output)
     end)

@@ -16,14 +16,17 @@ end
 
 -- The sum of each gain times its input, so a gain's gradient is that input. It skips those that are given none.
 local Gains = nn.Module:extend("Gains")
+local NAMES = { "a", "b", "c" }
 
 function Gains:init()
-  self.a, self.b, self.c = nn.Parameter(wick.ones(1)), nn.Parameter(wick.ones(1)), nn.Parameter(wick.ones(1))
+  for _, name in ipairs(NAMES) do
+    self[name] = nn.Parameter(wick.ones(1))
+  end
 end
 
 function Gains:forward(inputs)
   local sum = 0
-  for _, name in ipairs({ "a", "b", "c" }) do
+  for _, name in ipairs(NAMES) do
     if inputs[name] then sum = self[name] * inputs[name] + sum end
   end
   return sum
