@@ -39,7 +39,7 @@ describe("the wick command", function()
 
   it("adds a hint to Lua's own errors", function()
     local entries = {
-      { "wick.ones(2) > 0", "gives a mask" },
+      { "wick.ones(2) > 0", ":lt(" },
       { "wick.ones(2):shape()", "are fields" },
       { "math.sqrt(wick.ones(1))", "x:item()" },
       { "(wick.ones(2) == 1):sum()", "x:eq(y)" },
