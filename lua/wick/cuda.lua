@@ -25,12 +25,6 @@ local function resolved(device)
   return (internal.cuda_current_stream(named(device)))
 end
 
-local function restore(undo, ok, ...)
-  undo()
-  if not ok then error((...), 0) end
-  return ...
-end
-
 ---How many devices there are: 0 where the driver is missing.
 ---@return integer
 function cuda.device_count()
@@ -73,9 +67,7 @@ function cuda.device(device, fn, ...)
   errors.check_callable(fn, 2, "cuda.device")
   local previous = resolved(nil)
   cuda.set_device(device)
-  return restore(function()
-    cuda.set_device(previous)
-  end, pcall(fn --[[@as function]], ...))
+  return errors.finally(cuda.set_device, previous, pcall(fn --[[@as function]], ...))
 end
 
 ---Waits for all of the device's work, and raises any error that it met.
@@ -259,10 +251,10 @@ function cuda.stream(stream, fn, ...)
   errors.check_callable(fn, 2, "cuda.stream")
   local previous_device, previous_stream = resolved(nil), cuda.current_stream(stream.device)
   cuda.set_stream(stream)
-  return restore(function()
+  return errors.finally(function(device)
     cuda.set_stream(previous_stream)
-    cuda.set_device(previous_device)
-  end, pcall(fn --[[@as function]], ...))
+    cuda.set_device(device)
+  end, previous_device, pcall(fn --[[@as function]], ...))
 end
 
 ---Waits for the work queued so far, and raises any error that the device met.

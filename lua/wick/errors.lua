@@ -56,6 +56,17 @@ function errors.on_behalf(place, operator, value)
   return restate(place, pcall(operator, value))
 end
 
+---Ends a protected call: `finally(undo, previous, pcall(fn))` calls `undo(previous)`, then gives fn's results or error.
+---@param undo function
+---@param previous any
+---@param ok boolean
+---@return any ...
+function errors.finally(undo, previous, ok, ...)
+  undo(previous)
+  if not ok then error((...), 0) end
+  return ...
+end
+
 errors.DOT_HINT = "call a function with a dot, as wick.f(...) or nn.Linear(...); the colon is for methods"
 
 ---Whether it is a table such as `wick` or `nn`, which a colon in place of a dot passes as the first argument.
@@ -93,6 +104,18 @@ function errors.is_near(word, distance)
   return distance <= 1 + #word / 3
 end
 
+---The keys that a user may write, in order.
+---@param known table<any, any>
+---@return string[]
+function errors.public_names(known)
+  local names = {}
+  for key in pairs(known) do
+    names[#names + 1] = tostring(key):match("^%a.*")
+  end
+  table.sort(names)
+  return names
+end
+
 ---Keywords of Torch7's and PyTorch's that are too unlike wick's to be found by their spelling.
 local RENAMED = { learningRate = "lr", learning_rate = "lr", map_location = "device" }
 
@@ -101,12 +124,7 @@ local function keyword_hint(key, allowed)
   local nearest, distance = errors.nearest(RENAMED[key] or key, allowed)
   if not nearest then return nil end
   if errors.is_near(tostring(key), distance) then return ("did you mean '%s'?"):format(nearest) end
-  local keywords = {}
-  for keyword in pairs(allowed) do
-    keywords[#keywords + 1] = keyword:find("^%a") and "'" .. keyword .. "'" or nil
-  end
-  table.sort(keywords)
-  return "the keywords are " .. table.concat(keywords, ", ")
+  return ("the keywords are '%s'"):format(table.concat(errors.public_names(allowed), "', '"))
 end
 
 ---Checks that `options` is nil, or a table whose keys are all in `allowed`.

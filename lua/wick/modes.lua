@@ -2,18 +2,14 @@
 local core = require "wick.core"
 local errors = require "wick.errors"
 
-local modes = {}
+local finally = errors.finally
 
-local function restore(undo, previous, ok, ...)
-  undo(previous)
-  if not ok then error((...), 0) end
-  return ...
-end
+local modes = {}
 
 local function with_grad(name, enabled)
   return function(fn, ...)
     if type(fn) ~= "function" then errors.check_callable(fn, 1, name) end
-    return restore(core.swap_grad_enabled, core.swap_grad_enabled(enabled), pcall(fn, ...))
+    return finally(core.swap_grad_enabled, core.swap_grad_enabled(enabled), pcall(fn, ...))
   end
 end
 
@@ -54,7 +50,7 @@ local DEVICE_PLACE = errors.place(1, "device", "with_device")
 ---@return any ...
 function modes.with_device(device, fn, ...)
   errors.check_callable(fn, 2, "with_device")
-  return restore(
+  return finally(
     core.swap_device,
     core.swap_device(errors.on_behalf(DEVICE_PLACE, core.namespaces[""].device, device)),
     pcall(fn --[[@as function]], ...)

@@ -30,23 +30,14 @@ local LAYER_FILES = {
     TransformerEncoderLayer]],
 }
 
-local files = {}
+local deferred = {}
 for name, file in pairs(WHOLE_FILES) do
-  files[name] = "wick.nn." .. file
+  deferred[name] = "wick.nn." .. file
 end
 for file, list in pairs(LAYER_FILES) do
-  for name in list:gmatch("%S+") do
-    for dims = 1, 3 do
-      files[name:gsub("#", dims)] = "wick.nn.layers." .. file
-    end
+  for dims = 1, 3 do
+    names.held_by(deferred, "wick.nn.layers." .. file, (list:gsub("#", dims)))
   end
-end
-
-local function load(nn, name)
-  if not files[name] then return names.missing("wick.nn", files, name) end
-  local loaded = require(files[name])
-  nn[name] = WHOLE_FILES[name] and loaded or loaded[name]
-  return nn[name]
 end
 
 ---@class wick.nn
@@ -59,6 +50,6 @@ end
 ---@field ParameterList wick.nn.ParameterList
 ---@field ParameterDict wick.nn.ParameterDict
 ---@field [string] any
-local nn = setmetatable({}, { is_namespace = true, __index = load, deferred = files })
+local nn = {}
 
-return nn
+return names.defer(nn, "wick.nn", deferred)

@@ -76,7 +76,7 @@ end
 ---What this build is, and what it uses on this machine.
 ---@return { version: string, instruction_set: string, threads: integer }
 function runtime.build_info()
-  return { version = "0.1.0", instruction_set = internal.instruction_set(), threads = operators.get_num_threads() }
+  return { version = core.version, instruction_set = internal.instruction_set(), threads = operators.get_num_threads() }
 end
 
 return runtime

@@ -1,4 +1,6 @@
 ---What modules and optimizers tell `wick.compile`, so that no plan goes stale.
+local errors = require "wick.errors"
+
 local tracing = {}
 
 tracing.WEAK = { __mode = "v" }
@@ -72,11 +74,17 @@ function tracing.watch(fields, key)
   snapshots[#snapshots + 1] = key and { of = fields, values = { [key] = fields[key] } } or snapshot(fields)
 end
 
+local function put_back(indexes)
+  for state, index in pairs(indexes) do
+    state.__index = index
+  end
+end
+
 ---Calls `fn(...)`, which must not yield, and tells `hear` of each field that is read from some modules.
 ---@param states table<wick.nn.ModuleState, true> the modules' metatables
 ---@param hear fun(module: wick.nn.Module, key: any)
 ---@param fn function
----@return any result its first
+---@return any ...
 function tracing.hearing_reads(states, hear, fn, ...)
   local indexes = {}
   local function hearing(module, key)
@@ -91,12 +99,7 @@ function tracing.hearing_reads(states, hear, fn, ...)
   for state in pairs(states) do
     state.__index = hearing
   end
-  local ok, result = pcall(fn, ...)
-  for state, index in pairs(indexes) do
-    state.__index = index
-  end
-  if not ok then error(result, 0) end
-  return result
+  return errors.finally(put_back, indexes, pcall(fn, ...))
 end
 
 ---@class wick.Watcher

@@ -1,5 +1,6 @@
 /* Opens require("wick.core"). */
 #include "lua/state.h"
+#include "wick/wick.h"
 
 #define WK_LISTED(name) extern const luaL_Reg wk_lua_##name##_functions[];
 #include "lua/modules.inc"
@@ -48,6 +49,8 @@ static int build_module(lua_State *L) {
   wk_lua_open_tensors(L);
   wk_lua_open_layers(L);
   for (size_t i = 0; i < sizeof modules / sizeof modules[0]; i++) wk_lua_register(L, modules[i]);
+  lua_pushliteral(L, WK_VERSION);
+  lua_setfield(L, -2, "version");
   return 1;
 }
 

@@ -18,12 +18,6 @@ local function swap(settings)
   return previous
 end
 
-local function restore(previous, ok, ...)
-  swap(previous)
-  if not ok then error((...), 0) end
-  return ...
-end
-
 ---@return wick.AutocastSettings settings of every type of device
 function autocast.settings()
   local settings = {}
@@ -38,7 +32,7 @@ end
 ---@param fn function
 ---@return any ...
 function autocast.with_settings(settings, fn, ...)
-  return restore(swap(settings), pcall(fn, ...))
+  return errors.finally(swap, swap(settings), pcall(fn, ...))
 end
 
 ---The dtype that autocast lowers to on a type of device, or would.

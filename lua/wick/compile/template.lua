@@ -112,6 +112,15 @@ function template.objects(templates)
   return find_objects(templates, {})
 end
 
+---A function that gives the next of the tensors each time.
+local function dealer(tensors)
+  local taken = 0
+  return function()
+    taken = taken + 1
+    return tensors[taken]
+  end
+end
+
 local function build(form, take)
   if form == TENSOR then return take() end
   if form.division then return packing.rewrap(form.division, take()) end
@@ -128,11 +137,7 @@ end
 ---@param tensors wick.Tensor[]
 ---@return table values with a count in `n`
 function template.build(templates, tensors)
-  local values, taken = { n = #templates }, 0
-  local function take()
-    taken = taken + 1
-    return tensors[taken]
-  end
+  local values, take = { n = #templates }, dealer(tensors)
   for i, form in ipairs(templates) do
     values[i] = build(form, take)
   end
@@ -199,11 +204,7 @@ end
 ---@param tensors wick.Tensor[]
 ---@return string
 function template.text(templates, tensors)
-  local parts, taken = {}, 0
-  local function take()
-    taken = taken + 1
-    return tensors[taken]
-  end
+  local parts, take = {}, dealer(tensors)
   for i, form in ipairs(templates) do
     parts[i] = text(form, take)
   end

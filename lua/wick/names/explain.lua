@@ -60,11 +60,7 @@ local function guess(owner, known, name)
   end
   local nearest, distance = errors.nearest(name, known)
   if same or errors.is_near(name, distance) then return ("did you mean '%s'?"):format(same or nearest) end
-  local listed = {}
-  for key in pairs(known) do
-    listed[#listed + 1] = tostring(key):match("^%a.*")
-  end
-  table.sort(listed)
+  local listed = errors.public_names(known)
   if listed[1] and #listed <= MOST_LISTED then return "it has " .. table.concat(listed, ", ") end
   local hint = "the nearest name is '%s'; docs/pytorch.md lists what differs from PyTorch and Torch7"
   if owner == TENSOR then hint = "a tensor holds no fields of yours, and " .. hint end

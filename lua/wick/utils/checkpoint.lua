@@ -54,10 +54,11 @@ local function recomputer(run, changed, states)
   return function()
     local present = random_states(states)
     set_random_states(states)
-    local ok, results =
+    local results = errors.finally(
+      set_random_states,
+      present,
       pcall(amp.with_settings, autocast, wick.with_device, device, wick.enable_grad, rewind.replay, run, changed)
-    set_random_states(present)
-    if not ok then error(results, 0) end
+    )
     return tensors_in(results)
   end
 end

@@ -1,6 +1,7 @@
 ---Lets a function be called a second time on the buffers that it first found, and leave no mark on the real ones. So a
 ---checkpoint updates running statistics once, and a spectral norm gives the same weight both times.
 local core = require "wick.core"
+local errors = require "wick.errors"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 local wick = require "wick"
@@ -14,13 +15,14 @@ local rewind = {}
 ---@field name string
 ---@field tensor wick.Tensor with the values that it had
 
-local function call_in_checkpoint(fn)
+local function swap_in_checkpoint(is_inside)
   local before = tracing.in_checkpoint
-  tracing.in_checkpoint = true
-  local ok, result = core.call_unyielding(fn)
-  tracing.in_checkpoint = before
-  if not ok then error(result, 0) end
-  return result
+  tracing.in_checkpoint = is_inside
+  return before
+end
+
+local function call_in_checkpoint(fn)
+  return errors.finally(swap_in_checkpoint, swap_in_checkpoint(true), core.call_unyielding(fn))
 end
 
 ---Calls `fn`, which cannot yield.
@@ -55,24 +57,20 @@ function rewind.record(fn)
   return result, changed
 end
 
+---Exchanges each buffer's tensor with the one that its module has.
+local function exchange(buffers)
+  for _, buffer in ipairs(buffers) do
+    buffer.fields[buffer.name], buffer.tensor = buffer.tensor, buffer.fields[buffer.name]
+  end
+end
+
 ---Calls `fn` again, with each changed buffer as `record` found it.
 ---@param fn function
 ---@param changed wick.ChangedBuffer[]
 ---@return any result its first
 function rewind.replay(fn, changed)
-  local present = {}
-  for i, buffer in ipairs(changed) do
-    present[i] = buffer.fields[buffer.name] or false
-  end
-  for _, buffer in ipairs(changed) do
-    buffer.fields[buffer.name] = buffer.tensor
-  end
-  local ok, result = pcall(call_in_checkpoint, fn)
-  for i, buffer in ipairs(changed) do
-    buffer.fields[buffer.name] = present[i] or nil
-  end
-  if not ok then error(result, 0) end
-  return result
+  exchange(changed)
+  return errors.finally(exchange, changed, pcall(call_in_checkpoint, fn))
 end
 
 return rewind

@@ -64,7 +64,8 @@ static struct wk_generators *host_generators(const int64_t *seed) {
   return host->generators = wk_retain(defaults);
 }
 
-wk_generator *wk_default_generator(wk_device device) {
+/* The host's own for a resolved device, borrowed. */
+static wk_generator *default_generator(wk_device device) {
   struct wk_generators *defaults = host_generators(NULL);
   if (!defaults) return NULL;
   wk_generator **slot = &defaults->of[device.type][device.index < 0 ? 0 : device.index];
@@ -77,7 +78,7 @@ WK_KERNEL(count_draw, INTEGER, { ((wk_random_state *)k->out[0].data)->draws++; }
 wk_tensor *wk_draw(wk_generator *generator, wk_launch launch) {
   wk_tensor *out = launch.outputs.at[0];
   if (!out || out->device.type == WK_META) return out;
-  if (!generator) generator = wk_default_generator(out->device);
+  if (!generator) generator = default_generator(out->device);
   if (!generator) return NULL;
   if (!wk_same_device(generator->state->device, out->device))
     return wk_fail_parameter(
@@ -108,7 +109,7 @@ WK_OPERATOR(generator_device, "generator generator -> device device", .names = "
 static wk_generator *chosen(const wk_value *which) {
   if (wk_given(which[1])) return which[1].generator;
   wk_device device = wk_given(which[0]) ? which[0].device : WK_CPU_DEVICE;
-  return wk_device_resolve(&device) ? wk_default_generator(device) : NULL;
+  return wk_device_resolve(&device) ? default_generator(device) : NULL;
 }
 
 /* With neither chosen, it seeds every device's default generator without starting any device. */

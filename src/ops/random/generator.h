@@ -11,9 +11,6 @@ typedef struct wk_generator {
   int64_t seed;
 } wk_generator;
 
-/* The host's own for a resolved device, borrowed. */
-wk_generator *wk_default_generator(wk_device device);
-
 /* Runs an item launch whose first input, left as WK_NONE, becomes the generator's state; then advances that state.
    Here and below, a NULL generator means the default one. */
 wk_tensor *wk_draw(wk_generator *generator, wk_launch launch);

@@ -94,11 +94,8 @@ local function is_inexact(tensor)
   return tensor:is_floating_point() or tensor:is_complex()
 end
 
-local DTYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128 "
-  .. "short int long half float double cfloat cdouble"
-local IS_DTYPE = {}
-for name in DTYPE_NAMES:gmatch("%S+") do
-  IS_DTYPE[name], IS_DTYPE[wick[name]] = true, true
+local function is_dtype(value)
+  return core.kind_of(type(value) == "string" and core.constants[value] or value) == "dtype"
 end
 
 local TO =
@@ -110,7 +107,7 @@ local TO_DTYPE =
 ---@return table target
 local function read_target(first, ...)
   if core.is_tensor(first) then return TO, TO:bind(first.device, first.dtype, ...) end
-  local formal = first ~= nil and IS_DTYPE[first] and TO_DTYPE or TO
+  local formal = is_dtype(first) and TO_DTYPE or TO
   return formal, formal:bind(first, ...)
 end
 
