@@ -17,7 +17,7 @@ hub.PARAMETERS = "string name, *, string revision=main, bool refresh=false, stri
   .. "string endpoint=None, string token=None, bool local_files_only=None, callable? progress=None"
 
 local variable = core.get_variable
-local MOST_REDIRECTS, MOST_TRIES = 10, 4
+local MOST_REDIRECTS, MOST_TRIES, PARTIAL_CONTENT = 10, 4, 206
 
 local function is_set(name)
   return ({ ["1"] = true, on = true, yes = true, ["true"] = true })[(variable(name) or ""):lower()] or false
@@ -195,9 +195,12 @@ function Source:download(file, blob, size)
   while size_of(partial) ~= size do
     local status, _, failure = self:request(self:url(file), partial, report)
     report(size_of(partial))
+    -- A whole answer of another size, such as a proxy's page, is not the start of the file.
+    local is_wrong = not failure and status < 400 and status ~= PARTIAL_CONTENT and size_of(partial) ~= size
+    if is_wrong then core.write_file(partial, "") end
     tries, furthest = size_of(partial) > furthest and 1 or tries + 1, math.max(furthest, size_of(partial))
     if size_of(partial) ~= size and (tries == MOST_TRIES or status >= 400 and status < 500) then
-      self:refuse(file, status, failure or status < 400 and "it ends early")
+      self:refuse(file, status, failure or status < 400 and "the answer is not of the file's size")
     end
   end
   core.move_file(partial, blob)

@@ -80,6 +80,10 @@ describe("downloading from a mock of the Hub", function()
     assert.equal(BODY, fetch("whole"))
   end)
 
+  it("does not take another page for the start of the file", function()
+    assert.equal(BODY, fetch("intercepted"))
+  end)
+
   it("lands nothing after a failure, and keeps the part for the next try", function()
     support.raises("IOError", "HTTP 503", fetch, "stalls")
     assert.equal(BODY:sub(1, 3000), utils.readfile(cached("stalls", "blobs/file.incomplete")))

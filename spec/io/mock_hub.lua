@@ -11,6 +11,8 @@ io.stdout:flush()
 
 local BODY, COMMIT = ("0123456789"):rep(1000), ("c"):rep(40)
 
+local was_intercepted = false
+
 local function described(model, file)
   local etag = model == "escapes" and "../../escape" or file:gsub("%W", "")
   return ('X-Repo-Commit: %s\r\nETag: "%s"\r\n'):format(COMMIT, etag)
@@ -29,6 +31,10 @@ local function answer(method, path, headers)
     return 302, described(model, file) .. link:format(port, #BODY)
   end
   if method == "GET" and model == "stalls" and first > 0 then return 503, "", "busy" end
+  if method == "GET" and model == "intercepted" and not was_intercepted then
+    was_intercepted = true
+    return 200, "", "<html>Log in first</html>"
+  end
   local sent = model == "drops" and 1500
     or (model == "stalls" or model == "whole" and not headers.range) and 3000
     or nil
