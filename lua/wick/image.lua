@@ -7,14 +7,11 @@ local wick = require "wick"
 
 local image = {}
 
----The Exif orientation of a JPEG, from 1 to 8, which is how cameras say that they were held.
-local function orientation_of(bytes)
-  local at = 3
-  while bytes:byte(at) == 0xFF and at + 3 <= #bytes and bytes:sub(at + 4, at + 9) ~= "Exif\0\0" do
-    at = at + 2 + bytes:byte(at + 2) * 256 + bytes:byte(at + 3)
-  end
-  if bytes:sub(at + 4, at + 9) ~= "Exif\0\0" then return 1 end
-  local tiff = bytes:sub(at + 10, at + 65536)
+local MOST_EXIF_BYTES = 65536
+
+---The orientation in the Exif data that starts there, from 1 to 8, which is how cameras say that they were held.
+local function orientation_at(bytes, at)
+  local tiff = bytes:sub(at, at + MOST_EXIF_BYTES)
   local function number(offset, size)
     local digits, value = tiff:sub(offset + 1, offset + size), 0
     if tiff:sub(1, 2) == "II" then digits = digits:reverse() end
@@ -37,11 +34,39 @@ local function to_bytes(x)
   return x:round():clamp_(0, 255):to(wick.uint8)
 end
 
-local function decode_jpeg(bytes, name)
-  local x, orientation = core.decode_jpeg(bytes, name):permute(3, 1, 2), orientation_of(bytes)
-  if #x == 4 then x = to_bytes(x:narrow(1, 1, 3):float():mul_(x[4]):div_(255)) end
+local function upright(x, bytes, exif_at)
+  local orientation = exif_at and orientation_at(bytes, exif_at) or 1
   if orientation >= 5 and orientation <= 8 then x = x:transpose(2, 3) end
   return FLIPS[orientation] and x:flip(FLIPS[orientation]) or x
+end
+
+local START_OF_SCAN = 0xDA
+
+---Where a JPEG's pixels start, and its Exif data. As in libjpeg, bytes between segments are passed over.
+local function jpeg_landmarks(bytes)
+  local at, exif_at = 3, nil
+  while true do
+    at = bytes:find("\255[\192-\254]..", at)
+    if not at or bytes:byte(at + 1) == START_OF_SCAN then return at, exif_at end
+    exif_at = exif_at or bytes:match("^\255\225..Exif..()", at)
+    at = at + 2 + bytes:byte(at + 2) * 256 + bytes:byte(at + 3)
+  end
+end
+
+local function decode_jpeg(bytes, name)
+  local scan_at, exif_at = jpeg_landmarks(bytes)
+  -- libjpeg-turbo gives only a file's first warning, so a harmless one would hide this.
+  if not (scan_at and bytes:find("\255\217", scan_at, true)) then
+    errors.raise("IOError", ("Cannot decode %s: it is cut short"):format(name), "fetch it again")
+  end
+  local x = core.decode_jpeg(bytes, name):permute(3, 1, 2)
+  if #x == 4 then x = to_bytes(x:narrow(1, 1, 3):float():mul_(x[4]):div_(255)) end
+  return upright(x, bytes, exif_at)
+end
+
+local function decode_png(bytes, name)
+  local chunk_at = bytes:find("eXIfII*\0", 1, true) or bytes:find("eXIfMM\0*", 1, true)
+  return upright(core.decode_png(bytes, name):permute(3, 1, 2), bytes, chunk_at and chunk_at + 4)
 end
 
 local OTHER_FORMATS = {
@@ -55,7 +80,7 @@ local OTHER_FORMATS = {
 }
 
 local function decode_any(bytes, name)
-  if bytes:sub(1, 4) == "\137PNG" then return core.decode_png(bytes, name):permute(3, 1, 2) end
+  if bytes:sub(1, 4) == "\137PNG" then return decode_png(bytes, name) end
   if bytes:sub(1, 2) == "\255\216" then return decode_jpeg(bytes, name) end
   local sort = bytes == "" and "empty" or "not a PNG or a JPEG"
   for signature_pattern, format in pairs(OTHER_FORMATS) do

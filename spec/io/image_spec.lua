@@ -51,9 +51,17 @@ describe("wick.image", function()
     support.raises("IOError", { "absent.png", "no such file" }, image.load, "absent.png")
   end)
 
+  it("passes over stray bytes in a JPEG, and still sees how it is turned and whether it is whole", function()
+    local bytes = utils.readfile(FOLDER .. "turned6.jpg", true):gsub("\255\225", "abc\255%0", 1)
+    assert.is_true(image.decode(bytes, "RGBA"):equal(expected["turned6.jpg"]))
+    support.raises("IOError", "cut short", image.decode, bytes:sub(1, -8))
+  end)
+
   it("names the package of a library that does not load", function()
-    local ok, output =
-      support.run_lua('require("wick").image.decode("\\255\\216")', ": >libturbojpeg.so.0; export LD_LIBRARY_PATH=.")
+    local ok, output = support.run_lua(
+      'require("wick").image.decode("\\255\\216\\255\\218\\255\\217")',
+      ": >libturbojpeg.so.0; export LD_LIBRARY_PATH=."
+    )
     assert.is_false(ok)
     assert.matches("NotImplementedError: Reading a JPEG needs libjpeg%-turbo.*package is libturbojpeg0", output)
   end)

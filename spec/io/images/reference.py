@@ -35,6 +35,8 @@ for orientation in range(2, 9):
     exif = Image.Exif()
     exif.endian, exif[0x10F], exif[0x112] = "<>"[orientation % 2], "maker", orientation
     write(f"turned{orientation}.jpg", rgb.crop((0, 0, 3, 2)), exif=exif, optimize=True)
+exif[0x112] = 6
+write("turned.png", rgb.crop((0, 0, 3, 2)), exif=exif)
 
 for name, method in ("bilinear", Image.BILINEAR), ("bicubic", Image.BICUBIC):
     for height, width in (4, 5), (18, 26), (20, 1):
