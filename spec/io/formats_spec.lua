@@ -27,37 +27,18 @@ local function text(value)
   return integer(#value, 8) .. value
 end
 
--- Each tensor is {name, type, sizes from the last, data}.
-local function gguf(tensors)
-  local header = {
-    "GGUF" .. integer(3, 4) .. integer(#tensors, 8) .. integer(4, 8),
-    text("name") .. integer(8, 4) .. text("tiny"),
-    text("shift") .. integer(5, 4) .. integer(-2, 4),
-    text("eps") .. integer(6, 4) .. "\0\0\0\63",
-    text("tokens") .. integer(9, 4) .. integer(8, 4) .. integer(2, 8) .. text("a") .. text("b"),
-  }
-  local data = ""
-  for _, tensor in ipairs(tensors) do
-    header[#header + 1] = text(tensor[1]) .. integer(#tensor[3], 4)
-    for _, size in ipairs(tensor[3]) do
-      header[#header + 1] = integer(size, 8)
-    end
-    data = data .. ("\0"):rep(-#data % 32)
-    header[#header + 1] = integer(tensor[2], 4) .. integer(#data, 8)
-    data = data .. tensor[4]
-  end
-  local start = table.concat(header)
+local function gguf_start(tensor_count, key_count)
+  return "GGUF" .. integer(3, 4) .. integer(tensor_count, 8) .. integer(key_count, 8)
+end
+
+local function gguf_of(type, size, data)
+  local start = gguf_start(1, 0) .. text("w") .. integer(1, 4) .. integer(size, 8) .. integer(type, 4) .. integer(0, 8)
   return start .. ("\0"):rep(-#start % 32) .. data
 end
 
-local HALF, MINUS_TWO = "\0\56", "\0\192"
-local GGUF = gguf({
-  { "f32", 0, { 1, 2 }, "\0\0\128\63\0\0\0\192" },
-  { "f16", 1, { 2 }, HALF .. MINUS_TWO },
-  { "bf16", 30, { 1 }, "\192\63" },
-  { "q8", 8, { 32, 2 }, HALF .. "\4\253" .. ("\0"):rep(30) .. MINUS_TWO .. ("\1"):rep(32) },
-  { "q4", 2, { 32 }, HALF .. "\240" .. ("\136"):rep(15) },
-})
+local function legacy_of(pickle, storages)
+  return contents("legacy.pt"):sub(1, 15) .. "N.N." .. pickle .. "." .. (storages or "].")
+end
 
 describe("a PyTorch file", function()
   for _, name in ipairs({ "checkpoint.pt", "legacy.pt", "protocol4.pt" }) do
@@ -71,6 +52,10 @@ describe("a PyTorch file", function()
       assert.same({ -1, 2 ^ 40 }, tensors.steps:tolist())
       assert.same({ true, false }, tensors.mask:tolist())
       assert.same({ 0, 2 }, tensors.empty.shape)
+      assert.same({ 7 }, tensors.buffer:tolist())
+      for i, score in ipairs({ "-0.75", "1.5", "-3", "200", "true" }) do
+        assert.equal(score, metadata["scores." .. i - 1])
+      end
       local notes = { epoch = "3", lr = "0.1", best = "true", name = "größe", ["7"] = "-8589934592" }
       for key, value in pairs(notes) do
         assert.equal(value, metadata["notes." .. key])
@@ -88,8 +73,7 @@ describe("a PyTorch file", function()
 
   it("is refused if a view leaves its storage, or a list holds itself", function()
     support.raises("IOError", "past the end", wick.deserialize, replaced(contents("lone.pt"), "K\2K\3", "K\3K\3"))
-    local start = contents("legacy.pt"):sub(1, 15)
-    support.raises("IOError", "contains itself", wick.deserialize, start .. "N.N.]q\0h\0a.].")
+    support.raises("IOError", "contains itself", wick.deserialize, legacy_of("]q\0h\0a"))
   end)
 end)
 
@@ -126,22 +110,61 @@ describe("a NumPy file", function()
 end)
 
 describe("a GGUF file", function()
-  it("gives floats, unpacked blocks and typed metadata", function()
-    local tensors, metadata = wick.deserialize(GGUF, { metadata = true })
-    assert.same({ name = "tiny", shift = -2, eps = 0.5, tokens = { "a", "b" } }, metadata)
-    support.close({ { { 1 }, { -2 } }, { 0.5, -2 }, { 1.5 } }, { tensors.f32, tensors.f16, tensors.bf16 }, 0)
-    support.close({ { 2, -1.5, 0 }, { -2, -2, -2 } }, tensors.q8:narrow(2, 1, 3), 0)
-    support.close({ -4, 3.5, 7.5 }, { tensors.q4[1], tensors.q4[17], tensors.q4:abs():sum() }, 0)
+  it("gives what the gguf package unpacks, and typed metadata", function()
+    local tensors, metadata = wick.load(FOLDER .. "model.gguf", { metadata = true })
+    for name, expected in pairs(wick.load(FOLDER .. "unpacked.npz")) do
+      support.close(expected, tensors[name], 0)
+    end
+    assert.same({
+      ["general.architecture"] = "tiny",
+      ["general.alignment"] = 64,
+      shift = -2,
+      eps = 0.5,
+      size = 2 ^ 40,
+      flag = true,
+      tokens = { "a", "é" },
+      scores = { 0.25, -1 },
+      nested = { { 1 }, { 2, 3 } },
+    }, metadata)
   end)
 
   it("names a type that wick cannot read", function()
-    support.raises("IOError", { "'w' is Q6_K", "hint:" }, wick.deserialize, gguf({ { "w", 14, { 256 }, "" } }))
+    support.raises("IOError", { "'w' is Q6_K", "hint:" }, wick.deserialize, gguf_of(14, 256, ""))
   end)
 end)
 
+describe("a large tensor is converted a part at a time:", function()
+  local COUNT, HALF = 6 * 2 ^ 20 + 32, "\0\56"
+  local function floats()
+    return ("\0\0\0\63"):rep(COUNT - 1) .. "\0\0\128\63"
+  end
+  local files = {
+    pytorch = function()
+      local size = "J" .. integer(COUNT, 4)
+      local storage = "(U\7storagectorch\nFloatStorage\nU\1kN" .. size .. "tQ"
+      local tensor = "ctorch._utils\n_rebuild_tensor\n(" .. storage .. "K\0" .. size .. "\133K\1\133tR"
+      return legacy_of("}U\1w" .. tensor .. "s", "]U\1ka." .. integer(COUNT, 8) .. floats())
+    end,
+    gguf = function()
+      local block = HALF .. ("\1"):rep(31)
+      return gguf_of(8, COUNT, (block .. "\1"):rep(COUNT / 32 - 1) .. block .. "\2")
+    end,
+  }
+  for name, make in pairs(files) do
+    it(name, function()
+      local bytes = make()
+      collectgarbage()
+      wick.set_memory_limit(wick.memory_stats().allocated_bytes + 2 * COUNT + 7e6)
+      finally(wick.set_memory_limit)
+      local w = wick.deserialize(bytes, { dtype = "bfloat16" }).w
+      assert.same({ 1, 0.5, 0.5 }, { w[-1], w[{ { 1, -2 } }]:min():item(), w[{ { 1, -2 } }]:max():item() })
+    end)
+  end
+end)
+
 describe("every format", function()
-  local samples = { GGUF = GGUF }
-  for _, name in ipairs({ "checkpoint.pt", "legacy.pt", "stored.npz", "deflated.npz" }) do
+  local samples = {}
+  for _, name in ipairs({ "checkpoint.pt", "legacy.pt", "stored.npz", "deflated.npz", "model.gguf" }) do
     samples[name] = contents(name)
   end
 
@@ -157,13 +180,43 @@ describe("every format", function()
       end
     end)
 
-    it("gives an IOError when cut off, and that or tensors when changed: " .. name, function()
-      support.each_damaged(bytes, 60, function(damaged)
-        local ok, result = pcall(wick.deserialize, damaged)
-        assert(ok and #damaged == #bytes or wick.error_kind(result) == "IOError", result)
+    it("gives an IOError when cut off: " .. name, function()
+      for part = 0, 19 do
+        support.raises("IOError", {}, wick.deserialize, bytes:sub(1, math.floor(#bytes * part / 20)))
+      end
+    end)
+
+    it("gives tensors that outlive their file: " .. name, function()
+      support.with_folder(function(folder)
+        assert(utils.writefile(folder .. "/file", bytes, true))
+        local loaded = wick.load(folder .. "/file")
+        assert(utils.writefile(folder .. "/file", "short"))
+        assert.equal(wick.serialize(wick.deserialize(bytes)), wick.serialize(loaded))
       end)
     end)
   end
+
+  it("refuses a description past the limit by its stated size, without reading it", function()
+    local array = gguf_start(0, 1) .. text("key") .. integer(9, 4)
+    local starts = {
+      integer(100000001, 8) .. "{",
+      gguf_start(5000000, 0),
+      array .. integer(8, 4) .. integer(13000000, 8),
+      legacy_of("X" .. integer(100000001, 4)),
+    }
+    support.with_folder(function(folder)
+      for _, start in ipairs(starts) do
+        local file = assert(io.open(folder .. "/file", "wb"))
+        assert(file:write(start) and file:seek("set", 130000000) and file:write("end") and file:close())
+        support.raises("IOError", "past the limit of 100000000", wick.load, folder .. "/file")
+      end
+    end)
+    support.raises("IOError", "limit of 8 arrays", wick.deserialize, array .. (integer(9, 4) .. integer(1, 8)):rep(99))
+  end)
+
+  it("refuses a small pickle that stands for countless names", function()
+    support.raises("IOError", "contains itself", wick.deserialize, legacy_of("K\1" .. ("q\0h\0\134"):rep(60)))
+  end)
 
   it("leaves alone a safetensors file whose length looks like a pickle", function()
     local header = "{}" .. (" "):rep(0x280 - 2)

@@ -292,6 +292,17 @@ describe("wick.save", function()
   )
 
   it(
+    "leaves the old file whole when the process is killed part-way #posix",
+    with_path(function(file)
+      wick.save({ x = wick.ones(1) }, file)
+      -- The signal for too large a file ends the process in the middle of a write.
+      local code = ("local wick = require 'wick'; pcall(wick.save, { x = wick.zeros(100000) }, %q)"):format(file)
+      assert.is_false((support.run_lua(code, "exec 2>&-; ulimit -c 0; ulimit -f 16")))
+      support.close({ 1 }, wick.load(file).x)
+    end)
+  )
+
+  it(
     "names a path that it cannot write",
     with_path(function(file, folder)
       support.raises("IOError", file .. "/x", wick.save, {}, file .. "/x")

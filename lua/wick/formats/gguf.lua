@@ -2,14 +2,15 @@
 local Span = require "wick.formats.span"
 local wick = require "wick"
 
-local BLOCK, SCALE_BYTES, DEFAULT_ALIGNMENT, MAX_NESTING, MAX_DESCRIPTION_BYTES = 32, 2, 32, 8, 100000000
+local BLOCK, SCALE_BYTES, DEFAULT_ALIGNMENT, MAX_NESTING = 32, 2, 32, 8
+local LEAST_KEY_BYTES, LEAST_ENTRY_BYTES, LENGTH_BYTES = 13, 24, 8
 local STRING, ARRAY, BOOLEAN = 8, 9, 7
 -- stylua: ignore
 local INTEGERS = {
   [0] = { 1 }, [1] = { 1, true }, [2] = { 2 }, [3] = { 2, true }, [4] = { 4 }, [5] = { 4, true },
   [10] = { 8 }, [11] = { 8, true },
 }
-local FLOATS = { [6] = { dtype = wick.float32 }, [12] = { dtype = wick.float64 } }
+local FLOATS = { [6] = wick.float32, [12] = wick.float64 }
 
 -- stylua: ignore
 local DTYPES = {
@@ -19,7 +20,7 @@ local DTYPES = {
 -- stylua: ignore
 local UNREAD_TYPES = {
   [3] = "Q4_1", [6] = "Q5_0", [7] = "Q5_1", [9] = "Q8_1", [10] = "Q2_K", [11] = "Q3_K", [12] = "Q4_K", [13] = "Q5_K",
-  [14] = "Q6_K", [15] = "Q8_K",
+  [14] = "Q6_K", [15] = "Q8_K", [20] = "IQ4_NL", [23] = "IQ4_XS", [39] = "MXFP4",
 }
 
 local function q8_levels(bytes)
@@ -34,9 +35,10 @@ end
 ---A block is a float16 scale, then the levels of 32 values.
 local QUANTIZED = { [2] = { bytes = 18, levels = q4_levels }, [8] = { bytes = 34, levels = q8_levels } }
 
-local function check_length(span)
-  if span.at <= MAX_DESCRIPTION_BYTES then return end
-  span:fail(("its metadata and names are past the limit of %d bytes"):format(MAX_DESCRIPTION_BYTES))
+---Checks for room ahead, so that a count which is too large is refused before any of its items are read.
+local function expect(span, least_bytes)
+  span:check_range(span.at, least_bytes)
+  span:check_description(span.at + least_bytes)
 end
 
 local function read_string(span)
@@ -44,16 +46,19 @@ local function read_string(span)
 end
 
 local function read_value(span, kind, depth)
-  check_length(span)
+  span:check_description(span.at)
   if INTEGERS[kind] then return span:integer(INTEGERS[kind][1], INTEGERS[kind][2]) end
-  if FLOATS[kind] then return span:floats(1, FLOATS[kind])[1] end
+  if FLOATS[kind] then return span:numbers(1, FLOATS[kind])[1] end
   if kind == BOOLEAN then return span:byte() ~= 0 end
   if kind == STRING then return read_string(span) end
   if kind ~= ARRAY then span:fail(("its metadata has a value of the unknown type %d"):format(kind)) end
   if depth > MAX_NESTING then span:fail(("its metadata nests past the limit of %d arrays"):format(MAX_NESTING)) end
   local item_kind, count, items = span:integer(4), span:integer(8), {}
-  span:check_range(span.at, count)
-  if FLOATS[item_kind] then return span:floats(count, FLOATS[item_kind]) end
+  expect(
+    span,
+    count * 1.0 * (item_kind == STRING and LENGTH_BYTES or INTEGERS[item_kind] and INTEGERS[item_kind][1] or 1)
+  )
+  if FLOATS[item_kind] then return span:numbers(count, FLOATS[item_kind]) end
   for i = 1, count do
     items[i] = read_value(span, item_kind, depth + 1)
   end
@@ -61,7 +66,7 @@ local function read_value(span, kind, depth)
 end
 
 local function read_entry(span)
-  check_length(span)
+  span:check_description(span.at)
   local name, shape = read_string(span), {}
   for _ = 1, span:integer(4) do
     table.insert(shape, 1, span:integer(8))
@@ -71,11 +76,9 @@ local function read_entry(span)
 end
 
 ---@return wick.Tensor values, integer bytes
-local function read_values(data, entry, shapes_only)
+local function read_values(data, entry, request)
   local count, dtype, format = data:count_of(entry.shape), DTYPES[entry.type], QUANTIZED[entry.type]
-  if dtype then
-    return data:tensor(entry.offset, count, { dtype = dtype, shapes_only = shapes_only }), count * dtype.itemsize
-  end
+  if dtype then return request:read(data, entry.offset, count, { dtype = dtype }), count * dtype.itemsize end
   if not format then
     local kind = UNREAD_TYPES[entry.type] or ("of type %d"):format(entry.type)
     local hint = "wick reads F32, F16, BF16, Q8_0 and Q4_0; use such a file, or leave this tensor out with `names`"
@@ -84,16 +87,22 @@ local function read_values(data, entry, shapes_only)
   if (entry.shape[#entry.shape] or 1) % BLOCK ~= 0 then
     data:fail(("the rows of tensor %s are not whole blocks"):format(Span.quote(entry.name)))
   end
-  local size = math.floor(count / BLOCK) * format.bytes
-  local blocks = data:tensor(entry.offset, size, { dtype = wick.uint8, shapes_only = shapes_only })
-  blocks = blocks:view(count / BLOCK, format.bytes)
-  local scales = blocks:narrow(2, 1, SCALE_BYTES):contiguous():view(wick.float16)
-  return format.levels(blocks:narrow(2, SCALE_BYTES + 1, format.bytes - SCALE_BYTES)):mul_(scales:float()), size
+  local function bytes_for(values)
+    return math.floor(values / BLOCK) * format.bytes
+  end
+  local function unpack_blocks(before, length)
+    local blocks = data:tensor(entry.offset + bytes_for(before), bytes_for(length), { dtype = wick.uint8 })
+    blocks = blocks:view(-1, format.bytes)
+    local scales = blocks:narrow(2, 1, SCALE_BYTES):contiguous():view(wick.float16):float()
+    return format.levels(blocks:narrow(2, SCALE_BYTES + 1, format.bytes - SCALE_BYTES)):mul_(scales):view(-1)
+  end
+  data:check_range(entry.offset, bytes_for(count))
+  return request:assemble(count, wick.float32, unpack_blocks), bytes_for(count)
 end
 
 local function read_tensor(data, entry, request)
-  local values, size = read_values(data, entry, request.shapes_only)
-  return request.place(values:view(entry.shape)):detach(), size
+  local values, size = read_values(data, entry, request)
+  return values:view(entry.shape):detach(), size
 end
 
 ---@type wick.FormatReader
@@ -104,7 +113,7 @@ return function(span, request)
     span:fail(("its GGUF version is %.0f"):format(version), "wick reads versions 2 and 3, in little-endian order")
   end
   local tensor_count, key_count, metadata, entries = span:integer(8), span:integer(8), {}, {}
-  span:check_range(span.at, tensor_count + 0.0 + key_count)
+  expect(span, tensor_count * 1.0 * LEAST_ENTRY_BYTES + key_count * 1.0 * LEAST_KEY_BYTES)
   for _ = 1, key_count do
     local key = read_string(span)
     metadata[key] = read_value(span, span:integer(4), 1)
@@ -113,14 +122,14 @@ return function(span, request)
     entries[i] = read_entry(span)
   end
   local alignment = metadata["general.alignment"] or DEFAULT_ALIGNMENT
-  if type(alignment) ~= "number" or alignment < 1 or alignment % 1 ~= 0 then
+  if type(alignment) ~= "number" or alignment < 1 or alignment > 2 ^ 32 or alignment % 1 ~= 0 then
     span:fail("its alignment is not a count")
   end
-  local start = math.min(span.at + -span.at % alignment, span.size)
+  local start = math.min(span.at + -span.at % math.floor(alignment), span.size)
   local data, tensors, used = span:part(start, span.size - start), {}, 0
   for _, entry in ipairs(entries) do
     if tensors[entry.name] then span:fail("two tensors are named " .. Span.quote(entry.name)) end
-    if request.wants(entry.name) then
+    if request:wants(entry.name) then
       local tensor, size = wick.scope(read_tensor, data, entry, request)
       tensors[entry.name], used = tensor, used + size
       if used > data.size then span:fail("its tensors overlap") end

@@ -10,6 +10,8 @@ local DTYPES = {
   u2 = wick.int16, u4 = wick.int32, f2 = wick.float16, f4 = wick.float32, f8 = wick.float64,
   c8 = wick.complex64, c16 = wick.complex128,
 }
+numpy.DTYPES = DTYPES
+
 ---Unsigned integers are read as signed ones, then widened.
 local WIDENED = { u2 = { wick.int32, 0xFFFF }, u4 = { wick.int64, 0xFFFFFFFF } }
 local MAX_HEADER_BYTES = 10000
@@ -41,10 +43,10 @@ local function read_array(span, request, label)
     table.insert(shape, fortran == "True" and 1 or #shape + 1, tonumber(size))
     table.insert(reversed, 1, #shape)
   end
-  local encoding = { dtype = DTYPES[code], big_endian = order == ">", shapes_only = request.shapes_only }
-  local array = span:tensor(offset, span:count_of(shape), encoding):view(shape)
+  local encoding = { dtype = DTYPES[code], big_endian = order == ">" }
+  local array = request:read(span, offset, span:count_of(shape), encoding):view(shape)
   if WIDENED[code] then array = array:to(WIDENED[code][1]):bitwise_and_(WIDENED[code][2]) end
-  return request.place(fortran == "True" and array:permute(reversed):contiguous() or array):detach()
+  return (fortran == "True" and array:permute(reversed):contiguous() or array):detach()
 end
 
 ---@type wick.FormatReader
@@ -58,7 +60,7 @@ function numpy.read_archive(files, request)
   local arrays = {}
   for file, span in pairs(files) do
     local name = file:match("^(.*)%.npy$")
-    if name and request.wants(name) then arrays[name] = wick.scope(read_array, span, request, Span.quote(name)) end
+    if name and request:wants(name) then arrays[name] = wick.scope(read_array, span, request, Span.quote(name)) end
   end
   return arrays, {}
 end

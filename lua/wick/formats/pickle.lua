@@ -2,6 +2,7 @@
 ---
 ---Numbers, strings and booleans become Lua's. Any other value is a table with a `kind`: "none"; "list", for tuples
 ---and sets too; "dict", with each key followed by its value; or whatever the caller makes.
+local Span = require "wick.formats.span"
 local wick = require "wick"
 
 local pickle = {}
@@ -11,8 +12,7 @@ local pickle = {}
 ---@field persistent fun(id: any): table
 
 local NONE = { kind = "none" }
-local BIG_ENDIAN_DOUBLE = { dtype = wick.float64, big_endian = true }
-local STOP, MAX_BYTES, MAX_NAME_BYTES = ("."):byte(), 100000000, 1000
+local STOP, MAX_INSTRUCTIONS, MAX_NAME_BYTES = ("."):byte(), 10000000, 1000
 
 ---@return string
 function pickle.kind(value)
@@ -151,7 +151,7 @@ OPCODES["("] = function(self)
 end
 
 function OPCODES:G()
-  self:push(self.span:floats(1, BIG_ENDIAN_DOUBLE)[1])
+  self:push(Span.of_string(self.span:take(8):reverse()):numbers(1, wick.float64)[1])
 end
 
 function OPCODES:c()
@@ -175,13 +175,14 @@ end
 function pickle.read(span, rules)
   local machine =
     setmetatable({ span = span, rules = rules, stack = {}, marks = {}, memo = {}, remembered = 0 }, Machine)
-  while span.at <= MAX_BYTES do
+  for _ = 1, MAX_INSTRUCTIONS do
+    span:check_description(span.at)
     local code = span:byte()
     if code == STOP then return machine:pop() end
     local step = OPCODES[string.char(code)] or machine:fail(("%d is not an instruction for data"):format(code))
     step(machine)
   end
-  span:fail(("its pickle is past the limit of %d bytes"):format(MAX_BYTES))
+  span:fail(("its pickle is past the limit of %d instructions"):format(MAX_INSTRUCTIONS))
 end
 
 return pickle

@@ -1,6 +1,7 @@
 ---What torch.save writes: a pickle whose tensors are views of storages, which lie beside it in a zip archive or, before
 ---PyTorch 1.6, after it.
 local Span = require "wick.formats.span"
+local numpy = require "wick.formats.numpy"
 local pickle = require "wick.formats.pickle"
 local wick = require "wick"
 
@@ -14,7 +15,7 @@ local STORAGES = {
   ComplexFloat = wick.complex64, ComplexDouble = wick.complex128,
 }
 local SAVE_STATE_DICT = "wick runs no Python; save only tensors, as in torch.save(model.state_dict(), path)"
-local MAX_NESTING, MAX_NAME_BYTES, VISITS_PER_BYTE = 64, 1000, 4
+local MAX_NESTING, MAX_NAME_BYTES, NAME_BYTES_PER_BYTE = 64, 1000, 200
 
 local function rebuild_tensor(span, arguments)
   local storage, offset, shape, strides, flags = arguments[1], arguments[2], arguments[3], arguments[4], arguments[7]
@@ -53,6 +54,40 @@ local function new_dict(span, arguments)
   return dict
 end
 
+---Before protocol 3, bytes are written as text with a character for each.
+local function decode_bytes(span, arguments)
+  local text = arguments[1] or ""
+  if kind(text) ~= "string" then span:fail("its pickle has malformed bytes") end
+  return (
+    text:gsub("([\194\195])([\128-\191])", function(lead, rest)
+      return string.char(lead:byte() % 4 * 64 + rest:byte() % 64)
+    end)
+  )
+end
+
+---What NumPy's `mean` and the like give, and so what a checkpoint's best score often is.
+local function numpy_scalar(span, arguments)
+  local dtype, bytes = numpy.DTYPES[arguments[1] or ""], arguments[2]
+  if not dtype or dtype.is_complex or kind(bytes) ~= "string" or #bytes ~= dtype.itemsize then
+    span:fail("its pickle has a NumPy scalar that is not a real number", SAVE_STATE_DICT)
+  end
+  local value = Span.of_string(bytes)
+  if dtype == wick.bool then return value:byte() ~= 0 end
+  return dtype.is_floating_point and value:numbers(1, dtype)[1] or value:integer(#bytes, arguments[1]:find("^i") ~= nil)
+end
+
+---A tensor with attributes of its own, as nn.Buffer makes: {function, class, arguments, attributes}.
+local function rebuild_with_attributes(span, arguments)
+  return rebuild_tensor(span, kind(arguments[3]) == "list" and arguments[3] or {})
+end
+
+local DENSE = "save it as a dense tensor of a usual dtype, with to_dense(), dequantize() or float()"
+local UNREAD_TENSORS = {
+  ["torch._utils._rebuild_tensor_v3"] = "a tensor of 8-bit floats or wide unsigned integers",
+  ["torch._utils._rebuild_sparse_tensor"] = "a sparse tensor",
+  ["torch._utils._rebuild_qtensor"] = "a quantised tensor",
+}
+
 ---All that a pickle may call.
 local FUNCTIONS = {
   ["collections.OrderedDict"] = new_dict,
@@ -61,10 +96,17 @@ local FUNCTIONS = {
   ["torch._utils._rebuild_tensor_v2"] = rebuild_tensor,
   ["torch._utils._rebuild_parameter"] = first_argument,
   ["torch._utils._rebuild_parameter_with_state"] = first_argument,
+  ["torch._tensor._rebuild_from_type_v2"] = rebuild_with_attributes,
   ["torch.Size"] = first_argument,
   ["torch.device"] = first_argument,
   ["__builtin__.set"] = first_argument,
-  ["_codecs.encode"] = first_argument,
+  ["torch.torch_version.TorchVersion"] = first_argument,
+  ["__builtin__.bytes"] = decode_bytes,
+  ["builtins.set"] = first_argument,
+  ["_codecs.encode"] = decode_bytes,
+  ["numpy.dtype"] = first_argument,
+  ["numpy.core.multiarray.scalar"] = numpy_scalar,
+  ["numpy._core.multiarray.scalar"] = numpy_scalar,
 }
 
 ---@return wick.PickleRules rules, table storages by key, as the pickle names them
@@ -74,6 +116,8 @@ local function new_rules(span)
   function rules.global(name)
     local fn, dtype = FUNCTIONS[name], STORAGES[name:match("^torch%.(%w+)Storage$")]
     if dtype then return { kind = "class", dtype = dtype } end
+    if name == "torch.Tensor" then return name end
+    if UNREAD_TENSORS[name] then span:fail("it has " .. UNREAD_TENSORS[name], DENSE) end
     for _, known in pairs(STORAGES) do
       if name == "torch." .. tostring(known) then return name end
     end
@@ -112,10 +156,12 @@ end
 
 ---Gives the tensors, and the other values as text, under the keys that lead to them, joined by dots.
 local function flatten(span, root, pickle_bytes)
-  local views, metadata, visits_left = {}, {}, VISITS_PER_BYTE * pickle_bytes
+  -- A pickle can refer to one list many times, so a few bytes could stand for any number of names.
+  local views, metadata, name_bytes = {}, {}, 0
   local function visit(value, name, depth)
-    visits_left = visits_left - 1
-    if depth > MAX_NESTING or visits_left < 0 or #name > MAX_NAME_BYTES then
+    name_bytes = name_bytes + #name + 1
+    span:check_description(name_bytes)
+    if depth > MAX_NESTING or name_bytes > NAME_BYTES_PER_BYTE * pickle_bytes or #name > MAX_NAME_BYTES then
       local cause = "it contains itself, or is past the limit of %d levels or of %d bytes in a name"
       span:fail(cause:format(MAX_NESTING, MAX_NAME_BYTES))
     end
@@ -141,8 +187,7 @@ local function flatten(span, root, pickle_bytes)
 end
 
 local function read_storage(storage, request, big_endian)
-  local encoding = { dtype = storage.dtype, big_endian = big_endian, shapes_only = request.shapes_only }
-  return request.place(storage.span:tensor(0, storage.count, encoding))
+  return request:read(storage.span, 0, storage.count, { dtype = storage.dtype, big_endian = big_endian })
 end
 
 local function read_tensors(span, root, pickle_bytes, request, big_endian)
@@ -156,7 +201,7 @@ local function read_tensors(span, root, pickle_bytes, request, big_endian)
   local views, metadata = flatten(span, root, pickle_bytes)
   local tensors = {}
   for name, view in pairs(views) do
-    tensors[name] = request.wants(name) and read(view) or nil
+    tensors[name] = request:wants(name) and read(view) or nil
   end
   return tensors, metadata
 end
@@ -169,6 +214,7 @@ function pytorch.read_archive(files, folder, request)
   if files[folder .. "constants.pkl"] then
     span:fail("it is a TorchScript program", "save its state_dict(), or export it to ONNX for wick.onnx.load")
   end
+  span:check_description(span.size)
   local rules, storages = new_rules(span)
   local root = pickle.read(span, rules)
   for key, storage in pairs(storages) do

@@ -18,7 +18,7 @@ local Span = {}
 Span.__index = Span
 
 Span.FETCH_AGAIN = "it was cut off or damaged, as an interrupted download or copy is; fetch it again"
-local WINDOW_BYTES, MAX_TEXT_BYTES, MAX_DIMS = 4096, 100000000, 16
+local WINDOW_BYTES, MAX_DESCRIPTION_BYTES, MAX_DIMS = 4096, 100000000, 16
 
 local function new(origin, start, size)
   return setmetatable({ origin = origin, start = start, size = size, at = 0, window = "", window_at = 0 }, Span)
@@ -62,7 +62,7 @@ end
 function Span:check_range(offset, size)
   if offset >= 0 and size >= 0 and offset + 0.0 + size <= self.size then return end
   self:fail(
-    ("it needs %.0f bytes at %.0f, past the end of its data"):format(size, self.start + offset),
+    ("it needs %.0f bytes at %.0f, past the end of its data"):format(size, 0.0 + self.start + offset),
     Span.FETCH_AGAIN
   )
 end
@@ -90,7 +90,6 @@ end
 ---@class wick.Encoding
 ---@field dtype wick.Dtype
 ---@field big_endian? boolean
----@field shapes_only? boolean give a tensor on meta, and read nothing
 
 ---@param offset integer
 ---@param count integer
@@ -100,9 +99,7 @@ function Span:tensor(offset, count, encoding)
   local dtype = encoding.dtype
   local width = dtype.itemsize
   self:check_range(offset, count * 1.0 * width)
-  if encoding.shapes_only or count == 0 then
-    return wick.empty({ count }, { dtype = dtype, device = encoding.shapes_only and "meta" or "cpu" })
-  end
+  if count == 0 then return wick.empty({ 0 }, { dtype = dtype, device = "cpu" }) end
   if dtype == wick.bool then return self:tensor(offset, count, { dtype = wick.uint8 }):to(dtype) end
   if encoding.big_endian and width > 1 then
     local bytes = self:tensor(offset, count * width, { dtype = wick.uint8 })
@@ -120,12 +117,17 @@ function Span:tensor(offset, count, encoding)
   )
 end
 
+---Refuses a file whose names and metadata need this many bytes, if that is too many.
+---@param size number
+function Span:check_description(size)
+  if size <= MAX_DESCRIPTION_BYTES then return end
+  self:fail(("its names and metadata are past the limit of %d bytes"):format(MAX_DESCRIPTION_BYTES))
+end
+
 ---@return string
 function Span:text(offset, size)
-  if size > MAX_TEXT_BYTES then
-    self:check_range(offset, size)
-    self:fail(("it has a description of %.0f bytes, past the limit of %d"):format(size, MAX_TEXT_BYTES))
-  end
+  self:check_range(offset, size)
+  self:check_description(size)
   local bytes = self:tensor(offset, size, { dtype = wick.uint8 })
   local text = bytes:tobytes()
   bytes:free()
@@ -170,11 +172,14 @@ function Span:integer(size, signed)
 end
 
 ---@param count integer
----@param encoding wick.Encoding of a floating dtype
----@return number[]
-function Span:floats(count, encoding)
-  local bytes = self:take(floor(count * 1.0 * encoding.dtype.itemsize))
-  return Span.of_string(bytes):tensor(0, count, encoding):tolist()
+---@param dtype wick.Dtype
+---@return number[] values little-endian
+function Span:numbers(count, dtype)
+  if count == 0 then return {} end
+  local values = wick.frombuffer(self:take(floor(count * 1.0 * dtype.itemsize)), { dtype = dtype })
+  local numbers = values:tolist()
+  values:free()
+  return numbers
 end
 
 return Span

@@ -1,7 +1,7 @@
 ---The directory of a zip archive. Its names are only ever keys: nothing is written or opened by them.
 local Span = require "wick.formats.span"
 
-local END_BYTES, MAX_COMMENT_BYTES, LOCATOR_BYTES = 22, 65535, 20
+local END_BYTES, MAX_COMMENT_BYTES, LOCATOR_BYTES, ENTRY_BYTES = 22, 65535, 20, 46
 local IN_ZIP64_FIELD, STORED, DEFLATED, MAX_DEFLATE_RATIO = 0xFFFFFFFF, 0, 8, 1032
 
 local function expect(span, at, signature)
@@ -72,6 +72,7 @@ end
 ---@return string[] names in the archive's order
 return function(span)
   local count, offset = find_directory(span)
+  span:check_description(count * 1.0 * ENTRY_BYTES)
   local directory, files, names, packed = span:part(offset, span.size - offset), {}, {}, 0
   while #names < count do
     local entry = read_entry(directory)

@@ -9,7 +9,7 @@ local protobuf = {}
 ---@field repeated? boolean
 
 local VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
-local FLOAT, MAX_NESTING, MAX_FIELDS = { dtype = wick.float32 }, 64, 2000000
+local MAX_NESTING, MAX_FIELDS = 64, 2000000
 
 ---@return any ...
 local function fail(span, cause)
@@ -85,7 +85,7 @@ local function read_message(span, schema, stop, depth, budget)
       add(field, span:part(first, last - first))
     elseif sort then
       while span.at < last do
-        add(field, sort == "int" and varint(span) or span:floats(1, FLOAT)[1])
+        add(field, sort == "int" and varint(span) or span:numbers(1, wick.float32)[1])
       end
     end
     span.at = last

@@ -1,9 +1,10 @@
-"""Writes the files that formats_spec.lua reads, with PyTorch and NumPy."""
+"""Writes the files that formats_spec.lua reads, with PyTorch, NumPy and gguf."""
 
 import argparse
 import os
 from pathlib import Path
 
+import gguf
 import numpy as np
 import torch
 
@@ -18,6 +19,8 @@ checkpoint = {
     "steps": torch.tensor([-1, 2**40]),
     "mask": torch.tensor([True, False]),
     "empty": torch.zeros(0, 2),
+    "buffer": torch.nn.Buffer(torch.tensor([7.0])),
+    "scores": [np.float64(-0.75), np.float32(1.5), np.int64(-3), np.uint8(200), np.bool_(True)],
     "notes": {"epoch": 3, "lr": 0.1, "best": True, "name": "größe", "none": None, 7: -(2**33)},
 }
 torch.save(checkpoint, "checkpoint.pt")
@@ -40,3 +43,23 @@ arrays = {
 np.savez("stored.npz", **arrays)
 np.savez_compressed("deflated.npz", **arrays, long=np.arange(100000, dtype="i4") % 7)
 np.savez("objects.npz", grid=grid, objects=np.array([{}]))
+
+writer, unpacked = gguf.GGUFWriter("model.gguf", "tiny"), {}
+writer.add_custom_alignment(64)
+writer.add_int32("shift", -2)
+writer.add_float32("eps", 0.5)
+writer.add_uint64("size", 2**40)
+writer.add_bool("flag", True)
+writer.add_array("tokens", ["a", "é"])
+writer.add_array("scores", [0.25, -1.0])
+writer.add_array("nested", [[1], [2, 3]])
+for kind in "F32", "F16", "BF16", "Q8_0", "Q4_0":
+    stored = gguf.GGMLQuantizationType[kind]
+    blocks = gguf.quantize(np.sin(np.arange(128, dtype="f4")).reshape(2, 1, 64), stored)
+    writer.add_tensor(kind, blocks, raw_dtype=stored)
+    unpacked[kind] = gguf.dequantize(blocks, stored)
+writer.write_header_to_file()
+writer.write_kv_data_to_file()
+writer.write_tensors_to_file()
+writer.close()
+np.savez("unpacked.npz", **unpacked)
