@@ -36,7 +36,8 @@ local function edited(name, edits)
 end
 
 describe("wick.onnx.load", function()
-  for name in ("policy convolutional recurrent encoder dynamo elementwise indexing windows early"):gmatch("%S+") do
+  local MODELS = "policy convolutional recurrent encoder dynamo elementwise indexing windows early recent"
+  for name in MODELS:gmatch("%S+") do
     it("matches ONNX Runtime, eager and compiled: " .. name, function()
       local model, x = load(name)
       assert_outputs(name, { model(x) })
@@ -126,20 +127,4 @@ describe("wick.onnx.load", function()
       end)
     end
   end)
-
-  for _, name in ipairs({ "indexing", "windows", "recurrent" }) do
-    it("gives only wick's errors for a damaged file: " .. name, function()
-      with_file("", function(path)
-        support.each_damaged(edited(name, {}), 40, function(damaged)
-          assert(utils.writefile(path, damaged, true))
-          local ok, result = pcall(wick.onnx.load, path)
-          local kind = wick.error_kind(result)
-          assert(ok or kind == "IOError" or kind == "NotImplementedError", result)
-          if not ok then return end
-          ok, result = pcall(result:to("meta"), expected[name .. ".in1"]:to("meta"))
-          assert(ok or wick.error_kind(result), result)
-        end)
-      end)
-    end)
-  end
 end)

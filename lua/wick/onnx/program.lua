@@ -8,7 +8,7 @@ require "wick.onnx.operators.layers"
 require "wick.onnx.operators.math"
 require "wick.onnx.operators.shapes"
 
-local FIRST_OPSET, LAST_OPSET, MAX_INPUTS = 9, 23, 4096
+local FIRST_OPSET, LAST_OPSET, MAX_INPUTS = 9, 25, 4096
 
 ---@class wick.onnx.Step
 ---@field name string the operator's

@@ -1,4 +1,4 @@
----Convolution, pooling, normalisation, resizing and recurrent networks.
+---Convolution, pooling, normalisation, attention, resizing and recurrent networks.
 local errors = require "wick.errors"
 local known = require "wick.onnx.known"
 local operator = require "wick.onnx.operator"
@@ -118,6 +118,36 @@ define("LayerNormalization", "tensor tensor tensor?", function(node, x, weight, 
   local shape = { unpack(x.shape, positions.dim(node.axis or -1, x.ndim)) }
   return F.layer_norm(x, shape, weight:expand(shape), bias and bias:expand(shape), node.epsilon or 1e-5)
 end)
+
+define("GroupNormalization", "tensor tensor tensor", function(node, x, weight, bias)
+  return F.group_norm(x, node.num_groups, weight, bias, node.epsilon or 1e-5)
+end, {
+  refuses = function(node)
+    return node.opset < 21 and "before opset 21"
+  end,
+})
+
+define("RMSNormalization", "tensor tensor", function(node, x, weight)
+  local shape = { unpack(x.shape, positions.dim(node.axis or -1, x.ndim)) }
+  return F.rms_norm(x, shape, weight:expand(shape), node.epsilon or 1e-5)
+end)
+
+define("Attention", "tensor tensor tensor tensor? any? any? any?", function(node, query, key, value, mask)
+  local function heads(x, count)
+    return x.ndim == 3 and x:unflatten(3, { count, -1 }):transpose(2, 3) or x
+  end
+  local options = { attn_mask = mask, is_causal = node.is_causal == 1, scale = node.scale, enable_gqa = true }
+  key, value = heads(key, node.kv_num_heads), heads(value, node.kv_num_heads)
+  local y = F.scaled_dot_product_attention(heads(query, node.q_num_heads), key, value, options)
+  return query.ndim == 3 and y:transpose(2, 3):flatten(3) or y
+end, {
+  refuses = function(node, has_input)
+    return (has_input[5] or has_input[6] or has_input[7]) and "a cache"
+      or has_input[4] and node.is_causal == 1 and "a mask with is_causal"
+      or (node.softcap or 0) ~= 0 and "softcap"
+      or allowing({ left_window_size = "-1", right_window_size = "-1" })(node)
+  end,
+})
 
 define("LpNormalization", "tensor", function(node, x)
   return F.normalize(x, node.p or 2, positions.dim(node.axis or -1, x.ndim))

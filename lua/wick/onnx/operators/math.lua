@@ -87,6 +87,10 @@ define("HardSigmoid", "tensor", function(node, x)
   return (x * (node.alpha or 0.2) + (node.beta or 0.5)):clamp(0, 1)
 end)
 
+define("Swish", "tensor", function(node, x)
+  return x * (x * (node.alpha or 1)):sigmoid()
+end)
+
 define("PRelu", "tensor tensor", function(_, x, slope)
   return wick.where(x:lt(0), x * slope, x)
 end)
