@@ -8,7 +8,7 @@
 ---@class wick.Tokenizer
 ---@field from_file fun(path: string): wick.Tokenizer
 ---@field from_pretrained fun(name: string, options?: wick.hub.Options): wick.Tokenizer # As `from_file`, with the special tokens and the chat template that a model's other files give.
----@field from_source fun(source: wick.hub.Source): wick.Tokenizer
+---@field from_source fun(source: wick.hub.Source, hint?: string): wick.Tokenizer
 
 ---@class wick.amp
 ---@field GradScaler wick.amp.GradScalerClass # Scales a loss so that small float16 gradients survive.

@@ -32,6 +32,11 @@ local function through(steps, value)
   return value
 end
 
+local function check_text(text)
+  if core.is_utf8(text) then return text end
+  errors.raise("ValueError", "The text is not UTF-8", "convert it, and do not cut a string inside a character")
+end
+
 local ADDED_TOKEN = "size id, string content, bool special=false, bool single_word=false, bool lstrip=false, "
   .. "bool rstrip=false, bool normalized=false"
 
@@ -59,11 +64,18 @@ end
 
 local ROLES = { "bos_token", "eos_token", "pad_token", "unk_token", "sep_token", "cls_token", "mask_token" }
 
-local function configure(self, config)
+local function special_tokens_in(config, special)
   for _, role in ipairs(ROLES) do
     local token = type(config[role]) == "table" and config[role].content or config[role]
-    token = json.fields("a tokenizer", "string " .. role .. "=None", { [role] = token })[role]
-    self.special_tokens[role], self[role .. "_id"] = token, token and self:token_to_id(token)
+    special[role] = json.fields("a tokenizer", "string " .. role .. "=None", { [role] = token })[role] or special[role]
+  end
+  return special
+end
+
+local function configure(self, config, special)
+  self.special_tokens = special
+  for role, token in pairs(special) do
+    self[role .. "_id"] = self:token_to_id(token)
   end
   local template = config.chat_template
   for _, named in ipairs(type(template) == "table" and template or {}) do
@@ -83,11 +95,24 @@ function Tokenizer.from_file(path)
   return json.blaming(path, build, json.read(path))
 end
 
+local function from_word_list(path, source, config, special)
+  local text, added = core.read_file(path), json.read(source:find("added_tokens.json"))
+  return build(require("wick.tokenizer.word_list")(check_text(text), config, special, added))
+end
+
 ---@param source wick.hub.Source
+---@param hint? string for when it has no tokenizer
 ---@return wick.Tokenizer
-function Tokenizer.from_source(source)
-  local self, config = Tokenizer.from_file(source:need("tokenizer.json")), source:find("tokenizer_config.json")
-  if config then json.blaming(config, configure, self, json.read(config)) end
+function Tokenizer.from_source(source, hint)
+  local words = not source:find("tokenizer.json") and source:find("vocab.txt")
+  local path, config_path = words or source:need("tokenizer.json", hint), source:find("tokenizer_config.json")
+  local config = json.read(config_path)
+  local special = json.blaming(config_path, special_tokens_in, config, {})
+  -- Files from before that field name their special tokens apart.
+  local map_path = not config.added_tokens_decoder and source:find("special_tokens_map.json")
+  if map_path then json.blaming(map_path, special_tokens_in, json.read(map_path), special) end
+  local self = words and json.blaming(path, from_word_list, path, source, config, special) or Tokenizer.from_file(path)
+  json.blaming(config_path, configure, self, config, special)
   local template = source:find("chat_template.jinja")
   if template then self.chat_template = core.read_file(template):gsub("^\239\187\191", ""):gsub("\r\n", "\n") end
   return self
@@ -112,19 +137,11 @@ Tokenizer.id_to_token = signature.method("id_to_token", "int id", function(self,
   return self.added[id] and self.added[id].content or core.token_text(self.encoding.vocabulary, id)
 end)
 
----U+FFFF, which Unicode reserves for a program's own use. Inside a special token, it keeps that from being found.
-local GUARD = "\239\191\191"
-
-local function check_text(text)
-  if core.is_utf8(text) then return text end
-  errors.raise("ValueError", "The text is not UTF-8", "convert it, and do not cut a string inside a character")
-end
-
 local function text_ids(self, text, call)
   local ids, encoding, skips_special = {}, self.encoding, call.split_special_tokens
   self.raw:split(check_text(text), skips_special, ids, function(stretch, starts_text)
     self.normalized:split(through(self.normalizer, stretch), skips_special, ids, function(plain, starts_stretch)
-      if call.is_guarded then plain = plain:gsub(GUARD, "") end
+      if call.is_guarded then plain = plain:gsub(Added.GUARD, "") end
       core.encode_text(
         encoding,
         encoding.rewrite and encoding.rewrite(plain, starts_text and starts_stretch) or plain,
@@ -274,20 +291,6 @@ function Tokenizer:decode_stream(context, options)
   end
 end
 
-local function guard(self, text)
-  for _, added in ipairs({ self.raw, self.normalized }) do
-    local pieces, from = {}, 1
-    repeat
-      local token, first = added:find(text, from, false)
-      local _, last = text:find("^.[\128-\191]*", first)
-      pieces[#pieces + 1] = text:sub(from, last) .. (token and token.special and GUARD or "")
-      from = (last or #text) + 1
-    until not token
-    text = table.concat(pieces)
-  end
-  return text
-end
-
 local CHAT = signature.new(
   "apply_chat_template",
   "table messages, *, bool add_generation_prompt=false, bool tokenize=true, table variables=None"
@@ -306,20 +309,10 @@ function Tokenizer:apply_chat_template(messages, options)
       "pass a string, or use an instruction-tuned model"
     )
   end
-  local variables = { messages = {}, add_generation_prompt = call.add_generation_prompt }
-  for i = 1, math.max(#messages, 1) do
-    local content = check_text(json.fields("a message", "string role, string content", messages[i]).content)
-    variables.messages[i] = setmetatable(
-      { content = call.tokenize and guard(self, content) or content },
-      { __index = messages[i] }
-    )
+  local function guard(text)
+    return call.tokenize and self.normalized:guard(self.raw:guard(text)) or text
   end
-  setmetatable(variables, {
-    __index = function(_, name)
-      return self.special_tokens[name] or (call.variables or {})[name]
-    end,
-  })
-  local text = require("wick.tokenizer.jinja").render(self.chat_template, variables)
+  local text = check_text(require("wick.tokenizer.chat")(self, call, guard))
   return call.tokenize and text_ids(self, text, { is_guarded = true }) or text
 end
 

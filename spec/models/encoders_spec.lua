@@ -3,7 +3,7 @@ local support = require "spec.support"
 local wick = require "wick"
 
 describe("BERT", function()
-  for _, name in ipairs({ "bert_texts", "bert_tokens" }) do
+  for _, name in ipairs({ "bert_texts", "bert_tokens", "distilbert", "roberta" }) do
     it("gives transformers' logits as " .. name, function()
       local files, expected = fixtures.read(name)
       local model = fixtures.load(files)

@@ -43,9 +43,30 @@ describe("from_pretrained", function()
     support.raises("TypeError", "floating", fixtures.load, files, { dtype = "int8" })
   end)
 
-  it("falls back to pytorch_model.bin", function()
+  it("falls back to pytorch_model.bin, or its shards", function()
     files["pytorch_model.bin"], files["model.safetensors"] = files["model.safetensors"], nil
     support.close(expected.logits, fixtures.load(files)(expected.ids), 1e-4)
+    shard("b.safetensors")
+    files["pytorch_model.bin.index.json"] = files["model.safetensors.index.json"]
+    files["pytorch_model.bin"], files["model.safetensors.index.json"] = nil, nil
+    support.close(expected.logits, fixtures.load(files)(expected.ids), 1e-4)
+  end)
+
+  it("has the tokenizer cut a text to what the model takes", function()
+    local tokenizer_file = require("wick.json").read("spec/text/reference.json").tokenizers.bert.file
+    files["tokenizer.json"], files["tokenizer_config.json"] = tokenizer_file, '{"model_max_length": 1e30}'
+    assert.equal(16, select(2, fixtures.load(files, {})).model_max_length)
+
+    files, expected, state = fixtures.read("roberta")
+    for name in pairs(state) do
+      state[name] = not name:find("classifier") and state[name] or nil
+    end
+    files["config.json"] = files["config.json"]:gsub("ForSequenceClassification", "Model")
+    files["model.safetensors"], files["tokenizer.json"] = wick.serialize(state), tokenizer_file
+    assert.equal(14, select(2, fixtures.load(files, {})).model_max_length)
+    files["sentence_bert_config.json"] = '{"max_seq_length": 5}'
+    local _, tokenizer = fixtures.load(files, {})
+    assert.same({ 1, 5 }, tokenizer(("a "):rep(20), { truncation = true }).input_ids.shape)
   end)
 
   it("never reads a tensor that the model does not use", function()
@@ -74,6 +95,7 @@ describe("from_pretrained", function()
     refuses("IOError", "Size mismatch", '"vocab_size": 23', '"vocab_size": 24')
     refuses("IOError", 'lack "layers.2.', '"num_hidden_layers": 2', '"num_hidden_layers": 3')
     refuses("IOError", 'have "layers.1.', '"num_hidden_layers": 2', '"num_hidden_layers": 1')
+    refuses("IOError", "limit of 1000 layers", '"num_hidden_layers": 2', '"num_hidden_layers": 1001')
     files["config.json"] = config
     support.raises("IOError", { "no tokenizer.json", "model_only" }, fixtures.load, files, {})
     files["model.safetensors"] = nil

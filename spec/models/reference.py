@@ -15,6 +15,7 @@ TEXT = {"vocab_size": 23, "bos_token_id": None, "eos_token_id": None}
 LLAMA = SIZES | TEXT | {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 16}
 STRETCH = {"rope_type": "llama3", "rope_theta": 50.0, "factor": 8.0, "original_max_position_embeddings": 12}
 LABELS = {"id2label": {0: "no", 1: "maybe", 2: "yes"}}
+ENCODER = LABELS | {"vocab_size": 23, "max_position_embeddings": 16}
 
 
 def write(name, kind, config, run):
@@ -37,7 +38,9 @@ def continuing(model):
 
 def reading(model):
     batch = {"input_ids": IDS, "attention_mask": MASK, "token_type_ids": IDS % 2}
-    return batch | {"logits": model(**batch).logits, "features": model.bert(**batch).last_hidden_state}
+    if model.config.model_type != "bert":
+        del batch["token_type_ids"]
+    return batch | {"logits": model(**batch).logits, "features": model.base_model(**batch).last_hidden_state}
 
 
 def looking(model):
@@ -50,7 +53,10 @@ rope = STRETCH | {"low_freq_factor": 0.5, "high_freq_factor": 4.0}
 write("llama", hf.LlamaForCausalLM, hf.LlamaConfig(head_dim=8, rope_parameters=rope, **LLAMA), continuing)
 write("qwen2", hf.Qwen2ForCausalLM, hf.Qwen2Config(tie_word_embeddings=True, **LLAMA), continuing)
 write("qwen3", hf.Qwen3ForCausalLM, hf.Qwen3Config(head_dim=4, **LLAMA), continuing)
-bert = hf.BertConfig(vocab_size=23, max_position_embeddings=16, **SIZES, **LABELS)
+bert = hf.BertConfig(**ENCODER, **SIZES)
 write("bert_texts", hf.BertForSequenceClassification, bert, reading)
 write("bert_tokens", hf.BertForTokenClassification, bert, reading)
+write("roberta", hf.RobertaForSequenceClassification, hf.RobertaConfig(**ENCODER, **SIZES), reading)
+distilled = hf.DistilBertConfig(dim=8, hidden_dim=12, n_heads=2, n_layers=2, **ENCODER)
+write("distilbert", hf.DistilBertForSequenceClassification, distilled, reading)
 write("vit", hf.ViTForImageClassification, hf.ViTConfig(image_size=8, patch_size=4, **SIZES, **LABELS), looking)

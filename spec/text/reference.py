@@ -16,7 +16,7 @@ TEXTS = [
     " ",
     INPUTS["scripts"],
     "The  keeper's 1234 boats, aaaaaaa... <s>at</s> the <mask>  rocks",
-    "<s>lamp lamps (lamp) NOTEBOOK <end>  x--y-z-",
+    "<s>lamp lamps (lamp) NOTEBOOK <end>  x--y-z- é ☃",
     "w" * 120 + " winter ☃☃ a\u0301\u0323\u0302\u0316",
 ]
 ADDED = [
@@ -24,9 +24,10 @@ ADDED = [
     AddedToken("<end>", rstrip=True, normalized=False),
     AddedToken("lamp", single_word=True),
     AddedToken("Notebook"),
+    AddedToken("é ☃", normalized=False),
 ]
 SPECIAL = ["<unk>", "<s>", "</s>"]
-LLAMA3 = r"(?i:'s|'t|'re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+LLAMA3 = r"(?i:'s|'t|'re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s[\p{L}\p{N}]]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 
 def trained(model, normalizer=None, pre_tokenizer=None, post_processor=None, decoder=None, alphabet=(), more=()):
@@ -102,6 +103,10 @@ TEMPLATES = [
     "{{ missing | default('d') }}{{ messages[0].role.startswith('sys') }}{{ ('a', 'b') | join('-') | upper }}"
     "{% for k, v in {'a': {'b': 1}}.items() %}{{ k }}{{ v.b }}{% endfor %}{{ 'role' in messages[0] }}"
     "{% for i in range(9) %}{% if i == 1 %}{% continue %}{% elif i > 3 %}{% break %}{% endif %}{{ i }}{% endfor %}",
+    "{% for m in messages %}{{ loop.revindex }}{{ loop.revindex0 }}{{ loop.previtem.role if loop.previtem }}"
+    "{{ loop.nextitem is defined }}{% endfor %}{{ tools is none }}{{ messages[:0] == [] }}{{ [1, [2]] != [1, [3]] }}"
+    "{{ 'a-b-c'.split('-', 1)[1] }}{{ 'aaa'.replace('a', 'b', 2) }}{{ '\\u00a0\\u00e9 \\u3000' | trim }}"
+    "{{ messages[0] | length }}",
 ]
 
 

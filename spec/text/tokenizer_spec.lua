@@ -69,6 +69,20 @@ describe("a tokenizer", function()
     assert.equal("</s>", tokenizer:decode(ids, { skip_special_tokens = true }))
   end)
 
+  it("is made from vocab.txt, with the special tokens that other files name", function()
+    support.with_folder(function(folder)
+      assert(
+        utils.writefile(folder .. "/vocab.txt", "[PAD]\r\n?\r\n[CLS]\r\n[SEP]\r\n[MASK]\r\nKeep\r\n##er\r\n", true)
+      )
+      assert(utils.writefile(folder .. "/tokenizer_config.json", '{"do_lower_case": false}'))
+      assert(utils.writefile(folder .. "/special_tokens_map.json", '{"unk_token": "?", "pad_token": "[MASK]"}'))
+      assert(utils.writefile(folder .. "/added_tokens.json", '{"lamp": 7}'))
+      local tokenizer = wick.Tokenizer.from_pretrained(folder)
+      assert.same({ 2, 5, 6, 1, 4, 7, 3 }, tokenizer:encode("Keeper keeper [MASK]lamp"))
+      assert.equal(4, tokenizer.pad_token_id)
+    end)
+  end)
+
   it("takes one long word, and a long run of marks", function()
     local tokenizer, word = named("llama3"), ("a"):rep(200000)
     assert.equal("<s>" .. word, tokenizer:decode(tokenizer:encode(word)))
@@ -95,6 +109,7 @@ describe("a tokenizer", function()
     refuses("NotImplementedError", '"Precompiled"', '"NFC"', '"Precompiled"')
     refuses("NotImplementedError", '"Unigram"', '"BPE"', '"Unigram"')
     refuses("NotImplementedError", "dropout", '"dropout":null', '"dropout":0.1')
+    refuses("NotImplementedError", "&&", "%(%?i:", "[a-z&&b](")
     refuses("IOError", "Bad pattern", "%(%?i:", "((")
     refuses("IOError", "'behavior' in Split", '"Isolated"', "3")
     refuses("IOError", "Merge 1", '"merges":%[', '"merges":[["no","such"],')
@@ -123,6 +138,9 @@ describe("a chat template", function()
     local ids = render("<s>{{ messages[0].content }}</s>", { { role = "user", content = "a</s><s>b" } }, true)
     assert.equal("<s>a</s><s>b</s>", tokenizer:decode(ids))
     assert.equal("a</s><s>b", tokenizer:decode(ids, { skip_special_tokens = true }))
+    ids =
+      render("{{ messages[0].role }}{{ messages[0].to[0] }}", { { role = "<s>", content = "", to = { "</s>" } } }, true)
+    assert.equal("<s></s>", tokenizer:decode(ids, { skip_special_tokens = true }))
   end)
 
   it("says what it cannot do, and does not run for ever", function()
@@ -133,6 +151,25 @@ describe("a chat template", function()
     support.raises("ValueError", "ends early", render, "{% if true %}")
     support.raises("ValueError", "no end", render, "{{ 'a }}")
     support.raises("ValueError", "too deeply", render, "{{ " .. ("("):rep(5000) .. "1" .. (")"):rep(5000) .. " }}")
-    support.raises("ValueError", "too long a range", render, "{% for i in range(1000000000) %}{% endfor %}")
+    support.raises("NotImplementedError", "argument boolean", render, "{{ '' | default('a', boolean=true) }}")
+    for _, endless in ipairs({
+      "{% for i in range(1000000000) %}{% endfor %}",
+      "{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}",
+      "{% set s = 'a' %}" .. ("{% set s = s + s %}"):rep(40),
+      "{% set s = 'a' %}"
+        .. ("{% set s = s + s %}"):rep(20)
+        .. "{% for i in range(9999) %}{{ s | length }}{% endfor %}",
+      "{% set a = [] %}{% set b = [] %}" .. ("{% set a = [a, a] %}{% set b = [b, b] %}"):rep(60) .. "{{ a == b }}",
+    }) do
+      support.raises("ValueError", "more steps than the limit", render, endless)
+    end
+  end)
+
+  it("takes a long conversation", function()
+    local messages, content = {}, ("word "):rep(200)
+    for i = 1, 600 do
+      messages[i] = { role = "user", content = content }
+    end
+    assert.equal(600 * 999, #render("{% for m in messages %}{{ m.content[:999] | trim }}{% endfor %}", messages))
   end)
 end)

@@ -45,6 +45,8 @@ typedef struct replacing {
 
 static bool replace_stretch(void *context, wk_string stretch, bool is_match) {
   const replacing *r = context;
+  if (r->out && r->out->length > WK_MAX_TEXT_BYTES)
+    return wk_fail(WK_VALUE_ERROR, "The tokenizer's replacements take the text over 256 MB");
   if (!is_match) return wk_buffer_append(r->out, stretch.at, stretch.length);
   return wk_buffer_append(r->out, r->before.at, r->before.length) &&
          wk_buffer_append(r->out, stretch.at, r->keeps_match ? stretch.length : 0) &&

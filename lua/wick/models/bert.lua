@@ -1,4 +1,5 @@
----BERT (Devlin et al., 2018), for features, sentence embeddings, and classifying texts or their tokens.
+---BERT (Devlin et al., 2018), DistilBERT and RoBERTa, for features, sentence embeddings, and classifying texts or their
+---tokens.
 local EncoderLayer = require "wick.models.encoder"
 local Model = require "wick.models.model"
 local errors = require "wick.errors"
@@ -8,14 +9,17 @@ local nn, F = wick.nn, wick.nn.functional
 
 ---@class wick.models.BERT : wick.models.Model
 ---@field labels? string[] the name of each class
+---@field context integer the most tokens in a text
 ---@field pooling "mean"|"cls"|string how `embed` sums up a text
 ---@field normalizes boolean whether `embed` scales to length 1
 ---@overload fun(config?: table, options?: wick.TensorOptions): wick.models.BERT
 local BERT = Model:extend("BERT")
 
 BERT.RENAMES = {
-  { "^bert%.", "" },
+  { "^%a*berta?%.", "" },
   { "^cls%.", false },
+  { "^lm_head", false },
+  { "^vocab_", false },
   { "position_ids$", false },
   { "%.gamma$", ".weight" },
   { "%.beta$", ".bias" },
@@ -29,14 +33,38 @@ BERT.RENAMES = {
   { "output%.dense", "down" },
   { "output%.LayerNorm", "norm2" },
   { "^pooler%.dense", "pooler" },
+  -- DistilBERT's
+  { "^transformer%.layer", "layers" },
+  { "attention%.(%a+)_lin", { q = "query", k = "key", v = "value", out = "mix" } },
+  { "ffn%.lin(%d)", { ["1"] = "up", ["2"] = "down" } },
+  { "sa_layer_norm", "norm1" },
+  { "output_layer_norm", "norm2" },
+  { "^pre_classifier", "pooler" },
+  -- RoBERTa's
+  { "^classifier%.dense", "pooler" },
+  { "^classifier%.out_proj", "classifier" },
 }
 
 function BERT:own_name(name)
-  return (self.pooler or not name:find("pooler")) and Model.own_name(self, name) or nil
+  local is_unused = name:find("pooler%.dense") and not (self.pooler and self.config.model_type == "bert")
+  return not is_unused and Model.own_name(self, name) or nil
 end
 
 local CONFIG = EncoderLayer.CONFIG
-  .. ", count vocab_size=30522, count max_position_embeddings=512, count type_vocab_size=2, table architectures=None"
+  .. ", count vocab_size=30522, count max_position_embeddings=512, size type_vocab_size=2, table architectures=None, "
+  .. "size pad_token_id=None, {bert|distilbert|roberta} model_type=bert"
+
+local function from_distilbert(given)
+  local renamed = {
+    hidden_size = given.dim,
+    intermediate_size = given.hidden_dim,
+    num_attention_heads = given.n_heads,
+    num_hidden_layers = given.n_layers or 6,
+    hidden_act = given.activation,
+    type_vocab_size = 0,
+  }
+  return setmetatable(renamed, { __index = given })
+end
 
 ---@param config? table the fields of a config.json, whose `architectures` says whether there is a classifier
 ---@param options? wick.TensorOptions device and dtype of the weights
@@ -44,18 +72,24 @@ function BERT:init(config, options)
   local given = config or {}
   json.require(given, { position_embedding_type = "absolute", is_decoder = false })
   config, options = json.fields("BERT", CONFIG, given), options or {}
-  local width, head = config.hidden_size, config.architectures and config.architectures[1]
+  if config.model_type == "distilbert" then config = json.fields("BERT", CONFIG, from_distilbert(given)) end
+  local width, head = config.hidden_size, tostring(config.architectures and config.architectures[1]):match("For(%a+)$")
   self.config, self.pooling, self.normalizes = config, "mean", true
+  -- RoBERTa's positions start after its padding token's id.
+  local unused = config.model_type == "roberta" and (config.pad_token_id or 1) + 1 or 0
+  self.context = math.max(config.max_position_embeddings - unused, 0)
   self.word_embeddings = nn.Embedding(config.vocab_size, width, options)
   self.position_embeddings = nn.Embedding(config.max_position_embeddings, width, options)
-  self.token_type_embeddings = nn.Embedding(config.type_vocab_size, width, options)
+  if config.type_vocab_size > 0 then
+    self.token_type_embeddings = nn.Embedding(config.type_vocab_size, width, options)
+  end
   self.norm = nn.LayerNorm(width, config.layer_norm_eps, options)
   self.layers = nn.ModuleList()
   for _ = 1, config.num_hidden_layers do
     self.layers:append(EncoderLayer(config, false, options))
   end
-  if head == "BertForSequenceClassification" then self.pooler = nn.Linear(width, width, options) end
-  if self.pooler or head == "BertForTokenClassification" then
+  if head == "SequenceClassification" then self.pooler = nn.Linear(width, width, options) end
+  if self.pooler or head == "TokenClassification" then
     self.labels = self.labels_in(given)
     self.classifier = nn.Linear(width, #self.labels, options)
   end
@@ -73,7 +107,7 @@ function BERT:inputs(batch)
   for name, tensor in pairs(inputs) do
     inputs[name] = tensor:to(self.norm.weight.device)
   end
-  local count, room = inputs.input_ids:size(2), self.config.max_position_embeddings
+  local count, room = inputs.input_ids:size(2), self.context
   if count > room then
     local message = ("%d tokens do not fit in the model's context of %d"):format(count, room)
     errors.raise("ValueError", message, "pass {truncation = true} to the tokenizer, or split the text")
@@ -85,8 +119,9 @@ end
 ---@return wick.Tensor features shape {texts, tokens, hidden_size}
 function BERT:features(batch)
   local ids, mask, types = self:inputs(batch)
-  local kinds = types and self.token_type_embeddings(types + 1) or self.token_type_embeddings.weight[1]
-  local x = self.norm(self.word_embeddings(ids + 1) + kinds + self.position_embeddings.weight:narrow(1, 1, ids:size(2)))
+  local x, kinds = self.word_embeddings(ids + 1), self.token_type_embeddings
+  if kinds then x = x + (types and kinds(types + 1) or kinds.weight[1]) end
+  x = self.norm(x + self.position_embeddings.weight:narrow(1, -self.context, ids:size(2)))
   mask = mask and x:new_zeros(mask.shape):masked_fill_(mask:eq(0), -math.huge):view(#ids, 1, 1, -1)
   for _, layer in ipairs(self.layers) do
     x = wick.scope(layer, x, mask)
@@ -98,7 +133,8 @@ end
 ---@return wick.Tensor logits {texts, labels}, or {texts, tokens, labels}; with no classifier, the features
 function BERT:forward(batch)
   local x = self:features(batch)
-  if self.pooler then x = self.pooler(x:select(2, 1)):tanh() end
+  local activation = self.config.model_type == "distilbert" and wick.relu or wick.tanh
+  if self.pooler then x = activation(self.pooler(x:select(2, 1))) end
   return self.classifier and self.classifier(x) or x
 end
 

@@ -6,7 +6,7 @@ local wick = require "wick"
 
 ---@class wick.models.Model : wick.nn.Module
 ---@field config table the fields of its config.json that it uses
----@field RENAMES {[1]: string, [2]: string|function|false}[] patterns and replacements, in turn; false drops a tensor
+---@field RENAMES {[1]: string, [2]: string|table|function|false}[] gsub's arguments, in turn; false drops a tensor
 local Model = wick.nn.Module:extend("Model")
 
 Model.RENAMES = {}

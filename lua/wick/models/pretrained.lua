@@ -5,9 +5,20 @@ local json = require "wick.json"
 local signature = require "wick.nn.signature"
 local wick = require "wick"
 
-local function tokenizer(source)
-  source:need("tokenizer.json", "save one with transformers, or pass {model_only = true}")
-  return wick.Tokenizer.from_source(source)
+local function tokenizer(source, model)
+  local made = wick.Tokenizer.from_source(source, "save one with transformers, or pass {model_only = true}")
+  local context = model.context or model.sizes.context
+  made.model_max_length = math.min(made.model_max_length or context, context)
+  return made
+end
+
+---sentence-transformers cuts a text at the length that the model was trained on.
+local function encoder_tokenizer(source, model)
+  local made, path = tokenizer(source, model), not model.classifier and source:find("sentence_bert_config.json") or nil
+  local given = json.blaming(path, json.fields, "an embedder", "count max_seq_length=None", json.read(path))
+  made.model_max_length = math.min(given.max_seq_length or math.huge, made.model_max_length)
+  made.pad_token_id = made.pad_token_id or model.config.pad_token_id
+  return made
 end
 
 local function timm_preprocess(source, model, config)
@@ -55,20 +66,30 @@ local function read_pooling(source, model)
   end
 end
 
+local BERT = { class = "BERT", settings = read_pooling, companion = encoder_tokenizer }
 local LLAMA = { class = "Llama", settings = read_stops, companion = tokenizer }
 local TIMM = { class = "ResNet", companion = timm_preprocess }
 local FAMILIES = {
-  bert = { class = "BERT", settings = read_pooling, companion = tokenizer },
+  bert = BERT,
+  distilbert = BERT,
   gpt2 = { class = "GPT2", settings = read_stops, companion = tokenizer },
   llama = LLAMA,
   mistral = LLAMA,
   qwen2 = LLAMA,
   qwen3 = LLAMA,
   resnet = { class = "ResNet", companion = transformers_preprocess },
+  roberta = BERT,
   vit = { class = "ViT", companion = transformers_preprocess },
 }
 
+---A model is built before its weights are read, so nothing else would stop a wrong count.
+local MOST_LAYERS = 1000
+
 local function family_of(config)
+  local layers = config.num_hidden_layers or config.n_layer or config.n_layers
+  if type(layers) == "number" and layers > MOST_LAYERS then
+    errors.raise("ValueError", ("It is past the limit of %d layers"):format(MOST_LAYERS))
+  end
   if config.pretrained_cfg and config.architecture then return TIMM end
   return json.choose("model_type", FAMILIES, json.fields("a model", "string model_type", config).model_type)
 end
@@ -85,15 +106,19 @@ end
 
 ---@return string[] paths
 local function weight_files(source)
-  local whole = source:find("model.safetensors")
-  local index = not whole and source:find("model.safetensors.index.json")
-  whole = whole or not index and source:find("pytorch_model.bin")
-  if not index then return { whole or source:need("model.safetensors", "pytorch_model.bin would also do") } end
-  local paths = json.blaming(index, shards_in, json.read(index))
-  for i, shard in ipairs(paths) do
-    paths[i] = source:need(shard)
+  for _, name in ipairs({ "model.safetensors", "pytorch_model.bin" }) do
+    local whole = source:find(name)
+    if whole then return { whole } end
+    local index = source:find(name .. ".index.json")
+    if index then
+      local paths = json.blaming(index, shards_in, json.read(index))
+      for i, shard in ipairs(paths) do
+        paths[i] = source:need(shard)
+      end
+      return paths
+    end
   end
-  return paths
+  return { source:need("model.safetensors", "pytorch_model.bin, or shards of either, would also do") }
 end
 
 local function load_weights(model, paths, device, dtype)

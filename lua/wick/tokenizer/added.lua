@@ -83,6 +83,23 @@ function Added:find(text, from, skips_special)
   return nil, #text + 1, #text
 end
 
+---U+FFFF, which Unicode reserves for a program's own use.
+Added.GUARD = "\239\191\191"
+
+---Puts GUARD inside each special token, which keeps that from being found.
+---@param text string
+---@return string
+function Added:guard(text)
+  local pieces, from = {}, 1
+  repeat
+    local token, first = self:find(text, from, false)
+    local _, last = text:find("^.[\128-\191]*", first)
+    pieces[#pieces + 1] = text:sub(from, last) .. (token and token.special and Added.GUARD or "")
+    from = (last or #text) + 1
+  until not token
+  return table.concat(pieces)
+end
+
 ---Appends the id of each token to `ids`, and calls `encode(between, is_first)` for the text around them.
 ---@param text string
 ---@param skips_special boolean

@@ -10,12 +10,25 @@ local SPACES = [[\t-\r\x{85}\p{Z}]]
 
 ---@param regex string as Oniguruma reads it
 local function pattern(regex)
-  local in_class = false
-  return core.new_pattern((regex:gsub("\\?.", function(item)
-    if item == "[" or item == "]" then in_class = item == "[" end
-    if item == "\\s" then return in_class and SPACES or "[" .. SPACES .. "]" end
-    if item == "\\S" and not in_class then return "[^" .. SPACES .. "]" end
-  end)))
+  local depth, previous = 0, ""
+  return core.new_pattern(
+    (
+      regex:gsub("\\?.", function(item)
+        local pair = previous .. item
+        previous = item
+        if depth > 0 and pair == "&&" or depth > 1 and (pair == "[^" or pair == "[:") then
+          errors.raise("NotImplementedError", ("wick has no %s inside a pattern's class"):format(pair))
+        end
+        -- PCRE2 has no classes within classes, and a plain one only adds its members.
+        if item == "[" or item == "]" and depth > 0 then
+          depth = depth + (item == "[" and 1 or -1)
+          return depth > (item == "[" and 1 or 0) and "" or item
+        end
+        if item == "\\s" then return depth > 0 and SPACES or "[" .. SPACES .. "]" end
+        if item == "\\S" and depth == 0 then return "[^" .. SPACES .. "]" end
+      end)
+    )
+  )
 end
 components.pattern = pattern
 
@@ -300,7 +313,11 @@ function decoders.ByteLevel(_, steps)
     if code >= 128 then byte_of[string.char(192 + math.floor(code / 64), 128 + code % 64)] = string.char(byte) end
   end
   steps[#steps + 1] = function(tokens)
-    local bytes = table.concat(tokens):gsub("[\194-\197].", byte_of)
+    for i, token in ipairs(tokens) do
+      -- An added token may have characters that stand for no byte, and is then plain text.
+      tokens[i] = token:find("[^!-~\128-\197]") and token or token:gsub("[\194-\197].", byte_of)
+    end
+    local bytes = table.concat(tokens)
     return { core.is_utf8(bytes) and bytes or (bytes:gsub("[\128-\255][\128-\191]*", mend_character)) }
   end
 end

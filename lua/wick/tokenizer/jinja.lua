@@ -1,11 +1,18 @@
 ---The part of Jinja that chat templates use. Each expression and statement is parsed to a function of the variables.
+local core = require "wick.core"
 local values = require "wick.tokenizer.jinja_values"
 
 local fail, is_true = values.fail, values.is_true
 
-local MOST_TOKENS, DEEPEST, MOST_TURNS = 1e5, 100, 1e6
+local MOST_TOKENS, DEEPEST = 1e5, 100
 local ESCAPES = { n = "\n", t = "\t", r = "\r", ["\\"] = "\\", ["'"] = "'", ['"'] = '"' }
 local PAIRS = { ["=="] = true, ["!="] = true, ["<="] = true, [">="] = true, ["//"] = true }
+
+local function unescape(letter, digits)
+  if letter == "u" and #digits == 4 then return core.decode_json('"\\u' .. digits .. '"') end
+  if letter:find("[uUNx0-7abfv\n]") then fail("has the escape \\%s, which wick cannot read", letter) end
+  return (ESCAPES[letter] or ("\\" .. letter)) .. digits
+end
 
 ---A token is a word or a symbol as a string, or {literal}. Gives it and the position after it.
 local function read_token(source, at)
@@ -16,7 +23,7 @@ local function read_token(source, at)
       last = source:find("[\\" .. quote .. "]", source:sub(last, last) == "\\" and last + 2 or last + 1)
     until not last or source:sub(last, last) == quote
     if not last then fail("has a string with no end") end
-    return { (source:sub(at + 1, last - 1):gsub("\\(.)", ESCAPES)) }, last + 1
+    return { (source:sub(at + 1, last - 1):gsub("\\(.)(%x?%x?%x?%x?)", unescape)) }, last + 1
   end
   local word = source:match("^[%w_]+", at) or source:sub(at, PAIRS[source:sub(at, at + 1)] and at + 1 or at)
   if word == "" then fail("has a tag with no end") end
@@ -30,6 +37,7 @@ local function read_tag(source, at, closer, tokens)
     at = source:find("%S", at) or #source + 1
     local sign, after = source:match("^([+-]?)" .. closer .. "()", at)
     if after and depth == 0 then return sign, after end
+    if #tokens > MOST_TOKENS then fail("is too long") end
     tokens[#tokens + 1], at = read_token(source, at)
     depth = depth + (tokens[#tokens] == "{" and 1 or tokens[#tokens] == "}" and -1 or 0)
   end
@@ -124,7 +132,8 @@ function Parser:collection(closer)
   return function(scope)
     local made = {}
     for i, item in ipairs(items) do
-      made[keys[i](scope) or values.NONE] = item(scope)
+      local key = keys[i](scope)
+      made[key == key and key or values.NONE] = item(scope)
     end
     return made
   end
@@ -158,8 +167,7 @@ end
 function Parser:applied(what, known, subject, name)
   local arguments = self:take("(") and self:collection(")") or constant({})
   return function(scope)
-    local given = arguments(scope)
-    return values.lookup(what, known, name)(subject(scope), given[1], given[2], given[3])
+    return values.apply(what, known, name, subject(scope), arguments(scope))
   end
 end
 
@@ -307,7 +315,7 @@ statements["if"] = function(parser)
 end
 
 statements["for"] = function(parser)
-  local names = {}
+  local names, start = {}, parser.at
   repeat
     names[#names + 1] = parser:name()
   until not parser:take(",")
@@ -315,19 +323,25 @@ statements["for"] = function(parser)
   local source = parser:operation(0)
   local condition = parser:take("if") and parser:expression() or constant(true)
   local body = parser:body({ endfor = true })
+  local steps = parser.at - start
   return function(outer, out)
-    local scopes = {}
+    local scopes, kept = {}, {}
     for _, item in ipairs(values.items(source(outer))) do
-      out.turns = out.turns + 1
-      if out.turns > MOST_TURNS then fail("loops over a million times") end
+      values.spend(steps)
       local scope = setmetatable({ [names[1]] = item }, { __index = outer })
       for i = 1, names[2] and #names or 0 do
         scope[names[i]] = values.index(item, i - 1)
       end
-      scopes[#scopes + 1] = is_true(condition(scope)) and scope or nil
+      if is_true(condition(scope)) then
+        scopes[#scopes + 1], kept[#kept + 1] = scope, item
+      end
     end
     for i, scope in ipairs(scopes) do
-      scope.loop = { index = i, index0 = i - 1, first = i == 1, last = i == #scopes, length = #scopes }
+      -- stylua: ignore
+      scope.loop = {
+        index = i, index0 = i - 1, revindex = #kept - i + 1, revindex0 = #kept - i, length = #kept,
+        first = i == 1, last = i == #kept, previtem = kept[i - 1], nextitem = kept[i + 1],
+      }
       if body(scope, out) == "break" then break end
     end
   end
@@ -352,14 +366,18 @@ end
 
 statements["break"], statements.continue = constant(constant("break")), constant(constant("continue"))
 
-local jinja = {}
+local jinja = { NONE = values.NONE }
+
+local LEAST_STEPS, STEPS_PER_BYTE = 5e5, 64
 
 ---@param source string
 ---@param variables table<string, any>
+---@param size number of the variables, in bytes; the template may take steps in proportion
 ---@return string
-function jinja.render(source, variables)
+function jinja.render(source, variables, size)
+  values.allow(LEAST_STEPS + STEPS_PER_BYTE * size)
   local parser = setmetatable({ tokens = tokenize((source:gsub("\n$", ""))), at = 1, depth = 0 }, Parser)
-  local out = { turns = 0 }
+  local out = {}
   parser:block({})(setmetatable({}, { __index = variables }), out)
   return values.join(out, "")
 end

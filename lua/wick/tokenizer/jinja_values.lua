@@ -1,4 +1,5 @@
 ---Python's view of Lua's values, for chat templates: nil is undefined, an array is a list and any other table a dict.
+local core = require "wick.core"
 local errors = require "wick.errors"
 
 local values = {}
@@ -6,13 +7,27 @@ local values = {}
 local NONE = setmetatable({}, {})
 values.NONE = NONE
 
-local LONGEST_STRING, LONGEST_RANGE = 2 ^ 28, 1e5
-
 ---@return any never
 local function fail(message, ...)
   return errors.raise("ValueError", "The chat template " .. message:format(...))
 end
 values.fail = fail
+
+---A template comes with a model's files, so its time and memory are metered. A step is one item, or this much text.
+local BYTES_PER_STEP, DEEPEST = 16, 100
+local steps_left = 0
+
+---@param steps number what the next template may take
+function values.allow(steps)
+  steps_left = steps
+end
+
+---@param steps number
+local function spend(steps)
+  steps_left = steps_left - steps
+  if steps_left < 0 then fail("takes more steps than the limit for these messages") end
+end
+values.spend = spend
 
 local function is_list(value)
   return type(value) == "table" and value ~= NONE and (next(value) == nil or value[1] ~= nil)
@@ -29,7 +44,10 @@ end
 
 local function text(value)
   if value == nil then return "" end
-  if type(value) == "string" then return value end
+  if type(value) == "string" then
+    spend(#value / BYTES_PER_STEP)
+    return value
+  end
   if type(value) == "number" then return ("%.14g"):format(value) end
   return value == true and "True" or value == false and "False" or value == NONE and "None" or fail("prints a table")
 end
@@ -40,7 +58,8 @@ function values.join(pieces, separator)
   for i = 1, #pieces do
     length = length + #pieces[i] + #separator
   end
-  return length <= LONGEST_STRING and table.concat(pieces, separator) or fail("makes over 256 MB of text")
+  spend(#pieces + length / BYTES_PER_STEP)
+  return table.concat(pieces, separator)
 end
 
 ---What a loop goes over: items, characters or keys.
@@ -48,6 +67,7 @@ local function items(value)
   if is_list(value) then return value end
   local list = {}
   if type(value) == "string" then
+    spend(#value)
     for character in value:gmatch(".[\128-\191]*") do
       list[#list + 1] = character
     end
@@ -55,6 +75,7 @@ local function items(value)
     for key in pairs(value) do
       list[#list + 1] = text(key)
     end
+    spend(#list)
     table.sort(list)
   elseif value ~= nil then
     fail("loops over %s", text(value))
@@ -66,6 +87,7 @@ values.items = items
 local function map(list, change)
   local changed = {}
   for _, item in ipairs(items(list)) do
+    spend(1)
     changed[#changed + 1] = change(item)
   end
   return changed
@@ -85,10 +107,12 @@ function values.index(value, key)
 end
 
 local function range(first, stop, step)
-  if step == 0 or (stop - first) / step > LONGEST_RANGE then fail("has too long a range") end
+  if step == 0 or first % 1 ~= 0 or stop % 1 ~= 0 or step % 1 ~= 0 then fail("has a range that is not whole steps") end
+  local count = math.max(math.ceil((stop + 0.0 - first) / step), 0)
+  spend(count)
   local list = {}
-  for i = first, stop - (step > 0 and 1 or -1), step do
-    list[#list + 1] = i
+  for i = 1, count do
+    list[i] = first + (i - 1) * step
   end
   return list
 end
@@ -109,11 +133,31 @@ function values.slice(value, first, stop, step)
   return type(value) == "string" and table.concat(part) or part
 end
 
+local function equal(a, b, depth)
+  spend(type(a) == "string" and 1 + #a / BYTES_PER_STEP or 1)
+  if type(a) ~= "table" or type(b) ~= "table" or a == b or a == NONE or b == NONE then return a == b end
+  depth = (depth or 0) + 1
+  if depth > DEEPEST then fail("compares values that are nested too deeply") end
+  for key, item in pairs(a) do
+    if not equal(item, b[key], depth) then return false end
+  end
+  for key in pairs(b) do
+    if a[key] == nil then return false end
+  end
+  return true
+end
+
+---The text to look for, once the search is paid for: it can compare the whole of that at each place.
+local function sought(whole, part)
+  spend(#whole / BYTES_PER_STEP * (1 + #text(part) / BYTES_PER_STEP ^ 2))
+  return text(part)
+end
+
 local function contains(container, wanted)
-  if type(container) == "string" then return container:find(text(wanted), 1, true) ~= nil end
+  if type(container) == "string" then return container:find(sought(container, wanted), 1, true) ~= nil end
   if is_dict(container) then return wanted ~= nil and container[wanted] ~= nil end
   for _, item in ipairs(items(container)) do
-    if item == wanted then return true end
+    if equal(item, wanted) then return true end
   end
   return false
 end
@@ -121,7 +165,7 @@ end
 local function add(a, b)
   if type(a) == "string" and type(b) == "string" then return values.join({ a, b }, "") end
   if not (is_list(a) and is_list(b)) then return number(a) + number(b) end
-  if #a + #b > LONGEST_RANGE then fail("makes too long a list") end
+  spend(#b)
   local both = values.slice(a)
   for _, item in ipairs(b) do
     both[#both + 1] = item
@@ -135,8 +179,8 @@ end
 
 -- stylua: ignore
 values.operators = {
-  ["=="] = function(a, b) return a == b end,
-  ["!="] = function(a, b) return a ~= b end,
+  ["=="] = equal,
+  ["!="] = function(a, b) return not equal(a, b) end,
   ["<"] = function(a, b) return number(a) < number(b) end,
   [">"] = function(a, b) return number(a) > number(b) end,
   ["<="] = function(a, b) return number(a) <= number(b) end,
@@ -161,9 +205,10 @@ values.tests = {
   ["false"] = function(value) return value == false end,
   string = function(value) return type(value) == "string" end,
   number = function(value) return type(value) == "number" end,
+  boolean = function(value) return type(value) == "boolean" end,
   mapping = is_dict,
   iterable = function(value) return type(value) == "string" or is_list(value) or is_dict(value) end,
-  equalto = values.operators["=="],
+  equalto = equal,
 }
 
 ---@param what string
@@ -175,25 +220,37 @@ function values.lookup(what, known, name)
     or errors.raise("NotImplementedError", ("wick has no %s '%s' for a chat template"):format(what, tostring(name)))
 end
 
+---What Python strips.
+local WHITESPACE = core.decode_json(
+  [["\t\n\u000b\f\r\u001c\u001d\u001e\u001f \u0085\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006]]
+    .. [[\u2007\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"]]
+)
+
 local function stripping(left, right)
   return function(value, characters)
-    local whole, unwanted = items(text(value)), characters and text(characters) or " \t\n\r\f\v"
+    local whole, unwanted = text(value), characters and characters ~= NONE and text(characters) or WHITESPACE
     local first, last = 1, #whole
-    while left and first <= last and contains(unwanted, whole[first]) do
-      first = first + 1
+    while left and first <= last do
+      local character = whole:match("^.[\128-\191]*", first)
+      if not contains(unwanted, character) then break end
+      first = first + #character
     end
-    while right and first <= last and contains(unwanted, whole[last]) do
-      last = last - 1
+    while right and first <= last do
+      local character = whole:sub(math.max(first, last - 3), last):match("[^\128-\191][\128-\191]*$")
+      if not (character and contains(unwanted, character)) then break end
+      last = last - #character
     end
-    return table.concat(whole, "", first, last)
+    return whole:sub(first, last)
   end
 end
 
-local function split(value, separator)
+local function split(value, separator, most)
   local whole, pieces, from = text(value), {}, 1
-  if text(separator) == "" then fail("splits with no separator") end
+  separator, most = sought(whole, separator), number(most or -1)
+  if separator == "" then fail("splits with no separator") end
   repeat
-    local first, last = whole:find(separator, from, true)
+    spend(1)
+    local first, last = whole:find(separator, #pieces == most and #whole + 1 or from, true)
     pieces[#pieces + 1], from = whole:sub(from, first and first - 1), (last or 0) + 1
   until not first
   return pieces
@@ -227,7 +284,7 @@ values.filters = {
   first = function(value) return items(value)[1] end,
   last = function(value) return values.index(value, -1) end,
   join = function(value, separator) return values.join(map(value, text), text(separator)) end,
-  replace = function(value, old, new) return values.join(split(value, old), text(new)) end,
+  replace = function(value, old, new, most) return values.join(split(value, old, most), text(new)) end,
   startswith = function(value, start) return text(value):sub(1, #text(start)) == start end,
   endswith = function(value, ending) return ending == "" or text(value):sub(-#text(ending)) == ending end,
   items = function(value) return map(value, function(key) return { key, value[key] } end) end,
@@ -240,6 +297,28 @@ end
 
 function values.filters.get(value, key, fallback)
   return values.filters.default(values.index(value, key), values.filters.default(fallback, NONE))
+end
+
+---How many arguments each filter or test takes, if any.
+-- stylua: ignore
+local ARITY = {
+  trim = 1, strip = 1, lstrip = 1, rstrip = 1, join = 1, startswith = 1, endswith = 1, equalto = 1,
+  split = 2, default = 2, get = 2, replace = 3, selectattr = 3, rejectattr = 3,
+}
+
+---Calls a filter, a method or a test. To pass over an argument would change the text, so that is refused.
+---@param what string
+---@param known table<string, function>
+---@param name string
+---@param arguments table by position and by name
+function values.apply(what, known, name, subject, arguments)
+  local fn = values.lookup(what, known, name)
+  for key in pairs(arguments) do
+    if type(key) ~= "number" or key > (ARITY[name] or 0) then
+      errors.raise("NotImplementedError", ("wick has no argument %s for the %s '%s'"):format(tostring(key), what, name))
+    end
+  end
+  return fn(subject, arguments[1], arguments[2], arguments[3])
 end
 
 ---Each takes a table of the arguments, by position and by name.
