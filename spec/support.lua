@@ -70,19 +70,6 @@ function support.with_folder(fn)
   if not ok then error(err, 0) end
 end
 
----Calls `fn` with `count` seeded copies of `bytes`. One in four is cut short, and the rest have a byte changed.
-function support.each_damaged(bytes, count, fn)
-  local state = 1
-  local function draw(limit)
-    state = state * 48271 % 2147483647
-    return state % limit
-  end
-  for i = 1, count do
-    local kept = draw(#bytes)
-    fn(bytes:sub(1, kept) .. (i % 4 == 0 and "" or string.char(draw(256)) .. bytes:sub(kept + 2)))
-  end
-end
-
 local function absolute(search_path)
   return utils.quote_arg((search_path:gsub("[^;]+", function(template)
     return path.abspath(template)
