@@ -17,9 +17,6 @@ import torch
 
 LUA = os.environ.get("LUA", "luajit")
 THREADS = torch.get_num_threads()
-TURN_SECONDS = 0.1
-# The peers' threads spin for a while after their work, and would slow whoever goes next.
-REST_SECONDS = 0.05
 
 CASES = {}
 
@@ -139,13 +136,6 @@ class Wick:
         return time.perf_counter() - start
 
 
-def repeats_for_a_turn(contender, threads):
-    repeats = 1
-    while (seconds := contender.seconds(threads, repeats)) < TURN_SECONDS / 4:
-        repeats *= 4
-    return max(1, round(repeats * TURN_SECONDS / seconds))
-
-
 @dataclasses.dataclass
 class Race:
     wick: str  # a Lua expression, which sees wick, nn, F, inputs and each input by its name
@@ -158,6 +148,8 @@ class Race:
     grad: bool = False
     steps: int = 1  # what times are divided by, where a call takes several steps
     flops: float = 0  # of a call, to show wick's rate
+    turn_seconds: float = 0.1
+    rest_seconds: float = 0.05  # the peers' threads spin for a while after their work, and would slow whoever goes next
 
     def check(self, result):
         worst = 0
@@ -170,23 +162,33 @@ class Race:
             worst = max(worst, (result.to(torch.complex128) - expected).abs().nan_to_num().max().item())
         return worst
 
+    def take_turn(self, contender, threads):
+        """Seconds for a call, from the first batch of calls that is long enough to time."""
+        time.sleep(self.rest_seconds)
+        repeats = 1
+        while (seconds := contender.seconds(threads, repeats)) < self.turn_seconds / 2:
+            repeats = round(repeats * self.turn_seconds / seconds)
+        return seconds / repeats
+
     def best_times(self, contenders, rounds):
         """Contenders take turns, so that a busy spell on the machine falls on all alike."""
-        turns = [(who, threads, repeats_for_a_turn(who, threads)) for who in contenders for threads in who.threads]
         best = {}
-        for who, threads, repeats in turns * rounds:
-            time.sleep(REST_SECONDS)
-            best[who.name] = min(best.get(who.name, float("inf")), who.seconds(threads, repeats) / repeats)
+        for who in contenders * rounds:
+            seconds = min(self.take_turn(who, threads) for threads in who.threads)
+            best[who.name] = min(seconds, best.get(who.name, seconds))
         return best
 
-    def run(self, rounds):
+    def measure(self, rounds):
+        """The largest difference from a peer's result, and each contender's best seconds for a call."""
         with tempfile.TemporaryDirectory() as folder:
             wick = Wick(self, folder)
             with wick.process:
-                difference = self.check(wick.result())
-                if not rounds:
-                    return f"agrees, to {difference:.2g}"
-                best = self.best_times([wick, *self.peers], rounds)
+                return self.check(wick.result()), rounds and self.best_times([wick, *self.peers], rounds)
+
+    def run(self, rounds):
+        difference, best = self.measure(rounds)
+        if not rounds:
+            return f"agrees, to {difference:.2g}"
         own = best.pop("wick")
         parts = [f"wick {show_time(own / self.steps)}" + (f" ({self.flops / own / 1e9:.0f} GFLOP/s)" if self.flops else "")]
         for name, seconds in best.items():

@@ -6,7 +6,7 @@
 #include "core/storage.h"
 
 /* A collector frees a few thousand tensors at a time. */
-enum { SPARE_BYTES = WK_KEEPS_SPARES ? 2 << 20 : 0 };
+enum { SPARE_BYTES = WK_KEEPS_SPARES ? 4 << 20 : 0 };
 
 static pthread_key_t key;
 static bool has_key;

@@ -120,7 +120,7 @@ wk_span wk_conv_panel(const wk_conv *conv, int64_t panel);
 void wk_conv_copy_weights(const wk_conv *conv, int64_t panel, wk_span channels, float *to);
 
 /* out[m, n] = a[m, k] b[k, n], or += if `adds`. Rows of b and out have adjacent columns, and b's
-   can be read as whole vectors. Weights are read in order, which the processor prefetches better unaided. */
+   can be read as whole vectors. What follows b in memory is fetched meanwhile, as weights are read in order. */
 typedef struct wk_conv_product {
   wk_floats out, a, b;
   int64_t m, n, k;

@@ -36,7 +36,12 @@ void wk_conv_multiply(wk_conv_product p) {
     part.a = (wk_matrix){p.a.data + first * p.a.column_stride, p.a.row_stride, p.a.column_stride};
     part.b = (wk_matrix){p.b.data + first * p.b.row_stride, p.b.row_stride, 1};
     part.addend = (wk_matrix){first || p.adds ? p.out.data : NULL, p.out.row_stride, 1};
-    kernels->multiply(&part, &(wk_lookahead){0});
+    int64_t steps = wk_pieces(p.m, WK_GEMM_ROWS) * part.k, floats = part.k * p.b.row_stride;
+    wk_lookahead next = {.run = (const char *)((const float *)part.b.data + floats),
+                         .runs = steps > 0,
+                         .steps = steps,
+                         .pace = wk_least(WK_CONV_LINE, floats / (steps + 1) + 1) * (int64_t)sizeof(float)};
+    kernels->multiply(&part, &next);
   } while ((first += stretch) < p.k);
 }
 

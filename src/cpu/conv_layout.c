@@ -5,55 +5,20 @@
 #include "cpu/gemm_kernels.h"
 #include "cpu/kernel.h"
 #include "cpu/quantized.h"
+#include "cpu/transpose.h"
 
-enum { SIDE = 8, AHEAD = 3 * WK_CONV_LINE /* the processor cannot follow so many rows by itself */ };
-
-#define ZIP_LOW(x, y) __builtin_shufflevector(x, y, 0, 8, 1, 9, 4, 12, 5, 13)
-#define ZIP_HIGH(x, y) __builtin_shufflevector(x, y, 2, 10, 3, 11, 6, 14, 7, 15)
-
-/* Two rounds of zips transpose the squares of 4 in each half, and the halves are then exchanged. */
-WK_INLINE void transpose_square(float *to, int64_t to_stride, const float *from, int64_t from_stride) {
-  wk_eight v[SIDE];
-#pragma GCC unroll 8
-  for (int64_t i = 0; i < SIDE; i++) {
-    __builtin_prefetch(from + i * from_stride + AHEAD);
-    __builtin_prefetch(to + i * to_stride + AHEAD, 1);
-  }
-#pragma GCC unroll 2
-  for (int64_t i = 0; i < SIDE; i += 4) {
-    const float *rows = from + i * from_stride;
-    wk_eight a = *(const wk_eight *)rows, b = *(const wk_eight *)(rows + from_stride);
-    wk_eight c = *(const wk_eight *)(rows + 2 * from_stride), d = *(const wk_eight *)(rows + 3 * from_stride);
-    v[i] = ZIP_LOW(ZIP_LOW(a, c), ZIP_LOW(b, d));
-    v[i + 1] = ZIP_HIGH(ZIP_LOW(a, c), ZIP_LOW(b, d));
-    v[i + 2] = ZIP_LOW(ZIP_HIGH(a, c), ZIP_HIGH(b, d));
-    v[i + 3] = ZIP_HIGH(ZIP_HIGH(a, c), ZIP_HIGH(b, d));
-  }
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < 4; i++) {
-    *(wk_eight *)(to + i * to_stride) = __builtin_shufflevector(v[i], v[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-    *(wk_eight *)(to + (i + 4) * to_stride) = __builtin_shufflevector(v[i], v[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
-  }
-}
-
-/* A ragged edge is covered by a last step that overlaps the one before. */
-WK_INLINE int64_t step_back(int64_t at, int64_t count) { return at + SIDE > count ? count - SIDE : at; }
+enum { SIDE = WK_TRANSPOSED_SIDE };
 
 /* Columns are where `to` has the smaller stride. */
 WK_CLONED(copy_matrix, (wk_floats to, wk_floats from, int64_t rows, int64_t columns), {
   if (to.column_stride == 1 && from.column_stride == 1 && columns >= SIDE) {
     for (int64_t i = 0; i < rows; i++)
       for (int64_t j = 0; j < columns; j += SIDE)
-        *(wk_eight *)(to.data + i * to.row_stride + step_back(j, columns)) =
-            *(const wk_eight *)(from.data + i * from.row_stride + step_back(j, columns));
+        *(wk_eight *)(to.data + i * to.row_stride + wk_step_back(j, columns)) =
+            *(const wk_eight *)(from.data + i * from.row_stride + wk_step_back(j, columns));
   } else if (to.column_stride == 1 && from.row_stride == 1 && rows >= SIDE && columns >= SIDE) {
-    for (int64_t i = 0; i < rows; i += SIDE) {
-      for (int64_t j = 0; j < columns; j += SIDE) {
-        const int64_t row = step_back(i, rows), column = step_back(j, columns);
-        transpose_square(to.data + row * to.row_stride + column, to.row_stride,
-                         from.data + column * from.column_stride + row, from.column_stride);
-      }
-    }
+    wk_cpu_transpose(
+        &(wk_transposition){to.data, from.data, to.row_stride, from.column_stride, rows, columns, sizeof(float)});
   } else {
     for (int64_t i = 0; i < rows; i++)
       for (int64_t j = 0; j < columns; j++)

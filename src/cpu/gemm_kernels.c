@@ -24,7 +24,7 @@
 #define SHUFFLE(x, y, ...) __builtin_shuffle(x, y, (NAME(lane_numbers)){__VA_ARGS__})
 #endif
 
-enum { SWEEP_DEPTH = 8, MOST_STREAMS = 8, CACHED_BYTES = 96 * 1024 };
+enum { SWEEP_DEPTH = 8, MOST_STREAMS = 8, HELD_VECTORS = 8, CACHED_BYTES = 96 * 1024 };
 
 /* Some steps along k, each of which prefetches `address` and moves it on by `pace`. */
 typedef struct stretch {

@@ -189,9 +189,33 @@ INLINE void NAME(dots_of)(const wk_gemm *part, wk_dtype half) {
   }
 }
 
+/* For one row of whole vectors, short enough to stay in registers. It reads b from start to end, which the second-level
+   cache serves half as fast again as it does several streams. */
+INLINE void NAME(held_dots)(const wk_gemm *part) {
+  const int64_t vectors = part->k / LANES;
+  vector row[HELD_VECTORS], sums[LANES];
+  UNROLLED(p, HELD_VECTORS) row[p] = p < vectors ? ((const vector *)part->a.data)[p] : (vector){0};
+  const T *b = part->b.data;
+  for (int64_t column = 0; column < part->n; column += LANES) {
+    const int64_t count = wk_least(LANES, part->n - column);
+    UNROLLED(j, LANES) {
+      sums[j] = (vector){0};
+      if (j >= count) continue;
+      UNROLLED(p, HELD_VECTORS) if (p < vectors) sums[j] += row[p] * ((const vector *)b)[p];
+      b += part->b.column_stride;
+    }
+    HALVING(n, LANES) UNROLLED(j, n) sums[j] = NAME(fold)(sums[j], sums[j + n]);
+    NAME(finish)(part, 0, column, count, sums[0]);
+  }
+}
+
 /* For one row against columns that are in the cache, where only the latency of the arithmetic is left to hide. */
 APART void NAME(near_dots)(const wk_gemm *part) {
   const wk_gemm own = *part;
+  if (own.k % LANES == 0 && own.k / LANES <= HELD_VECTORS) {
+    NAME(held_dots)(&own);
+    return;
+  }
   const NAME(dotting) how = {1, MOST_STREAMS, false, 0};
   int64_t column = 0;
   for (; own.n - column >= LANES; column += LANES) NAME(dot_rows)(&own, how, 0, column, LANES);

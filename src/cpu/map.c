@@ -5,11 +5,14 @@
    So each operator needs one loop per compute type, and every layout is vectorised. */
 #include "core/chain.h"
 #include "core/iterate.h"
+#include "cpu/counts.h"
 #include "cpu/cpu.h"
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
+#include "cpu/transpose.h"
 
-enum { BUFFER_BYTES = 4096, UNBUFFERED_COLUMNS = 16384, TRANSPOSED_COLUMNS = 64, SHORT_ROW = 16 };
+enum { BUFFER_BYTES = 4096, UNBUFFERED_COLUMNS = 16384, SHORT_ROW = 16 };
+enum { LINE = 64, TRANSPOSED_COLUMNS = 64, TRANSPOSED_ELEMENTS = 1024 };
 
 WK_MAP(wk_literal, FLOAT, a)
 
@@ -31,6 +34,7 @@ typedef struct map_job {
   const wk_kernel *kernel;          /* NULL for a copy */
   wk_dtype dtype;
   wk_convert_loop *direct; /* a copy that needs no buffer */
+  bool transposed;         /* an input runs down the tiles */
   double constants[WK_MAP_CONSTANTS];
 } map_job;
 
@@ -44,8 +48,6 @@ typedef struct extent {
   int64_t columns, rows;
 } extent;
 
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-
 static void move(wk_convert_loop *convert, patch to, patch from, extent tile) {
   if (to.down == to.across * tile.columns && from.down == from.across * tile.columns) {
     convert(tile.rows * tile.columns, to.data, to.across, from.data, from.across);
@@ -58,6 +60,25 @@ static void move(wk_convert_loop *convert, patch to, patch from, extent tile) {
       convert(tile.columns, to.data + r * to.down * to.size, to.across, from.data + r * from.down * from.size,
               from.across);
   }
+}
+
+static bool is_worth_transposing(patch to, patch from, extent tile) {
+  return to.across == 1 && from.down == 1 && from.across > 1 && from.size <= WK_WIDEST_TRANSPOSED &&
+         tile.rows >= WK_TRANSPOSED_SIDE && tile.columns >= WK_TRANSPOSED_SIDE &&
+         tile.rows * tile.columns <= TRANSPOSED_ELEMENTS;
+}
+
+/* As `move`, for an input, which may run down the tile. One of another dtype is turned first, and then converted. */
+static void load(wk_convert_loop *convert, bool same_dtype, patch to, patch from, extent tile) {
+  if (!is_worth_transposing(to, from, tile)) {
+    move(convert, to, from, tile);
+    return;
+  }
+  _Alignas(64) char room[TRANSPOSED_ELEMENTS * WK_WIDEST_TRANSPOSED];
+  patch turned = same_dtype ? to : (patch){room, from.size, 1, tile.columns};
+  wk_cpu_transpose(
+      &(wk_transposition){turned.data, from.data, turned.down, from.across, tile.rows, tile.columns, from.size});
+  if (!same_dtype) move(convert, to, turned, tile);
 }
 
 static patch patch_of(const operand *operand, char *data) {
@@ -77,7 +98,7 @@ typedef struct buffer {
 static const void *fetch(const map_job *job, const operand *input, char *data, buffer *into, extent tile) {
   if (is_ready(input, tile)) return data;
   if (into->source != data || into->tile.columns != tile.columns || into->tile.rows < tile.rows) {
-    move(input->convert, (patch){into->data, job->input_size, 1, tile.columns}, patch_of(input, data), tile);
+    load(input->convert, input->same_dtype, (patch){into->data, job->input_size, 1, tile.columns}, patch_of(input, data), tile);
     into->source = data;
     into->tile = tile;
   }
@@ -103,7 +124,7 @@ __attribute__((noinline)) static void apply_chain(const wk_chain *chain, wk_dtyp
       for (int k = 0; k < WK_MAP_INPUTS; k++) operands[k] = values[stage->operands[k]];
       values[WK_MAP_INPUTS + s] = results[s];
       if (stage->kernel == &wk_literal_kernel && first > 0) continue;
-      loop_of(stage->kernel, dtype)(least(piece, n - first), s + 1 < chain->count ? results[s] : out + first * out_size,
+      loop_of(stage->kernel, dtype)(wk_least(piece, n - first), s + 1 < chain->count ? results[s] : out + first * out_size,
                                     operands, stage->constants);
     }
   }
@@ -119,7 +140,8 @@ static void apply(const map_job *job, int64_t n, void *out, const void *const *i
 static void run_tile(const map_job *job, char *const *data, buffer *buffers, extent tile) {
   const operand *output = &job->operands[0];
   if (job->direct) {
-    move(job->direct, patch_of(output, data[0]), patch_of(&job->operands[1], data[1]), tile);
+    const operand *input = &job->operands[1];
+    load(job->direct, input->same_dtype, patch_of(output, data[0]), patch_of(input, data[1]), tile);
     return;
   }
   const void *inputs[WK_MAP_INPUTS] = {buffers[1].data};
@@ -129,6 +151,18 @@ static void run_tile(const map_job *job, char *const *data, buffer *buffers, ext
   if (job->kernel) apply(job, tile.rows * tile.columns, result, inputs);
   if (result != data[0])
     move(output->convert, patch_of(output, data[0]), (patch){result, job->output_size, 1, tile.columns}, tile);
+}
+
+/* A transposed tile is short pieces of more rows than the processor can follow by itself. */
+static void prefetch_next_tile(const map_job *job, char *const *data) {
+  for (int k = 0; k < job->count; k++) {
+    const operand *each = &job->operands[k];
+    int64_t bytes = job->columns * each->size;
+    if (each->across != 1 || !each->down) continue;
+    for (int64_t row = 0; row < job->rows; row++)
+      for (int64_t at = bytes; at < 2 * bytes; at += LINE)
+        __builtin_prefetch(data[k] + row * each->down * each->size + at + LINE - 1, 0, 2);
+  }
 }
 
 static void run_tiles(void *context, int64_t first, int64_t end, int worker) {
@@ -151,8 +185,9 @@ static void run_tiles(void *context, int64_t first, int64_t end, int worker) {
       for (int d = 2; d < loop->ndim; d++) offset += at[d] * loop->strides[k][d];
       data[k] = each->data + offset * each->size;
     }
+    if (job->transposed && !job->direct) prefetch_next_tile(job, data);
     run_tile(job, data, buffers,
-             (extent){least(job->columns, loop->sizes[0] - column), least(job->rows, loop->sizes[1] - row)});
+             (extent){wk_least(job->columns, loop->sizes[0] - column), wk_least(job->rows, loop->sizes[1] - row)});
     for (int d = 0; d < loop->ndim && ++at[d] == counts[d]; d++) at[d] = 0;
   }
 }
@@ -180,7 +215,7 @@ static void run_job(map_job *job, const wk_launch *launch, wk_dtype input_dtype,
   wk_loop *loop = &job->loop;
   job->count = launch->inputs.count + 1;
   wk_loop_over(loop, launch->outputs.at[0], launch->inputs);
-  bool transposed = align_transposed(loop, job->count), all_ready = true;
+  bool transposed = job->transposed = align_transposed(loop, job->count), all_ready = true;
   if (loop->ndim == 1) loop->sizes[1] = 1;
   for (int k = 0; k < job->count; k++) {
     const wk_tensor *tensor = k ? launch->inputs.at[k - 1] : launch->outputs.at[0];
@@ -198,10 +233,11 @@ static void run_job(map_job *job, const wk_launch *launch, wk_dtype input_dtype,
   job->output_size = wk_dtypes[output_dtype].size;
 
   int64_t capacity = BUFFER_BYTES >> __builtin_ctzll((uint64_t)job->input_size);
+  if (transposed) capacity = wk_least(capacity, TRANSPOSED_ELEMENTS);
   bool unbuffered = !transposed && (job->direct || (all_ready && loop->sizes[0] >= 4 * SHORT_ROW));
-  job->columns = least(loop->sizes[0], transposed ? TRANSPOSED_COLUMNS : unbuffered ? UNBUFFERED_COLUMNS : capacity);
+  job->columns = wk_least(loop->sizes[0], transposed ? TRANSPOSED_COLUMNS : unbuffered ? UNBUFFERED_COLUMNS : capacity);
   bool single_rows = loop->ndim == 1 || job->columns >= capacity || (unbuffered && !job->direct);
-  job->rows = single_rows ? 1 : least(loop->sizes[1], capacity / job->columns);
+  job->rows = single_rows ? 1 : wk_least(loop->sizes[1], capacity / job->columns);
   job->tiles_across = job->columns == loop->sizes[0] ? 1 : (loop->sizes[0] - 1) / job->columns + 1;
   job->tiles_down = job->rows == loop->sizes[1] ? 1 : (loop->sizes[1] - 1) / job->rows + 1;
   int64_t tiles = job->tiles_across * job->tiles_down * wk_product((wk_ints){loop->sizes, loop->ndim}, 2, loop->ndim);
