@@ -35,4 +35,14 @@ describe("the strided loop", function()
       end
     end)
   end
+
+  it("transposes elements of every size, into any dtype, with ragged edges", function()
+    local rows, columns = wick.arange(77):view(77, 1), wick.arange(43)
+    for _, from in ipairs({ "uint8", "bfloat16", "float32", "int64", "complex128" }) do
+      local turned = (columns:view(43, 1) * 2 + rows:t()):to(from):t()
+      for _, to in ipairs({ from, "float64", "int16" }) do
+        assert.same((rows + columns * 2):tolist(), wick.empty(77, 43, { dtype = to }):copy_(turned):long():tolist())
+      end
+    end
+  end)
 end)

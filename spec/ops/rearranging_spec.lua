@@ -32,6 +32,14 @@ describe("repeating and reversing", function()
     close({ { 3, 4 }, { 1, 2 } }, square():roll(-3, 1))
   end)
 
+  it("flips a tensor in the layout that it has", function()
+    local x = wick.arange(24):view(2, 3, 1, 4):permute(4, 1, 3, 2)
+    for _, dims in ipairs({ { 1 }, { 2, 4 }, { 1, 3, 4 } }) do
+      close(x:contiguous():flip(dims), x:flip(dims))
+      assert.equal(1, x:flip(dims):stride(1))
+    end
+  end)
+
   it("copies even when nothing moves", function()
     local x = square()
     local copies = { x:tile(1), x:roll(0), x:flip({}), x:rot90(4), x:repeat_interleave(1), F.pad(x, { 0, 0 }) }

@@ -96,6 +96,13 @@ describe("special functions", function()
     support.raises("ValueError", "'n'", special.polygamma, -1, double(2))
   end)
 
+  it("give lgamma of negative floats, and infinity at its poles", function()
+    local root = math.sqrt(math.pi)
+    local expected = { math.log(2 * root), math.log(4 * root / 3), math.log(8 * root / 15), math.log(root) }
+    close(expected, wick.tensor({ -0.5, -1.5, -2.5, 0.5 }):lgamma(), 1e-6)
+    close({ INF, INF, INF }, wick.tensor({ 0, -3, -1e9 }):lgamma())
+  end)
+
   it("give the limits at poles and edges", function()
     close({ -INF, NAN }, double({ 0, -2 }):digamma())
     close({ INF, NAN, INF }, special.zeta(double({ 1, 0.5, 2 }), double({ 1, 1, -3 })))

@@ -98,7 +98,8 @@ typedef struct buffer {
 static const void *fetch(const map_job *job, const operand *input, char *data, buffer *into, extent tile) {
   if (is_ready(input, tile)) return data;
   if (into->source != data || into->tile.columns != tile.columns || into->tile.rows < tile.rows) {
-    load(input->convert, input->same_dtype, (patch){into->data, job->input_size, 1, tile.columns}, patch_of(input, data), tile);
+    load(input->convert, input->same_dtype, (patch){into->data, job->input_size, 1, tile.columns},
+         patch_of(input, data), tile);
     into->source = data;
     into->tile = tile;
   }
@@ -124,8 +125,9 @@ __attribute__((noinline)) static void apply_chain(const wk_chain *chain, wk_dtyp
       for (int k = 0; k < WK_MAP_INPUTS; k++) operands[k] = values[stage->operands[k]];
       values[WK_MAP_INPUTS + s] = results[s];
       if (stage->kernel == &wk_literal_kernel && first > 0) continue;
-      loop_of(stage->kernel, dtype)(wk_least(piece, n - first), s + 1 < chain->count ? results[s] : out + first * out_size,
-                                    operands, stage->constants);
+      loop_of(stage->kernel, dtype)(wk_least(piece, n - first),
+                                    s + 1 < chain->count ? results[s] : out + first * out_size, operands,
+                                    stage->constants);
     }
   }
 }

@@ -34,7 +34,7 @@ enum { SIDE = WK_TRANSPOSED_SIDE, AHEAD_BYTES = 192 /* the processor cannot foll
     const int64_t size = sizeof(T);                                                                                    \
     for (int64_t i = 0; i < own.rows; i += SIDE) {                                                                     \
       for (int64_t j = 0; j < own.columns; j += SIDE) {                                                                \
-        const int64_t row = wk_step_back(i, own.rows), column = wk_step_back(j, own.columns);                                \
+        const int64_t row = wk_step_back(i, own.rows), column = wk_step_back(j, own.columns);                          \
         name##_square((char *)own.to + (row * own.to_stride + column) * size, own.to_stride * size,                    \
                       (const char *)own.from + (column * own.from_stride + row) * size, own.from_stride * size);       \
       }                                                                                                                \

@@ -60,6 +60,11 @@ WK_INLINE wk_selected_tile wk_selected_tile_of(const wk_frame *k, int64_t item) 
   return tile;
 }
 
+/* Whether packed values go to their positions in a packed row. */
+WK_INLINE bool wk_is_plain_scatter(const wk_selected_tile *tile, int64_t to_jump) {
+  return tile->positions.across == 1 && tile->from.across == 1 && tile->to.across == 0 && to_jump == 1;
+}
+
 /* As wk_position, with one comparison for the usual case. */
 WK_INLINE int64_t wk_selected_position(const wk_frame *k, int64_t position, int64_t size) {
   if ((uint64_t)position - 1 < (uint64_t)size) return position - 1;

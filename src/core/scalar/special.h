@@ -4,7 +4,7 @@
 #define WK_CORE_SCALAR_SPECIAL_H
 
 #ifndef __CUDACC_RTC__
-#include "core/scalar/math.h"
+#include "core/scalar/trigonometry.h"
 #endif
 
 #define WK_SQRT_PI 1.77245385090551602730
@@ -85,15 +85,18 @@ WK_INLINE double wk_modest_digamma(double x) {
   return wk_math_log(x + 8) - inverse / 2 - series - steps;
 }
 
-/* Good enough for a float. */
-WK_INLINE double wk_modest_lgamma(double x) {
-  double u = x * (x + 7), inverse = 1 / (x + 8), z = inverse * inverse;
+#ifndef __CUDACC_RTC__
+/* Good enough for a float, but for the poles. Negative arguments reflect (DLMF 5.5.3). */
+WK_INLINE double wk_modest_lgamma(double given) {
+  double x = given < 0 ? 1 - given : given, u = x * (x + 7), inverse = 1 / (x + 8), z = inverse * inverse;
   double series =
       inverse * (1. / 12 - z * (1. / 360 - z * (1. / 1260 - z * (1. / 1680 - z * (1. / 1188 - z * (691. / 360360))))));
-  double steps = u * (u + 6) * (u + 10) * (u + 12);
-  double value = (x + 7.5) * wk_math_log(x + 8) - (x + 8) + series - wk_math_log(steps * (1 / WK_SQRT_2PI));
-  return (x == 1) | (x == 2) ? 0 : value;
+  double steps = u * (u + 6) * (u + 10) * (u + 12), sine = fabs(wk_modest_sin(WK_PI * (given - rint(given))));
+  double value = (x + 7.5) * wk_math_log(x + 8) - (x + 8) + series -
+                 wk_math_log(steps * (1 / WK_SQRT_2PI) * (given < 0 ? WK_PI / sine : 1));
+  return given < 0 ? -value : (x == 1) | (x == 2) ? 0 : value;
 }
+#endif
 
 /* Negative arguments reflect (DLMF 5.5.4). */
 WK_FUNCTION double wk_digamma(double x) {

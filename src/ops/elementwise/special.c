@@ -63,7 +63,8 @@ WK_OPERATOR(logit, "Tensor self, float eps=None", .run = logit, .map = &logit_ke
             .saves = "self", .flags = WK_INPLACE, .names = "logit special.logit",
             .doc = "log(self / (1 - self)), with self first clamped to eps from 0 and 1.")
 
-WK_MAP_WITH_SHORTCUT(lgamma, lgamma(x), IN_FLOAT &wk_is_modest_gamma(x), (T)wk_modest_lgamma(x))
+WK_MAP_WITH_SHORTCUT(lgamma, lgamma(x), IN_FLOAT &wk_is_modest_gamma(fabs(x)) & ((x > 0) | (x != rint(x))),
+                     (T)wk_modest_lgamma(x))
 WK_UNARY_OF_MAP(lgamma, wk_mul(grad, WK_CALL(digamma, self)), .saves = "self", .names = "lgamma special.gammaln",
                 .doc = "Logarithm of the gamma function's absolute value.")
 

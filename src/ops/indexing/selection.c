@@ -10,15 +10,23 @@ WK_KERNEL(move_selected, BITS, {
   T *to = (T *)k->out[0].data + t.to.start;
   const T *from = (const T *)k->in[0].data + t.from.start;
   const int64_t *positions = (const int64_t *)k->in[1].data + t.positions.start;
-  const bool whole_rows = t.positions.across == 0 && t.to.across == 1 && t.from.across == 1;
+  const bool whole_rows = t.positions.across == 0 && t.to.across == 1 && t.from.across <= 1;
   const bool plain_gather = t.positions.across == 1 && t.to.across == 1 && t.from.across == 0 && to_jump == 0;
+  const bool plain_scatter = wk_is_plain_scatter(&t, to_jump);
   bool done = false;
   for (int64_t row = 0; row < t.rows; row++, to += t.to.down, from += t.from.down, positions += t.positions.down) {
     if (whole_rows) {
       const uint64_t ahead = row + 4 < t.rows ? (uint64_t)positions[4 * t.positions.down] - 1 : 0;
       if (ahead < (uint64_t)size) WK_PREFETCH(from + (int64_t)ahead * from_jump);
       const int64_t at = wk_selected_position(k, positions[0], size);
-      if (at >= 0) WK_COPY_LANES(to + at * to_jump, from + at * from_jump, t.columns);
+      if (at < 0) continue;
+      if (t.from.across) {
+        WK_COPY_LANES(to + at * to_jump, from + at * from_jump, t.columns);
+      } else {
+        const int64_t count = t.columns;
+        const T value = from[at * from_jump];
+        WK_EACH_VECTOR_LANE (i, count) to[at * to_jump + i] = value;
+      }
       continue;
     }
     /* The row before had these same positions, and found them all in range. */
@@ -37,7 +45,11 @@ WK_KERNEL(move_selected, BITS, {
       }
       to[i] = from[(int64_t)at * from_jump];
     }
-    WK_EACH_LANE (i, done ? 0 : t.columns) {
+    WK_EACH_LANE (i, plain_scatter ? t.columns : 0) {
+      const int64_t at = wk_selected_position(k, positions[i], size);
+      if (at >= 0) to[at] = from[i];
+    }
+    WK_EACH_LANE (i, done || plain_scatter ? 0 : t.columns) {
       const int64_t at = wk_selected_position(k, positions[i * t.positions.across], size);
       if (at >= 0) to[at * to_jump + i * t.to.across] = from[at * from_jump + i * t.from.across];
     }
@@ -54,6 +66,13 @@ WK_KERNEL(add_to_selected, REAL, {
     if (t.positions.across == 0 && t.to.across == 1 && t.from.across == 1) {
       const int64_t at = wk_selected_position(k, positions[0], size), count = at < 0 ? 0 : t.columns;
       WK_EACH_VECTOR_LANE (i, count) wk_atomic_add(to + at * jump + i, from[i]);
+      continue;
+    }
+    if (wk_is_plain_scatter(&t, jump)) {
+      WK_EACH_LANE (i, t.columns) {
+        const int64_t at = wk_selected_position(k, positions[i], size);
+        if (at >= 0) wk_atomic_add(to + at, from[i]);
+      }
       continue;
     }
     WK_EACH_LANE (i, t.columns) {
@@ -213,6 +232,9 @@ wk_tensor *wk_read_selected(const wk_call *call, wk_tensor *self, wk_selection s
   wk_dims shape;
   if (!shape_of(self, selection, &shape) || (call->destination && !require_positions(self, selection))) return NULL;
   wk_tensor *result = wk_new_result(call, wk_list(&shape), self->dtype, self->device);
+  /* Transposing the whole table is quicker than reading as much of it against the grain. */
+  if (result && result->numel > self->numel / 2 && self->numel > WK_STRETCH && self->strides[self->ndim - 1] > 1)
+    self = wk_packed(self);
   return run_walk(&move_selected_kernel, PLAIN, self, selection, wk_list(&shape), result) ? result : NULL;
 }
 

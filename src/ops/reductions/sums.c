@@ -64,7 +64,7 @@ static wk_tensor *terms_of_rows(wk_terms terms, wk_tensor *self, wk_tensor *cent
   return pieces > 1 ? wk_total(sums, r, self->dtype) : wk_finish_reduction(sums, r);
 }
 
-/* Packed rows are summed as they are read; other layouts store their terms first. */
+/* Packed rows are summed as they are read, as is a whole tensor in any order. Other layouts store their terms first. */
 wk_tensor *wk_sum_terms(wk_terms terms, wk_tensor *self, wk_tensor *centre, const wk_reduction *r) {
   if (self && wk_is_complex(self->dtype)) {
     self = wk_abs(centre == WK_NONE ? self : wk_sub(self, centre));
@@ -72,6 +72,10 @@ wk_tensor *wk_sum_terms(wk_terms terms, wk_tensor *self, wk_tensor *centre, cons
   }
   if (!self) return NULL;
   wk_dtype wide = wk_dtypes[self->dtype].compute;
+  wk_dims packed;
+  if (r->count == self->numel && !self->contiguous && wk_is_dense(self) &&
+      wk_format_strides(wk_shape(self), WK_CONTIGUOUS_FORMAT, &packed))
+    return wk_sum_terms(terms, wk_restrided(self, wk_shape(self), wk_list(&packed), 0), centre, r);
   bool trailing = r->mask + (r->mask & -r->mask) == 1U << self->ndim;
   if (trailing && self->contiguous && self->dtype == wide && self->numel) return terms_of_rows(terms, self, centre, r);
   wk_tensors operands = WK_TENSORS(self, centre == WK_NONE ? wk_number(0) : centre);

@@ -131,13 +131,15 @@ WK_KERNEL(mirror, BITS, {
   }
 })
 
-/* Neighbouring dimensions that are packed, and both reversed or both not, act as one. */
-static wk_tensor *merged_for_mirror(const wk_tensor *self, wk_ints dims, int64_t *reversed) {
+/* Takes the dimensions in the order that the result has them in memory. Neighbours that are packed, and both reversed
+   or both not, act as one. */
+static wk_tensor *merged_for_mirror(const wk_tensor *self, const wk_tensor *result, wk_ints dims, int64_t *reversed) {
   bool chosen[WK_MAX_DIMS] = {false};
   for (int i = 0; i < dims.count; i++) chosen[dims.at[i]] = true;
   wk_dims shape = {.count = 0}, strides = {.count = 0};
   *reversed = 0;
-  for (int d = 0; d < self->ndim; d++) {
+  for (int64_t left = result->numel, d = 0; left > 1; left /= self->sizes[d]) {
+    for (d = 0; self->sizes[d] == 1 || self->sizes[d] * result->strides[d] != left;) d++;
     int last = shape.count - 1;
     if (last < 0 || (*reversed >> last & 1) != chosen[d] || strides.at[last] != self->sizes[d] * self->strides[d]) {
       last = shape.count++;
@@ -155,10 +157,10 @@ static wk_tensor *merged_for_mirror(const wk_tensor *self, wk_ints dims, int64_t
 }
 
 static wk_tensor *flip(wk_call *call) {
-  wk_tensor *self = call->arg[0].tensor, *result = wk_new_result(call, wk_shape(self), self->dtype, self->device);
-  if (self->numel == 0) return result;
+  wk_tensor *self = call->arg[0].tensor, *result = wk_tensor_new_like(self, self->dtype, WK_PRESERVE_FORMAT);
+  if (!result || self->numel == 0) return result;
   int64_t reversed;
-  wk_tensor *source = merged_for_mirror(self, call->arg[1].ints, &reversed);
+  wk_tensor *source = merged_for_mirror(self, result, call->arg[1].ints, &reversed);
   if (!source) return NULL;
   int64_t height = wk_size(source, -2), width = wk_size(source, -1), columns = wk_clamped(width, 1, WK_STRETCH);
   int64_t rows = wk_rows_per_item(height, width, self->device);
