@@ -1,12 +1,14 @@
 ---Hints for the errors that Lua itself raises when it is given Python, or a tensor in place of a number.
 local hints = {}
 
+local A_NUMBER = "read a tensor's value with x:item()"
 local A_FIELD = "shape, dtype, device, ndim and training are fields: write x.shape, with no call"
 
 ---A pattern of the message, in the wording of each Lua, and its hint.
 local BY_MESSAGE = {
   { "attempt to compare .*userdata", "for a tensor, x:gt(0) or x:lt(0) gives a mask, and x:item() a number" },
-  { "number expected, got userdata", "read a tensor's value with x:item()" },
+  { "number expected, got userdata", A_NUMBER },
+  { "number expected, got wick%.Tensor", A_NUMBER },
   { "attempt to index .*boolean value", "== on tensors gives one boolean; x:eq(y) gives a mask" },
   { "to '?i?pairs'? %(table expected, got function", "it is already an iterator: for name, value in f() do" },
   { "to 'ipairs' %(table expected, got userdata", "loop over a tensor's x:unbind(), or a loader's loader:iter()" },
