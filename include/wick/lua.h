@@ -17,7 +17,8 @@ WK_API int luaopen_wick(struct lua_State *L);
 /* The same, but it never raises. After a failure it has pushed nothing. */
 WK_API bool wk_openlib(struct lua_State *L);
 
-/* The rest need wick to be open in the state, by either of those or by `require`. */
+/* The rest need wick to be open in the state by one of those, which may be left to `package.preload.wick`. A wick that
+   `require` finds on the disk is another copy, whose tensors are not this library's. */
 
 /* Pushes the same tensor, which Lua retains: each side sees the other's writes. NULL raises the thread's error. */
 WK_API void wk_pushtensor(struct lua_State *L, wk_tensor *tensor);

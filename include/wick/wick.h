@@ -1,11 +1,10 @@
 /* wick's C API, with no Lua in it. docs/embedding.md is the guide.
 
    - A function that fails returns NULL, false or -1, and wk_get_error says why. None aborts, prints or jumps.
-   - A NULL tensor, given to a function that can fail, fails it with the earlier error intact. So check once, at the
-   end.
+   - A NULL tensor fails any function that can fail, with the earlier error intact. So check once, at the end.
    - Every tensor that a function returns is the caller's, to hand to wk_tensor_release.
    - Dimensions and positions that are numbers count from 0, and negative ones from the end. Positions inside tensors
-     count from 1, as in Lua, and so do those in error messages.
+     count from 1, as in Lua, and so do those in error messages. A range includes its end.
    - Any thread may call. Several may read one tensor at once, but not while another writes to it. */
 #ifndef WICK_WICK_H
 #define WICK_WICK_H

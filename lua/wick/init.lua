@@ -66,6 +66,11 @@ names.held_by(
   [[Size BFloat16Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor IntTensor LongTensor
     ShortTensor]]
 )
+for name in pairs(DEFERRED) do
+  if wick[name] then
+    errors.raise("ValueError", ("The host's operator '%s' would hide wick's own"):format(name), "give it another name")
+  end
+end
 names.defer(wick, "wick", DEFERRED)
 
 for _, name in ipairs({ "register_hook", "register_post_accumulate_grad_hook" }) do

@@ -23,6 +23,7 @@ static void takes_memory_from_the_host(void) {
   int64_t before = live_bytes;
   wk_tensor *large = ones(1024, 1024);
   CHECK(live_bytes - before >= 4 << 20);
+  FAILS(WK_EVAL("neg", T(NULL)), WK_VALUE_ERROR, "a NULL tensor");
   RELEASE(large);
   FAILS(wk_set_allocator(counting_allocate, counting_free, NULL), WK_RUNTIME_ERROR, "before all else");
 }

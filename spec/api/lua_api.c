@@ -176,6 +176,20 @@ static void paces_the_collector_unless_told_not_to(void) {
   CHECK(garbage_after_pushing(false) == 100 << 20);
 }
 
+/* Each frame leaves garbage that the host's next tensor would not fit beside, were it left to mount up. */
+static void leaves_the_host_room_under_a_memory_limit(void) {
+  lua_State *L = open_sandbox();
+  CHECK(run(L, "return function(x) return x:sum() end") && wk_set_memory_limit((size_t)tensor_bytes() + (1 << 20)));
+  for (int frame = 0; frame < 50; frame++) {
+    wk_tensor *x = WK_EVAL("ones", wk_arg_int(1 << 16));
+    bool ok = VALUES(wk_callmodule(L, 1, &x, 1), 1 << 16);
+    wk_tensor_release(x);
+    if (!ok) break;
+  }
+  CHECK(wk_set_memory_limit(0));
+  lua_close(L);
+}
+
 static void *open_and_close(void *count) {
   for (int i = 0; i < *(int *)count; i++) {
     lua_State *L = open_sandbox();
@@ -250,6 +264,14 @@ static void trains_in_a_forked_child(void) {
 }
 #endif
 
+/* Nothing can open wick after this. */
+static void refuses_an_operator_that_hides_part_of_wick(void) {
+  CHECK(wk_define(&(wk_definition){.name = "load", .signature = "Tensor self", .run = add_step}));
+  lua_State *L = new_sandbox();
+  FAILS(wk_openlib(L), WK_VALUE_ERROR, "'load' would hide");
+  lua_close(L);
+}
+
 int main(void) {
   CHECK(wk_set_allocator(counting_allocate, counting_free, (void *)&live_bytes));
   RUN(works_in_a_sandbox);
@@ -260,10 +282,12 @@ int main(void) {
   RUN(never_replays_the_hosts_code_from_a_plan);
   RUN(calls_a_module);
   RUN(paces_the_collector_unless_told_not_to);
+  RUN(leaves_the_host_room_under_a_memory_limit);
   RUN(leaks_nothing_over_a_thousand_states);
   RUN(shares_weights_between_threads_without_a_copy);
 #ifndef EMULATED
   RUN(trains_in_a_forked_child);
 #endif
+  RUN(refuses_an_operator_that_hides_part_of_wick);
   return report();
 }

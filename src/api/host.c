@@ -18,6 +18,8 @@ bool wk_api_check_dtype(wk_dtype dtype) {
 
 wk_error_info wk_get_error(void) {
   const wk_error *error = wk_last_error();
+  if (!error->message[0])
+    wk_fail(WK_VALUE_ERROR, "No error has been set" WK_HINT "a NULL tensor fails a call without setting one");
   return (wk_error_info){error->kind, wk_error_names[error->kind], error->message, error->hint};
 }
 

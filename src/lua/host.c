@@ -58,6 +58,7 @@ void wk_pushtensor(lua_State *L, wk_tensor *tensor) {
   int64_t held = wk_this_thread.net_bytes, bytes = tensor->object.size + tensor->storage->capacity;
   wk_lua_count_bytes(&state->pace, held - bytes, held, context && context->scope);
   if (state->pace.debt >= WK_STEP_BYTES) wk_lua_catch_up(L, state);
+  wk_lua_leave_room(L, state);
 }
 
 void wk_pushweights(lua_State *L, const wk_weights *weights) {
@@ -119,11 +120,13 @@ static int call_module(lua_State *L) {
   lua_pop(L, 1);
   luaL_checkstack(L, call->inputs.count + LUA_MINSTACK, NULL);
   for (int i = 0; i < call->inputs.count; i++) wk_pushtensor(L, call->inputs.at[i]);
-  wk_lua_context *context = wk_lua_context_of(L, check_state(L), true);
+  wk_lua_state *state = check_state(L);
+  wk_lua_context *context = wk_lua_context_of(L, state, true);
   bool had_no_grad = context->no_grad;
   context->no_grad = true;
   bool raised = lua_pcall(L, call->inputs.count, 1, 0) != 0;
   context->no_grad = had_no_grad;
+  wk_lua_leave_room(L, state);
   if (raised) return lua_error(L);
   call->result = wk_retain(wk_totensor(L, -1));
   if (!call->result)

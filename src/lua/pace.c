@@ -71,6 +71,16 @@ void wk_lua_catch_up(lua_State *L, wk_lua_state *state) {
                       is_behind ? 0 : debt * NANOSECONDS_PER_BYTE);
 }
 
+/* Keeps what may be garbage to half of the room that live tensors leave. */
+void wk_lua_leave_room(lua_State *L, wk_lua_state *state) {
+  const wk_memory_account *account = wk_memory_account_of(WK_CPU_DEVICE);
+  int64_t limit = account->limit, used = account->allocated_bytes;
+  if (used < state->pace.used) state->pace.used = used;
+  if (!limit || state->pace.off || used - state->pace.used <= (limit > used ? limit - used : 0)) return;
+  collect_protected(L, state, FULL_COLLECTION, 0);
+  state->pace.used = wk_memory_account_of(WK_CPU_DEVICE)->allocated_bytes;
+}
+
 static int set_collector_pacing(lua_State *L) {
   wk_lua_state_of(L)->pace.off = !lua_toboolean(L, 1);
   return 0;

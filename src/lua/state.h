@@ -54,6 +54,7 @@ typedef struct wk_lua_pace {
   int64_t debt;  /* bytes allocated since the collector's last step */
   int64_t mark;  /* the fewest bytes held since its last cycle ended: what is held beyond this may be garbage */
   int64_t floor; /* the same, since its last full collection */
+  int64_t used;  /* the fewest bytes of the process's cpu tensors that wk_lua_leave_room has seen since it collected */
 } wk_lua_pace;
 
 enum wk_lua_reference {
@@ -172,6 +173,8 @@ static inline void wk_lua_count_bytes(wk_lua_pace *pace, int64_t before, int64_t
    raise. */
 void wk_lua_catch_up(lua_State *L, wk_lua_state *state);
 void wk_lua_collect(wk_host *host);
+/* Before going back to the host's C code, which cannot collect when it meets a memory limit. It does not raise. */
+void wk_lua_leave_room(lua_State *L, wk_lua_state *state);
 
 /* The callback of a token from core.new_token. It raises if the value is none. */
 struct wk_callback *wk_lua_check_callback(lua_State *L, int index);
