@@ -76,6 +76,8 @@ static void exhaust(lua_State *L, const char *name, _Atomic int64_t *left) {
   attempt try = {L, left, 0, -1};
   for (; try.status; try.allowed++) {
     lua_settop(L, 1);
+    /* The collections that a failure sets off run no finalisers, and on Lua 5.2 they put off those that would. */
+    if (try.allowed % 32 == 0) lua_gc(L, LUA_GCCOLLECT, 0);
     lua_pushvalue(L, 1);
     lua_pushstring(L, name);
     if (!CHECK(call(L, 1, 2, name, try.allowed))) return;
