@@ -411,7 +411,7 @@
 ---@alias wick.kw.nn.CosineEmbeddingLoss {margin?: number, size_average?: boolean, reduce?: boolean, reduction?: "none"|"mean"|"sum"}
 ---@alias wick.kw.nn.CosineSimilarity {dim?: integer, eps?: number}
 ---@alias wick.kw.nn.CrossEntropyLoss {weight?: wick.Tensor, size_average?: boolean, ignore_index?: integer, reduce?: boolean, reduction?: "none"|"mean"|"sum", label_smoothing?: number}
----@alias wick.kw.nn.DistributedDataParallel {module?: wick.nn.Module, broadcast_buffers?: boolean, bucket_cap_mb?: number, device_ids?: any, find_unused_parameters?: boolean}
+---@alias wick.kw.nn.DistributedDataParallel {module?: wick.nn.Module, broadcast_buffers?: boolean, bucket_cap_mb?: number, device_ids?: any, output_device?: any, find_unused_parameters?: boolean, gradient_as_bucket_view?: boolean, static_graph?: boolean}
 ---@alias wick.kw.nn.Dropout {p?: number, inplace?: boolean}
 ---@alias wick.kw.nn.Dropout1d {p?: number, inplace?: boolean}
 ---@alias wick.kw.nn.Dropout2d {p?: number, inplace?: boolean}

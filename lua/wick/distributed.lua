@@ -15,13 +15,15 @@ local distributed = {}
 distributed.ReduceOp =
   names.guard({ SUM = "sum", AVG = "avg", PRODUCT = "product", MIN = "min", MAX = "max" }, "wick.distributed.ReduceOp")
 
-local INIT = signature.new("init_process_group", "{mpi|nccl|gloo} backend=None, *, float timeout=1800")
+local INIT = signature.new("init_process_group", "{mpi|nccl|gloo} backend=None, *, float timeout=None")
 
 ---Joins the other ranks, or without mpirun makes a world of one. A wait for them fails after `timeout` seconds.
 ---@type fun(backend?: string|table, options?: {timeout?: number})
 function distributed.init_process_group(...)
   local _, timeout = INIT:unpack(...)
-  if timeout <= 0 or timeout ~= timeout then INIT:blame("timeout", "ValueError", "Expected seconds above 0") end
+  if timeout and (timeout <= 0 or timeout ~= timeout) then
+    INIT:blame("timeout", "ValueError", "Expected seconds above 0")
+  end
   if group.world then errors.raise("ValueError", "There is a process group already, in call to init_process_group") end
   group.join(timeout)
 end
@@ -92,6 +94,15 @@ local function packed_copy(tensor, dtype)
   return tensor:new_empty(tensor.shape, { dtype = dtype }):copy_(tensor:detach())
 end
 
+---The libraries' extremes may pass over a NaN. So a second row marks where the NaNs are, with a value that wins.
+local function with_nan_marks(values, op)
+  return wick.stack({ values, values:isnan():to(values.dtype):mul_(op == "max" and 1 or -1) })
+end
+
+local function with_nans_restored(rows)
+  return rows:select(1, 1):masked_fill_(rows:select(1, 2):ne(0), 0 / 0)
+end
+
 local ALL_REDUCE =
   signature.new("all_reduce", "Tensor tensor, {sum|avg|product|min|max} op=sum, *, bool async_op=false")
 
@@ -106,9 +117,11 @@ function distributed.all_reduce(...)
     ALL_REDUCE:blame("op", "TypeError", ("Cannot take the %s of %s"):format(op, tostring(tensor.dtype)))
   end
   local buffer = packed_copy(tensor, group.reducing_dtype(tensor.dtype))
+  local marks_nans = (op == "min" or op == "max") and tensor:is_floating_point()
+  if marks_nans then buffer = with_nan_marks(buffer, op) end
   local phrase = ("called all_reduce for the %s of %s"):format(op, group.describe(tensor))
   return conclude(async_op, group.start(phrase, op == "avg" and "sum" or op, buffer), buffer, function(combined)
-    tensor:copy_(op == "avg" and combined:div_(size) or combined)
+    tensor:copy_(op == "avg" and combined:div_(size) or marks_nans and with_nans_restored(combined) or combined)
   end)
 end
 

@@ -30,6 +30,18 @@ it("all_reduce takes each sort of combination", function(rank, size)
   support.close((size + 1) / 2, reduced(rank + 1, "float32", dist.ReduceOp.AVG), 0)
 end)
 
+it("the least and the greatest are NaN wherever any rank has one", function(rank, size)
+  local own = { 1, 1, 1, math.huge, -math.huge, rank }
+  own[rank + 1] = 0 / 0
+  for _, dtype in ipairs({ "float16", "float32", "float64" }) do
+    for _, op in ipairs({ "min", "max" }) do
+      local result = reduced(own, dtype, op)
+      assert.same({ true, true, size > 2, false, false, false }, result:isnan():tolist())
+      assert.same({ math.huge, -math.huge, op == "min" and 0 or size - 1 }, result:narrow(1, 4, 3):tolist())
+    end
+  end
+end)
+
 it("all_reduce keeps the arithmetic of the other dtypes", function(rank, size)
   support.close({ true, true, false }, reduced({ true, rank == 1, false }, "bool"))
   support.close({ true, false, false }, reduced({ true, rank == 1, false }, "bool", "product"))
@@ -127,15 +139,19 @@ it("a rank keeps to one GPU #cuda", function()
 end)
 
 it("ranks on one machine share its processors", function(rank, size)
-  local processors = assert(io.popen("nproc"))
-  assert.equal(math.max(1, math.floor(processors:read("*n") / size)), wick.get_num_threads())
-  processors:close()
+  local _, alone = support.run_lua('io.write(require("wick").get_num_threads())')
+  assert.equal(math.max(1, math.floor(tonumber(alone) / size)), wick.get_num_threads())
   assert.equal(rank, dist.get_node_local_rank())
+end)
+
+it("a rank's child gets an error if it tries to be that rank #cpu", function()
+  local ok, output = support.run_lua('print(pcall(require("wick").distributed.init_process_group))')
+  assert(ok and output:find("started by a rank", 1, true), output)
 end)
 
 it("a group can be made again", function(rank, size)
   dist.destroy_process_group()
-  dist.init_process_group({ timeout = 60 })
+  dist.init_process_group({ timeout = 300 })
   assert.equal(rank, dist.get_rank())
   support.close(size, reduced(1, "float32"), 0)
 end)

@@ -50,12 +50,29 @@ describe("a job", function()
     end)
   end
 
-  it("runs the manual's example", function()
+  it("fails when a rank has exited before any other joins", function()
+    local status, output = job.run_code(
+      2,
+      [[
+      if os.getenv("OMPI_COMM_WORLD_RANK") == "1" then os.exit(0) end
+      require("wick").distributed.init_process_group({ timeout = 0.5 })]]
+    )
+    -- Either rank 0 or mpirun may be the first to notice.
+    assert(status ~= 0 and (output:find("Timed out", 1, true) or output:find("without calling", 1, true)), output)
+    assert.not_equal(job.HUNG, status)
+  end)
+
+  it("fails if Open MPI makes another world than mpirun described", function()
     support.with_folder(function(folder)
-      local program = ("require('lfs').chdir(%q)"):format(folder) .. support.program_of("docs/distributed.md", "lua")
-      assert(utils.writefile(folder .. "/example.lua", program))
-      local status, output = job.run(2, folder, folder .. "/example.lua")
-      assert(status == 0, output)
+      local setup = "export OMPI_COMM_WORLD_SIZE=2 OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_btl=self TMPDIR="
+        .. utils.quote_arg(folder)
+      local _, output = support.run_lua('print(pcall(require("wick").distributed.init_process_group))', setup)
+      assert.matches("is 2, but Open MPI made a world of 1", output)
     end)
+  end)
+
+  it("runs the manual's example", function()
+    local status, output = job.run_code(2, support.program_of("docs/distributed.md", "lua"))
+    assert(status == 0, output)
   end)
 end)

@@ -86,7 +86,7 @@ for _, case in ipairs({
   end)
 end
 
-it("sends a bucket before backward has ended", function(rank, _, device)
+it("sends a bucket before backward has ended", function(rank)
   local model = Parallel(network(0), { bucket_cap_mb = 0 })
   local hidden = model.module[1](wick.ones(3))
   hidden:register_hook(function()
@@ -96,13 +96,53 @@ it("sends a bucket before backward has ended", function(rank, _, device)
     local loss = model.module[3](hidden):sum()
     assert.is_false((pcall(loss.backward, loss)))
   else
-    -- A barrier that meets a bucket says what it met. On CUDA that also stops the pass.
-    support.raises("RuntimeError", { "averaging the gradients", "2.bias" }, dist.barrier)
-    if device == "cpu" then support.raises("RuntimeError", "2.weight", dist.barrier) end
+    -- A barrier that meets a bucket says what it met.
+    support.raises("RuntimeError", { "averaging", "2.bias" }, dist.barrier)
   end
   model:zero_grad()
   model(wick.ones(3)):sum():mul(rank + 1):backward()
   support.close({ 1.5, 1.5 }, model.module[3].bias.grad, 0)
+end)
+
+it("a rank that runs out of batches first is one error on each, and leaves them in step", function(rank)
+  local model = Parallel(Gains(), { bucket_cap_mb = 0 })
+  support.raises("RuntimeError", { "barrier", "averaging" }, function()
+    if rank == 0 then model({ a = 1, b = 1, c = 1 }):backward() end
+    dist.barrier()
+  end)
+  model:zero_grad()
+  model({ a = 2 * rank }):backward()
+  assert.same({ a = 1 }, gradients(model))
+end)
+
+it("averages a tied weight once, over both its uses", function(rank)
+  local gains = Gains()
+  gains.c = gains.a
+  local model = Parallel(gains, { bucket_cap_mb = 0 })
+  model({ a = 2 * rank, b = 4, c = 20 * rank }):backward()
+  assert.same({ a = 11, b = 4 }, gradients(model))
+end)
+
+it("keeps wrappers of one shape apart, in whatever order a rank uses them", function(rank)
+  local first, second = Parallel(Gains(), { bucket_cap_mb = 0 }), Parallel(Gains(), { bucket_cap_mb = 0 })
+  local inputs = { [first] = { c = 2 * rank }, [second] = { a = 6, b = rank == 0 and 8 or nil, c = 20 * rank } }
+  local one, other = first, second
+  if rank == 1 then
+    one, other = second, first
+  end
+  one(inputs[one]):add(other(inputs[other])):backward()
+  assert.same({ { c = 1 }, { a = 6, b = 4, c = 10 } }, { gradients(first), gradients(second) })
+  local alone, with_clone = one({ c = 1 }), first({ c = 1 }) + first:clone()({ c = 1 })
+  support.raises("RuntimeError", "wrapper " .. first.serial, alone.backward, alone)
+  support.raises("RuntimeError", "from its clone", with_clone.backward, with_clone)
+end)
+
+it("no_sync holds back only its own wrapper", function(rank)
+  local held, free = Parallel(Gains()), Parallel(Gains())
+  held:no_sync(function()
+    held({ a = 2 * rank }):add(free({ a = 2 * rank })):backward()
+  end)
+  assert.same({ { a = 2 * rank }, { a = 1 } }, { gradients(held), gradients(free) })
 end)
 
 it("counts an unused parameter as zero, and leaves one that no rank used without a gradient", function(rank)

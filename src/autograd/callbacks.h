@@ -19,6 +19,8 @@ bool wk_run_final_hooks(wk_hook *first);
 /* From a hook: has the callback run once the outermost backward pass has succeeded. `is_new` says that this pass did
    not have it yet. */
 bool wk_after_backward(wk_callback *callback, bool *is_new);
+/* From a hook: whether the outermost backward pass leads to the leaf's gradient. */
+bool wk_backward_reaches(const wk_tensor *leaf);
 
 typedef enum wk_result_role { WK_COMPUTED, WK_WRITTEN_INPUT, WK_NOT_DIFFERENTIABLE } wk_result_role;
 

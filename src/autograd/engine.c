@@ -35,6 +35,7 @@ typedef struct pass {
   int *slots;    /* an open hash table of 2 * capacity places in `vertices`, from 1 */
   int *finished; /* places in `vertices`, each after all that it leads to; they run from the last */
   int finished_count;
+  wk_hook *final_hooks; /* to run at its end, if it is the outermost */
 } pass;
 
 static const void *key_of(const wk_tensor *tensor) {
@@ -360,31 +361,34 @@ static void end_pass(const pass *pass) {
   wk_free(pass->vertices);
 }
 
-/* What this thread's outermost pass runs at its end; NULL outside any. */
-static _Thread_local wk_hook **final_hooks;
+static _Thread_local pass *outermost;
 
 bool wk_after_backward(wk_callback *callback, bool *is_new) {
-  if (!final_hooks) return wk_fail(WK_RUNTIME_ERROR, "No backward pass is running");
+  if (!outermost) return wk_fail(WK_RUNTIME_ERROR, "No backward pass is running");
   wk_obstruct_trace("its backward pass ends with a callback, as that of a DistributedDataParallel does");
-  const wk_hook *hook = *final_hooks;
+  const wk_hook *hook = outermost->final_hooks;
   while (hook && hook->callback != callback) hook = hook->next;
   *is_new = !hook;
-  return hook || wk_append_hook(final_hooks, callback, 0, true);
+  return hook || wk_append_hook(&outermost->final_hooks, callback, 0, true);
+}
+
+bool wk_backward_reaches(const wk_tensor *leaf) {
+  const vertex *v = outermost && !outermost->request->captured ? vertex_of(outermost, leaf) : NULL;
+  return v && is_wanted(outermost, v);
 }
 
 bool wk_run_backward(const wk_backward_request *request) {
   pass pass = {.request = request};
-  wk_hook *own_final_hooks = NULL, **outer = final_hooks;
-  if (!outer) final_hooks = &own_final_hooks;
+  if (!outermost) outermost = &pass;
   if (wk_tracing()) wk_tracing()->ran_backward = true;
   bool was_enabled = wk_set_grad_enabled(request->create_graph), ok = plan(&pass);
   for (int i = pass.finished_count - 1; ok && i >= 0; i--) ok = run_vertex(&pass, &pass.vertices[pass.finished[i]]);
   ok = ok && deliver_inputs(&pass);
+  if (outermost == &pass) outermost = NULL;
   end_pass(&pass);
-  final_hooks = outer;
-  if (own_final_hooks) {
-    ok = ok && wk_run_final_hooks(own_final_hooks);
-    wk_release(own_final_hooks);
+  if (pass.final_hooks) {
+    ok = ok && wk_run_final_hooks(pass.final_hooks);
+    wk_release(pass.final_hooks);
   }
   wk_set_grad_enabled(was_enabled);
   return ok;

@@ -25,6 +25,9 @@ void wk_os_sleep(int64_t nanoseconds);
 /* Unpredictable bits. Sets no error. */
 bool wk_os_entropy(uint64_t *bits);
 
+/* Sets an environment variable, unless it has a value already. */
+void wk_os_default_variable(const char *name, const char *value);
+
 /* Runs `before` ahead of each fork, and one of the others after it. Any may be NULL. */
 void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 /* Runs it as the process exits with status 0; or with any, where the system does not say which. */

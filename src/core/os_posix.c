@@ -62,6 +62,8 @@ int64_t wk_os_nanoseconds(void) {
 
 bool wk_os_entropy(uint64_t *bits) { return getentropy(bits, sizeof *bits) == 0; }
 
+void wk_os_default_variable(const char *name, const char *value) { setenv(name, value, 0); }
+
 void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
   pthread_atfork(before, in_parent, in_child);
 }

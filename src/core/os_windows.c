@@ -40,6 +40,10 @@ bool wk_os_entropy(uint64_t *bits) {
   return BCRYPT_SUCCESS(BCryptGenRandom(NULL, (UCHAR *)bits, sizeof *bits, BCRYPT_USE_SYSTEM_PREFERRED_RNG));
 }
 
+void wk_os_default_variable(const char *name, const char *value) {
+  if (!getenv(name)) _putenv_s(name, value);
+}
+
 void wk_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
   (void)before, (void)in_parent, (void)in_child;
 }

@@ -1,6 +1,7 @@
 #include "distributed/mpi.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "core/library.h"
 #include "core/os.h"
@@ -21,7 +22,6 @@
     (const void *own, int count, void *type, void *all, int each, void *all_type, void *group, void **request))        \
   X(int, MPI_Allreduce, (const void *in, void *out, int count, void *type, void *operation, void *group))              \
   X(int, MPI_Bcast, (void *data, int count, void *type, int root, void *group))                                        \
-  X(bool, opal_progress_set_yield_when_idle, (bool yields))                                                            \
   X(void, ompi_mpi_comm_world, )                                                                                       \
   X(void, ompi_mpi_errors_return, )                                                                                    \
   X(void, ompi_mpi_info_null, )                                                                                        \
@@ -55,7 +55,17 @@ static bool check(int status) {
   return wk_fail(WK_RUNTIME_ERROR, "Open MPI reports \"%s\"", text);
 }
 
-bool wk_mpi_open(void) { return wk_library_open(&mpi_library, "A job of several ranks"); }
+/* A rank's children inherit what mpirun told it, and Open MPI aborts the second process that claims to be a rank. */
+#define RANK_IS_TAKEN "WICK_RANK_IS_TAKEN"
+
+bool wk_mpi_open(void) {
+  if (getenv(RANK_IS_TAKEN))
+    return wk_fail(WK_RUNTIME_ERROR, "This process was started by a rank, and cannot take its place" WK_HINT
+                                     "to make it a world of one, start it without OMPI_COMM_WORLD_SIZE");
+  /* A transfer spins, and may be on the processor that the other rank's end of it is waiting for. */
+  wk_os_default_variable("OMPI_MCA_mpi_yield_when_idle", "1");
+  return wk_library_open(&mpi_library, "A job of several ranks");
+}
 
 bool wk_mpi_start(wk_world *joined, int *sharers) {
   void *all = mpi.ompi_mpi_comm_world, *machine, *neighbours;
@@ -63,6 +73,7 @@ bool wk_mpi_start(wk_world *joined, int *sharers) {
   if (!check(mpi.MPI_Initialized(&started))) return false;
   if (started)
     return wk_fail(WK_RUNTIME_ERROR, "Another part of this program has started MPI, and wick cannot share it");
+  wk_os_default_variable(RANK_IS_TAKEN, "1");
   bool ok = check(mpi.MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided)) &&
             check(mpi.MPI_Comm_set_errhandler(all, mpi.ompi_mpi_errors_return)) &&
             check(mpi.MPI_Comm_rank(all, &world.rank)) && check(mpi.MPI_Comm_size(all, &world.size)) &&
@@ -70,8 +81,6 @@ bool wk_mpi_start(wk_world *joined, int *sharers) {
             check(mpi.MPI_Comm_rank(machine, &world.local_rank)) &&
             check(mpi.MPI_Comm_split(machine, wk_os_first_processor(), 0, &neighbours)) &&
             check(mpi.MPI_Comm_size(neighbours, sharers));
-  /* A transfer spins, and may be on the processor that the other rank's end of it is waiting for. */
-  mpi.opal_progress_set_yield_when_idle(true);
   *joined = world;
   return ok && (intents = wk_malloc((size_t)world.size * sizeof *intents));
 }

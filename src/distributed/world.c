@@ -17,6 +17,7 @@ struct wk_work {
   bool (*perform)(wk_work *work); /* on MPI's thread */
   wk_intent intent;
   wk_collective collective; /* it holds the buffer, which is NULL unless there is one for MPI */
+  wk_work *previous;        /* retained until this is performed; may be NULL */
   wk_cuda_event queued;     /* where NCCL is done with a buffer on CUDA */
   bool finished, ok;
   wk_error error;
@@ -42,7 +43,11 @@ static void *serve(void *unused) {
     if (!(queue.first = work->next)) queue.end = &queue.first;
     pthread_mutex_unlock(&queue.lock);
 
-    if (!(work->ok = work->perform(work))) work->error = *wk_last_error();
+    if (work->previous && !work->previous->ok)
+      work->error = work->previous->error;
+    else if (!(work->ok = work->perform(work)))
+      work->error = *wk_last_error();
+    WK_HOLD(work->previous, NULL);
     WK_HOLD(work->collective.buffer, NULL);
 
     pthread_mutex_lock(&queue.lock);
@@ -61,10 +66,11 @@ static bool check_usable(void) {
   return !why || wk_fail(WK_RUNTIME_ERROR, "The other ranks are out of reach, as %s", why);
 }
 
-static wk_work *submit(bool (*perform)(wk_work *), wk_collective collective, const char *phrase) {
+static wk_work *submit(bool (*perform)(wk_work *), wk_collective collective, const char *phrase, wk_work *previous) {
   wk_work *work = check_usable() ? wk_object_new(sizeof *work, destroy) : NULL;
   if (!work) return NULL;
-  *work = (wk_work){work->object, perform, wk_intent_of(phrase), .collective = collective};
+  *work =
+      (wk_work){work->object, perform, wk_intent_of(phrase), .collective = collective, .previous = wk_retain(previous)};
   wk_retain(collective.buffer);
   pthread_mutex_lock(&queue.lock);
   *queue.end = wk_retain(work);
@@ -85,7 +91,7 @@ static bool await(const wk_work *work, double seconds) {
     why_unusable = "an earlier wait for them timed out";
     return wk_fail(WK_RUNTIME_ERROR,
                    "Timed out after %s seconds of waiting for the other ranks: this one %s" WK_HINT
-                   "if one is only slow, give init_process_group a longer timeout",
+                   "one may be stuck or gone; if it is only slow, give init_process_group a longer timeout",
                    wk_number_text(seconds), work->intent.text);
   }
   if (!work->ok) *wk_last_error() = work->error;
@@ -112,7 +118,7 @@ static bool stop(wk_work *work) {
 /* A process that fails just goes, and mpirun then ends the others. */
 static void leave(void) {
   wk_scope scope = wk_scope_open();
-  await(submit(stop, (wk_collective){0}, "has exited"), INFINITY);
+  await(submit(stop, (wk_collective){0}, "has exited", NULL), INFINITY);
   why_unusable = "this process is exiting";
   wk_scope_close(scope, NULL);
 }
@@ -124,10 +130,10 @@ static void share_processors(void) {
   if (!getenv("WICK_NUM_THREADS") && wk_thread_count() == processors) wk_set_thread_count(processors / sharers);
 }
 
-static bool join(void) {
-  if (!wk_mpi_open() || !check_usable()) return false;
+static bool join(double seconds) {
+  if (!check_usable() || !wk_mpi_open()) return false;
   if (!wk_os_start_thread(serve, NULL)) return wk_fail(WK_RUNTIME_ERROR, "Cannot start a thread for MPI");
-  if (!await(submit(start, (wk_collective){0}, "called init_process_group"), timeout)) {
+  if (!await(submit(start, (wk_collective){0}, "called init_process_group", NULL), seconds)) {
     why_unusable = "MPI did not start";
     return false;
   }
@@ -137,12 +143,12 @@ static bool join(void) {
   return true;
 }
 
-const wk_world *wk_join_world(double seconds) {
+const wk_world *wk_join_world(double joining_seconds, double seconds) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static bool has_joined;
   pthread_mutex_lock(&lock);
   timeout = seconds;
-  bool ok = has_joined = has_joined || join();
+  bool ok = has_joined = has_joined || join(joining_seconds);
   pthread_mutex_unlock(&lock);
   return ok && check_usable() ? &world : NULL;
 }
@@ -152,22 +158,24 @@ static bool connect_nccl(wk_device device) {
   if (wk_nccl_is_connected()) return true;
   wk_collective id = {WK_BROADCAST, 0, wk_tensor_new(WK_INTS(sizeof(wk_nccl_id)), WK_UINT8, WK_CPU_DEVICE)};
   return id.buffer && wk_cuda_open(WK_NCCL) && (world.rank != 0 || wk_nccl_new_id(wk_data(id.buffer))) &&
-         await(submit(communicate, id, "began its first collective on CUDA"), timeout) &&
+         await(submit(communicate, id, "began its first collective on CUDA", NULL), timeout) &&
          wk_nccl_connect(device, wk_data(id.buffer), &world);
 }
 
-static wk_work *start_on_cuda(const wk_collective *collective, const char *phrase) {
+static wk_work *start_on_cuda(const wk_collective *collective, const char *phrase, wk_work *previous) {
   if (!connect_nccl(collective->buffer->device)) return NULL;
-  wk_work *work = wk_nccl_check_device(collective->buffer) ? submit(communicate, (wk_collective){0}, phrase) : NULL;
+  wk_work *work =
+      wk_nccl_check_device(collective->buffer) ? submit(communicate, (wk_collective){0}, phrase, previous) : NULL;
   return await(work, timeout) && wk_nccl_queue(collective, &world, &work->queued) ? work : NULL;
 }
 
-wk_work *wk_start_collective(const wk_collective *collective, const char *phrase) {
+wk_work *wk_start_collective(const wk_collective *collective, const char *phrase, wk_work *previous) {
   wk_obstruct_trace("it communicates with other ranks");
   wk_tensor *buffer = collective->buffer;
-  if (!buffer || !buffer->numel) return submit(communicate, (wk_collective){0}, phrase);
+  if (!buffer || !buffer->numel) return submit(communicate, (wk_collective){0}, phrase, previous);
   if (!wk_storage_begin_write(buffer->storage)) return NULL;
-  return buffer->device.type == WK_CUDA ? start_on_cuda(collective, phrase) : submit(communicate, *collective, phrase);
+  return buffer->device.type == WK_CUDA ? start_on_cuda(collective, phrase, previous)
+                                        : submit(communicate, *collective, phrase, previous);
 }
 
 bool wk_finish_collective(wk_work *work) { return await(work, timeout) && wk_nccl_await(&work->queued); }

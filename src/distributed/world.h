@@ -8,15 +8,16 @@
 
 #include "core/collective.h"
 
-/* Starts MPI, the first time, and gives this rank its share of the processors. From then on a wait that lasts for
-   `seconds` fails, and so does all later work. */
-const wk_world *wk_join_world(double seconds);
+/* The first time, starts MPI within `joining_seconds` and gives this rank its share of the processors. From then on a
+   wait that lasts for `seconds` fails, and so does all later work. */
+const wk_world *wk_join_world(double joining_seconds, double seconds);
 
 typedef struct wk_work wk_work; /* a wk_object */
 
 /* `phrase` says all that the ranks must agree on, such as "called barrier". On CUDA this waits for the other ranks to
-   agree, but not for the device. */
-wk_work *wk_start_collective(const wk_collective *collective, const char *phrase);
+   agree, but not for the device. If there is `previous` work and it fails, this fails alike and never reaches the other
+   ranks, so a series that goes wrong costs each rank one call and leaves them in step. */
+wk_work *wk_start_collective(const wk_collective *collective, const char *phrase, wk_work *previous);
 /* After this the buffer holds the result; on CUDA, for the later work of the current stream. */
 bool wk_finish_collective(wk_work *work);
 

@@ -63,6 +63,12 @@ static int after_backward(lua_State *L) {
   return wk_lua_leave(&frame, ok, WK_VALUES(is_new));
 }
 
+static int backward_reaches(lua_State *L) {
+  const wk_tensor *leaf = wk_lua_to_tensor(L, 1);
+  lua_pushboolean(L, leaf && wk_backward_reaches(leaf));
+  return 1;
+}
+
 static int next_serial(lua_State *L) {
   lua_pushnumber(L, (lua_Number)wk_next_serial());
   return 1;
@@ -110,6 +116,7 @@ const luaL_Reg wk_lua_autograd_functions[] = {
     {"record_custom", record_custom},
     {"add_hook", add_hook},
     {"after_backward", after_backward},
+    {"backward_reaches", backward_reaches},
     {"next_serial", next_serial},
     {"checkpoint", checkpoint},
     {"differentiable_operators", differentiable_operators},

@@ -25,11 +25,23 @@ local function check_is_alone()
   end
 end
 
----@param timeout number seconds
+---So would every process whose library cannot speak to this mpirun.
+local function check_is_whole(size, launched)
+  if size == tonumber(launched) then return end
+  local message = ("OMPI_COMM_WORLD_SIZE is %s, but Open MPI made a world of %d"):format(launched, size)
+  errors.raise("RuntimeError", message, "start the job with the mpirun that belongs to this libmpi")
+end
+
+---mpirun overlooks a rank that exits before any has joined, so that first wait is the shorter.
+local JOINING_SECONDS, COLLECTIVE_SECONDS = 120, 1800
+
+---@param timeout? number seconds
 function group.join(timeout)
   local rank, size, local_rank = 0, 1, 0
-  if core.get_variable("OMPI_COMM_WORLD_SIZE") then
-    rank, size, local_rank = core.join_world(timeout)
+  local launched = core.get_variable("OMPI_COMM_WORLD_SIZE")
+  if launched then
+    rank, size, local_rank = core.join_world(timeout or JOINING_SECONDS, timeout or COLLECTIVE_SECONDS)
+    check_is_whole(size, launched)
   else
     check_is_alone()
   end
@@ -66,15 +78,12 @@ end
 ---@param kind "sum"|"product"|"min"|"max"|"broadcast"|"gather"|"barrier"
 ---@param buffer? wick.Tensor
 ---@param root? integer
+---@param previous? userdata work whose failure calls this off
 ---@return userdata? work nil if there is nothing to wait for
-function group.start(phrase, kind, buffer, root)
+function group.start(phrase, kind, buffer, root, previous)
   if group.joined("a collective").size == 1 or buffer and buffer.is_meta then return nil end
-  return core.start_collective(
-    phrase,
-    kind,
-    buffer and buffer:is_complex() and wick.view_as_real(buffer) or buffer,
-    root
-  )
+  if buffer and buffer:is_complex() then buffer = wick.view_as_real(buffer) end
+  return core.start_collective(phrase, kind, buffer, root, previous)
 end
 
 ---@param work? userdata

@@ -1,120 +1,82 @@
----Averages a module's gradients over the ranks while backward computes them.
----
----Buckets hold the parameters from last to first, which is about the order of backward. Each is sent once it and all
----before it are complete, so every rank sends them in one order, whichever parameters it has used. The end of the pass
----sends the rest, and waits.
+---Has backward average the gradients of a wrapper's module over the ranks.
 local Class = require "wick.class"
+local Pass = require "wick.distributed.pass"
 local buckets = require "wick.distributed.buckets"
 local callbacks = require "wick.autograd.callbacks"
 local core = require "wick.core"
+local errors = require "wick.errors"
 local group = require "wick.distributed.group"
-local wick = require "wick"
 
 ---@class wick.distributed.Reducer
+---@field serial integer of its wrapper
 ---@field bucket_bytes number
+---@field afterwards function
 ---@field is_paused boolean
----@field parameters wick.distributed.Member[]
+---@field parameters wick.distributed.Member[] from last to first, which is about the order of backward
 ---@field hooked table<wick.Tensor, true>
 ---@field at_end wick.Callback
----@field pass? table
----@overload fun(bucket_bytes: number, afterwards: function): wick.distributed.Reducer
+---@field pass? wick.distributed.Pass
+---@field sharers? wick.distributed.Reducer[] all those in the pass, if this one began it
+---@overload fun(serial: integer, bucket_bytes: number, afterwards: function): wick.distributed.Reducer
 local Reducer = Class("Reducer")
 
 ---A module may be wrapped more than once. Its parameters answer to the wrapper that was last called.
 ---@type table<wick.Tensor, wick.distributed.Reducer>
 local reducer_of = setmetatable({}, { __mode = "kv" })
 
----After the gradients comes a 1 for each that this rank has, so one that no rank has can stay nil.
-local function send(bucket)
-  local first, count = bucket.members[1].tensor, #bucket.members
-  local buffer = first:new_empty({ bucket.count + count }, { dtype = group.reducing_dtype(first.dtype) })
-  local marks = buffer:narrow(1, bucket.count + 1, count):fill_(1)
-  for i, member in ipairs(bucket.members) do
-    local part, grad = buckets.part(bucket, buffer, i), member.tensor.grad
-    if grad then
-      part:copy_(grad)
-    else
-      part:zero_()
-      marks:select(1, i):zero_()
+---Has the running backward pass end with this reducer. Gives whether that is new, and there is something to average.
+local function enrol(self)
+  local is_new = core.after_backward(self.at_end.token)
+  if is_new then
+    self.pass, self.sharers = nil, nil
+  end
+  return is_new and not self.is_paused
+end
+
+---The ranks may reach several wrappers in different orders, so all go in one pass, from the last made to the first.
+local function begin_pass(self)
+  local sharers, pass = { self }, Pass()
+  for parameter, other in pairs(reducer_of) do
+    if other ~= self and core.backward_reaches(parameter) and enrol(other) then table.insert(sharers, other) end
+  end
+  table.sort(sharers, function(a, b)
+    return a.serial > b.serial
+  end)
+  for i, each in ipairs(sharers) do
+    if i > 1 and each.serial == sharers[i - 1].serial then
+      local message = "The ranks cannot tell a DistributedDataParallel from its clone in one backward pass"
+      errors.raise("RuntimeError", message, "clone the module inside it, and wrap that")
     end
+    pass:add(buckets.of(each.parameters, each.bucket_bytes), each.serial)
+    each.pass = pass
   end
-  bucket.work = group.start("is averaging the gradients " .. buckets.describe(bucket, buffer), "sum", buffer)
-  bucket.buffer = wick.keep(buffer)
-end
-
-local function receive(bucket)
-  local buffer, size = bucket.buffer, group.joined("backward").size
-  for i, member in ipairs(bucket.members) do
-    local parameter = member.tensor
-    if not parameter.grad and buffer:select(1, bucket.count + i):ne(0):item() then
-      parameter.grad = wick.empty_like(parameter)
-    end
-    if parameter.grad then wick.div(buckets.part(bucket, buffer, i), size, { out = parameter.grad }) end
-  end
-  buffer:free()
-end
-
-local function new_pass(list)
-  local pass = { buckets = list, sent = 0, bucket_of = {}, arrived = {} }
-  for _, bucket in ipairs(pass.buckets) do
-    bucket.awaited = #bucket.members
-    for _, member in ipairs(bucket.members) do
-      pass.bucket_of[member.tensor] = bucket
-    end
-  end
-  return pass
-end
-
-local function send_next(pass)
-  pass.sent = pass.sent + 1
-  wick.scope(wick.no_grad, send, pass.buckets[pass.sent])
-end
-
-local function arrive(pass, parameter)
-  local bucket = pass.bucket_of[parameter]
-  if not bucket then return end
-  -- A backward pass inside this one can add to a gradient that has already gone.
-  pass.is_stale = pass.is_stale or pass.arrived[parameter]
-  if pass.is_stale then return end
-  pass.arrived[parameter], bucket.awaited = true, bucket.awaited - 1
-  while pass.sent < #pass.buckets and pass.buckets[pass.sent + 1].awaited == 0 do
-    send_next(pass)
-  end
-end
-
-local function finish(pass)
-  if pass.is_stale then pass.sent = 0 end
-  while pass.sent < #pass.buckets do
-    send_next(pass)
-  end
-  for _, bucket in ipairs(pass.buckets) do
-    group.finish(bucket.work)
-  end
-  for _, bucket in ipairs(pass.buckets) do
-    wick.scope(wick.no_grad, receive, bucket)
-  end
+  self.sharers = sharers
 end
 
 local function on_gradient(self, parameter)
   if not group.world or reducer_of[parameter] ~= self then return end
-  local is_first = core.after_backward(self.at_end.token)
-  if is_first then
-    self.pass = not self.is_paused and new_pass(buckets.of(self.parameters, self.bucket_bytes)) or nil
-  end
-  if self.pass then arrive(self.pass, parameter) end
+  if enrol(self) then begin_pass(self) end
+  if self.pass then self.pass:arrive(parameter) end
 end
 
+local function on_end(self)
+  local pass, sharers = self.pass, self.sharers
+  self.pass, self.sharers = nil, nil
+  if not sharers then return end
+  pass:finish()
+  for _, each in ipairs(sharers) do
+    each.afterwards()
+  end
+end
+
+---@param serial integer
 ---@param bucket_bytes number
 ---@param afterwards function called whenever the gradients have been averaged
-function Reducer:init(bucket_bytes, afterwards)
-  self.bucket_bytes, self.is_paused, self.parameters = bucket_bytes, false, {}
-  self.hooked = setmetatable({}, { __mode = "k" })
+function Reducer:init(serial, bucket_bytes, afterwards)
+  self.serial, self.bucket_bytes, self.afterwards = serial, bucket_bytes, afterwards
+  self.is_paused, self.parameters, self.hooked = false, {}, setmetatable({}, { __mode = "k" })
   self.at_end = callbacks.add(function()
-    local pass = self.pass
-    self.pass = nil
-    if not pass then return end
-    finish(pass)
-    afterwards()
+    on_end(self)
   end, function() end)
 end
 
@@ -124,7 +86,7 @@ function Reducer:watch(module)
   local parameters = {}
   for name, parameter in module:named_parameters() do
     if parameter.requires_grad then
-      table.insert(parameters, 1, { name = name, tensor = parameter })
+      parameters[#parameters + 1] = { name = name, tensor = parameter }
       reducer_of[parameter] = self
       if not self.hooked[parameter] then
         parameter:register_post_accumulate_grad_hook(function(leaf)
@@ -134,7 +96,10 @@ function Reducer:watch(module)
       end
     end
   end
-  self.parameters = parameters
+  self.parameters = {}
+  for i = 1, #parameters do
+    self.parameters[i] = parameters[#parameters + 1 - i]
+  end
 end
 
 return Reducer

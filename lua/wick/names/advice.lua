@@ -154,6 +154,14 @@ advise("PyTorch", { ["wick.data"] = true }, {
   ["ConcatDataset IterableDataset"] = "any table with the methods len() and get(position) is a dataset",
 })
 
+advise("PyTorch", { ["wick.distributed"] = true }, {
+  is_available = "it always is: without mpirun, init_process_group makes a world of one",
+  reduce = "use all_reduce",
+  ["gather all_gather_into_tensor"] = "use all_gather, whose list may be the rows of one tensor: all:unbind()",
+  ["all_gather_object broadcast_object_list gather_object"] = "only tensors travel: use all_gather or broadcast",
+  new_group = "there is one group, which holds every rank",
+})
+
 advise("PyTorch", { ["wick.cuda"] = true }, { amp = 'use wick.autocast("cuda", fn) and wick.amp.GradScaler' })
 
 local IN_FORWARD = 'write a module with nn.Module:extend("Name"), whose forward '

@@ -13,18 +13,22 @@ local signature = require "wick.nn.signature"
 ---@field module wick.nn.Module
 ---@field broadcast_buffers boolean
 ---@field bucket_bytes number
+---@field serial integer how many wrappers had been made, with this one: what the ranks know it by
 local DistributedDataParallel = Module:extend("DistributedDataParallel")
 
--- The last two are for programs from PyTorch: a module's tensors say where it is, and unused ones are always found.
+-- From device_ids on, these are for programs from PyTorch, and have nothing to change here.
 local INIT = signature.new(
   "DistributedDataParallel",
   "Module module, *, bool broadcast_buffers=true, float bucket_cap_mb=25, "
-    .. "any device_ids=None, bool find_unused_parameters=None"
+    .. "any device_ids=None, any output_device=None, bool find_unused_parameters=None, "
+    .. "bool gradient_as_bucket_view=None, bool static_graph=None"
 )
 
 ---These are kept apart from the modules, so that a clone gets one of its own.
 ---@type table<wick.nn.DistributedDataParallel, wick.distributed.Reducer>
 local reducers = setmetatable({}, { __mode = "k" })
+
+local wrappers_made = 0
 
 local function buffers_of(module)
   local members = {}
@@ -37,7 +41,7 @@ end
 local function reducer_of(self)
   local module, bytes, shares_buffers = self.module, self.bucket_bytes, self.broadcast_buffers
   reducers[self] = reducers[self]
-    or Reducer(bytes, function()
+    or Reducer(self.serial, bytes, function()
       if shares_buffers then buckets.broadcast(buffers_of(module), bytes) end
     end)
   return reducers[self]
@@ -75,6 +79,8 @@ function DistributedDataParallel:init(...)
   self.module, self.broadcast_buffers, self.bucket_bytes = module, broadcast_buffers, bucket_cap_mb * 2 ^ 20
   if size == 1 then return end
   start_alike(module, self.bucket_bytes)
+  wrappers_made = wrappers_made + 1
+  self.serial = wrappers_made
   reducer_of(self):watch(module)
 end
 
