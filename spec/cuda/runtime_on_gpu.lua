@@ -32,6 +32,20 @@ describe("a CUDA device", function()
     support.raises("DeviceError", "cuda:-1", cuda.set_device, -1)
   end)
 
+  it("is the current one wherever it is named without an index", function()
+    local x, current = wick.ones(2), "cuda:" .. cuda.current_device()
+    for _, made in ipairs({
+      wick.zeros_like(x, GPU),
+      wick.empty_like(x:to("meta"), GPU),
+      wick.rand_like(x, GPU),
+      x:new_ones({ 2 }, GPU),
+      wick.deserialize(wick.serialize({ x = x }), GPU).x,
+      wick.nn.Linear(2, 2, { device = "meta" }):to_empty("cuda").weight,
+    }) do
+      assert.equal(current, tostring(made.device))
+    end
+  end)
+
   it("takes a cpu scalar as an operand, but no larger cpu tensor", function()
     local x = wick.ones({ 2 }, GPU)
     support.close({ 4, 4 }, x + wick.tensor(3))

@@ -61,6 +61,7 @@ static wk_tensor *like(wk_call *call) {
   wk_options options = wk_merge_options(wk_options_of(call->arg[0].tensor), given);
   wk_tensor model = *call->arg[0].tensor;
   model.device = options.device;
+  if (!wk_device_resolve(&model.device)) return NULL;
   return filled(call, 1, pinned_if_asked(wk_tensor_new_like(&model, options.dtype, given[4].format), options));
 }
 
