@@ -87,9 +87,11 @@ wk_packings *wk_borrow_packing(wk_storage *storage, wk_packing_order *order) {
 static void pack_product(void *gemm, void *to) { wk_gemm_pack(gemm, to); }
 
 wk_packings *wk_borrow_packed(wk_storage *storage, wk_gemm *gemm) {
+  int64_t bytes = wk_gemm_packed_bytes(gemm);
+  if (!bytes) return NULL;
   wk_packing_order order = {.key = {{(intptr_t)gemm->b.data, gemm->b.row_stride, gemm->b.column_stride, gemm->k,
                                      gemm->n, gemm->dtype, gemm->b_half}},
-                            .bytes = wk_gemm_packed_bytes(gemm),
+                            .bytes = bytes,
                             .pack = pack_product,
                             .context = gemm};
   wk_packings *packings = wk_borrow_packing(storage, &order);
