@@ -67,6 +67,14 @@ describe("the cpu's convolution", function()
     end)
   end
 
+  it("keeps an infinity or a NaN to the outputs that it reaches", function()
+    local x, w = wick.ones(1, 16, 20, 20), wick.ones(16, 16, 3, 3)
+    x[{ 1, 2, 6, 7 }], x[{ 1, 9, 15, 12 }] = math.huge, 0 / 0
+    local y = F.conv2d(x, w)
+    assert.same({ 16 * 9, 16 * 9 }, { y:isposinf():sum():item(), y:isnan():sum():item() })
+    assert.equal(16 * (18 * 18 - 2 * 9), y:eq(16 * 9):sum():item())
+  end)
+
   it("sees a write to weights that it has packed", function()
     local x, w = wick.ones(1, 2, 3, 3), wick.ones(1, 2, 3, 3)
     for _ = 1, 3 do

@@ -195,13 +195,11 @@ static void pack_weight(void *context, void *to) {
   share(j->threads > 1, j->conv.panels, pack_panels, j);
 }
 
-static bool convolve(const wk_conv *problem, wk_storage *weights) {
-  if (!problem->paired && wk_conv_suits_planes(problem)) {
-    wk_convolve_planes(problem);
-    return true;
-  }
+static bool convolve_staged(const wk_conv *problem, wk_storage *weights, bool may_transform) {
+  _Atomic bool spoiled = false;
   job j = {.conv = *problem};
-  plan(&j, !problem->paired);
+  j.conv.spoiled = &spoiled;
+  plan(&j, may_transform);
   const wk_conv *conv = &j.conv;
   const wk_images *w = &conv->weight;
   int64_t floats = conv->panels * conv->panel_floats;
@@ -219,7 +217,13 @@ static bool convolve(const wk_conv *problem, wk_storage *weights) {
   bool done = j.conv.packed && run_job(&j);
   wk_return_packed(weights, packings);
   wk_scope_close(scope, NULL);
-  return done;
+  return done && (!spoiled || convolve_staged(problem, weights, false));
+}
+
+static bool convolve(const wk_conv *problem, wk_storage *weights) {
+  if (problem->paired || !wk_conv_suits_planes(problem)) return convolve_staged(problem, weights, !problem->paired);
+  wk_convolve_planes(problem);
+  return true;
 }
 
 static wk_images images_of(const wk_tensor *tensor) {

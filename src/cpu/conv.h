@@ -66,6 +66,7 @@ struct wk_conv {
   int64_t padded[WK_AXES]; /* a staged image's sizes */
   int64_t pitch;           /* floats from one staged pixel to the next */
   float *packed;
+  _Atomic bool *spoiled; /* set where Winograd's method meets an infinity or a NaN, which it spreads over a tile */
 
   /* The method's: */
   int64_t tile;         /* the side of a Winograd tile's output, else 0 */

@@ -185,6 +185,16 @@ static void transform_inputs(const wk_conv *conv, const wk_conv_task *task, floa
   }
 }
 
+WK_CLONED(look_for_spoiled, (const wk_conv *conv, const float *values, int64_t count), {
+  uint32_t largest = 0;
+  _Pragma("omp simd reduction(max : largest)") for (int64_t i = 0; i < count; i++) {
+    const uint32_t size = wk_float_bits(values[i]) << 1;
+    largest = size > largest ? size : largest;
+  }
+  if (largest >= wk_float_bits(INFINITY) << 1) *conv->spoiled = true;
+})
+static void (*const look[])(const wk_conv *, const float *, int64_t) = WK_CLONES(look_for_spoiled);
+
 static void emit_outputs(const wk_conv *conv, const wk_conv_task *task, wk_span channels, float *products,
                          float *rows) {
   int64_t tile = conv->tile, pitch = conv->panel_width, point = point_floats(conv, pitch);
@@ -196,6 +206,7 @@ static void emit_outputs(const wk_conv *conv, const wk_conv_task *task, wk_span 
     for (int64_t i = s.tiles - 1; i >= 0; i--)
       transform[wk_cpu_isa](tile, true, (square){rows + i * tile * pitch, columns * pitch, pitch},
                             (square){products + (t + i) * pitch, (tile + 2) * point, point}, pitch);
+    look[wk_cpu_isa](conv, rows, lines * columns * pitch);
     int64_t first = task->first_image * conv->pixels + (s.plane * height + s.top) * width + s.left;
     int64_t joined = columns == width ? lines : 1;
     for (int64_t line = 0; line < lines; line += joined)
