@@ -3,7 +3,7 @@
 PYTHON ?= .venv/bin/python
 PEERS = $(if $(filter file,$(origin PYTHON)),.venv/installed)
 
-.PHONY: demo demo-gpt2 bench
+.PHONY: demo demo-gpt2 bench sweep
 
 demo: ready
 	$(QUIET)$(call checkout,$(LUA)) $(LUA) examples/demo.lua
@@ -14,6 +14,12 @@ demo-gpt2: ready
 bench: ready $(PEERS)
 	$(INSTALL_PACKAGES) bible-kjv openmpi-bin lua-socket
 	$(QUIET)$(call checkout,$(LUA)) LUA=$(LUA) $(PYTHON) bench/run.py $(ARGS)
+
+sweep: ready $(PEERS)
+	$(QUIET)$(call checkout,$(LUA)) LUA=$(LUA) $(PYTHON) bench/sweep.py $(ARGS)
+
+docs/performance.svg: docs/performance.md bench/chart.lua
+	$(LUA) bench/chart.lua <$< >$@
 
 .venv/installed: bench/requirements.txt
 	$(INSTALL_PACKAGES) python3-venv g++
