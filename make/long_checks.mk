@@ -20,6 +20,6 @@ coverage:
 	$(INSTALL_PACKAGES) gcovr libdlpack-dev $(SPEC_PACKAGES)
 	$(QUIET)mkdir -p $(COVERED)/report && find $(COVERED) -name '*.gcda' -delete
 	$(QUIET)for goal in specs api-specs lua-api-specs; do \
-	  $(MAKE) $$goal BUILD=$(COVERED) CFLAGS='-Og --coverage' LDFLAGS=--coverage || exit; done
+	  $(MAKE) $$goal BUILD=$(COVERED) CFLAGS='-O1 --coverage' LDFLAGS=--coverage || exit; done
 	$(QUIET)gcovr $(COVERED) --filter src/ --exclude src/cuda/ --gcov-ignore-parse-errors --print-summary \
 	  --txt $(COVERED)/report/lines.txt --html-details $(COVERED)/report/index.html --fail-under-line $(LEAST_COVERAGE)

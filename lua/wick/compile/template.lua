@@ -1,5 +1,6 @@
 ---The form of a call's arguments or results: where the tensors are, and what everything else is.
 local core = require "wick.core"
+local errors = require "wick.errors"
 local packing = require "wick.nested.packing"
 
 local is_tensor = core.is_tensor
@@ -21,7 +22,16 @@ local function same_value(a, b)
   return a == b and (a ~= 0 or 1 / a == 1 / b) or a ~= a and b ~= b
 end
 
-local function describe(value, tensors, seen)
+-- A table is described once for each way to reach it, and tables that link to one another have countless ways.
+local DEEPEST, MOST_REPEATS = 1000, 2 ^ 17
+
+local function refuse(problem)
+  local hint = "pass the tensors that are needed, or give such tables a metatable, which makes them opaque objects"
+  errors.raise("ValueError", "Cannot look for tensors in tables that " .. problem, hint)
+end
+
+---@param walk { open: table<table, boolean>, repeats: integer } `open` is false for a table that has been left
+local function describe(value, tensors, walk, depth)
   if is_tensor(value) then
     tensors[#tensors + 1] = value
     return TENSOR
@@ -31,13 +41,16 @@ local function describe(value, tensors, seen)
     tensors[#tensors + 1] = packed.values
     return { division = packing.division(packed) }
   end
-  if type(value) ~= "table" or getmetatable(value) or seen[value] then return { value = value } end
-  seen[value] = true
+  if type(value) ~= "table" or getmetatable(value) or walk.open[value] then return { value = value } end
+  if depth > DEEPEST then refuse(("are nested more than %d deep"):format(DEEPEST)) end
+  local is_repeat = walk.open[value] == false
+  walk.open[value] = true
   local keys, items = {}, {}
   for key, item in pairs(value) do
-    keys[#keys + 1], items[#items + 1] = key, describe(item, tensors, seen)
+    keys[#keys + 1], items[#items + 1] = key, describe(item, tensors, walk, depth + 1)
   end
-  seen[value] = nil
+  walk.open[value], walk.repeats = false, walk.repeats + (is_repeat and #keys or 0)
+  if walk.repeats > MOST_REPEATS then refuse("link to one another in so many ways") end
   return { keys = keys, items = items }
 end
 
@@ -45,9 +58,9 @@ end
 ---@return wick.Template[] templates one for each value
 ---@return wick.Tensor[] tensors in the order that the other functions here use
 function template.of(values)
-  local templates, tensors, seen = {}, {}, {}
+  local templates, tensors, walk = {}, {}, { open = {}, repeats = 0 }
   for i = 1, values.n do
-    templates[i] = describe(values[i], tensors, seen)
+    templates[i] = describe(values[i], tensors, walk, 1)
   end
   return templates, tensors
 end
