@@ -29,6 +29,18 @@ function recipes.accumulate(p)
   p:keep(call(name, x, at(dim), index, values, reduce, { include_self = include_self }))
 end
 
+function recipes.accumulate_few(p)
+  local dtype, sizes = p:any_dtype(), p:shape(p:integer(1, 3))
+  local x, dim = p:tensor(sizes, dtype, "normal", "written"), p:integer(1, #sizes)
+  local name, few = p:pick(words "scatter_add_ index_add_ index_put_"), with(sizes, dim, p:integer(1, 6))
+  if name == "index_put_" then
+    few, dim = with(sizes, 1, few[dim]), 1
+  end
+  local index = p:index(name == "scatter_add_" and few or { few[dim] }, math.min(sizes[dim], 3))
+  local values = p:tensor(few, dtype, "normal", "constant")
+  p:let(name == "index_put_" and method(name, x, { index }, values, true) or method(name, x, at(dim), index, values))
+end
+
 function recipes.scatter(p)
   local dtype = p:any_dtype()
   local x, dim, size, sizes = source(p, dtype, 1)

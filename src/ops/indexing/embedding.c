@@ -72,13 +72,20 @@ WK_KERNEL(sum_bags, VECTOR, {
 
 static wk_tensor *bag_sums(wk_call *call) {
   wk_tensor *weight = call->arg[0].tensor, *ids = call->arg[1].tensor, *bounds = call->arg[2].tensor;
-  int64_t bags = bounds->numel - 1, width = weight->sizes[1];
+  int64_t bags = bounds->numel - 1, width = weight->sizes[1], padding = call->arg[4].integer;
+  /* The kernel needs a copy of such a table, so it gets only the rows that are used, and one for the padding. */
+  if ((wk_is_half(weight->dtype) || !weight->contiguous) && ids->numel < weight->sizes[0] / 2) {
+    int64_t count = ids->numel;
+    weight = wk_index_select(weight, 0, WK_CALL(constant_pad_nd, ids, WK_INTS(0, 1), 1));
+    ids = wk_masked_fill(wk_counting(1, 1, count, ids->device), wk_eq(ids, padding), count + 1);
+    padding = count + 1;
+    if (!weight || !ids) return NULL;
+  }
   return WK_RUN_ITEMS(
       sum_bags, .dtype = weight->dtype,
       .outputs = WK_TENSORS(wk_tensor_new(WK_INTS(bags, width), weight->dtype, weight->device)),
       .inputs = WK_TENSORS(wk_packed(weight), wk_packed(ids), wk_packed(bounds), wk_packed(call->arg[3].tensor)),
-      .ints = WK_INTS(call->arg[4].integer), .items = bags, .lanes = width,
-      .cost = width * (ids->numel / (bags + 1) + 1));
+      .ints = WK_INTS(padding), .items = bags, .lanes = width, .cost = width * (ids->numel / (bags + 1) + 1));
 }
 
 static wk_tensor *differences(wk_tensor *vector) { return wk_sub(wk_slice(vector, 0, 1), wk_slice(vector, 0, 0, -2)); }

@@ -119,7 +119,16 @@ typedef struct walk {
   int64_t strides[ARRAYS][WK_MAX_DIMS];
 } walk;
 
-/* Several tensors of positions become one, of places in the stretch of memory that their dimensions span. */
+/* The selection's positions as one tensor, of places in the stretch of memory that their dimensions span. */
+static wk_tensor *places_of(const wk_tensor *table, wk_selection selection) {
+  const int64_t *sizes = table->sizes + selection.dim, *strides = table->strides + selection.dim;
+  wk_tensor *places = require_positions(table, selection) ? wk_integer(1) : NULL;
+  for (int i = 0; i < selection.positions.count; i++)
+    places = wk_map(&advance_place_kernel, WK_INT64, WK_INT64, WK_TENSORS(places, selection.positions.at[i]),
+                    WK_REALS((double)sizes[i], (double)strides[i]), NULL);
+  return places;
+}
+
 static bool find_positions(walk *w, const wk_tensor *table, wk_selection selection) {
   const int64_t *sizes = table->sizes + selection.dim, *strides = table->strides + selection.dim;
   if (selection.positions.count == 1) {
@@ -128,15 +137,9 @@ static bool find_positions(walk *w, const wk_tensor *table, wk_selection selecti
     w->stride = strides[0];
     return true;
   }
-  if (!require_positions(table, selection)) return false;
-  w->positions = wk_integer(1);
+  w->positions = places_of(table, selection);
   w->size = w->stride = 1;
-  for (int i = 0; i < selection.positions.count; i++) {
-    w->positions =
-        wk_map(&advance_place_kernel, WK_INT64, WK_INT64, WK_TENSORS(w->positions, selection.positions.at[i]),
-               WK_REALS((double)sizes[i], (double)strides[i]), NULL);
-    w->size += (sizes[i] - 1) * strides[i];
-  }
+  for (int i = 0; i < selection.positions.count; i++) w->size += (sizes[i] - 1) * strides[i];
   return w->positions;
 }
 
@@ -245,6 +248,35 @@ static bool add_into(wk_tensor *table, wk_selection selection, wk_ints shape, wk
          add_into(WK_CALL(imag, table), selection, shape, WK_CALL(imag, values));
 }
 
+static wk_tensor *selected(wk_tensor *table, wk_selection selection, wk_ints shape) {
+  wk_tensor *result = table ? wk_tensor_new(shape, table->dtype, table->device) : NULL;
+  return run_walk(&move_selected_kernel, PLAIN, table, selection, shape, result) ? result : NULL;
+}
+
+/* What the selected elements become when the values are added to them. The additions meet in a table of the compute
+   type that has a slot for each position, where equal positions share the first. */
+static wk_tensor *sums_in_slots(wk_tensor *self, wk_selection selection, wk_ints shape, wk_tensor *values) {
+  wk_tensor *places = places_of(self, selection);
+  wk_tensor *slots = WK_CALL(searchsorted, WK_CALL(msort, wk_flatten(places)), places);
+  wk_dims sizes = wk_dims_of(shape);
+  if (!slots || !wk_splice(&sizes, selection.dim, selection.per_element ? 1 : slots->ndim, WK_INTS(slots->numel)))
+    return NULL;
+  wk_selection by_slot = {selection.dim, {&slots, 1}, .per_element = selection.per_element};
+  wk_tensor *totals = wk_new_zeroed(wk_list(&sizes), wk_dtypes[self->dtype].compute, self->device);
+  if (!totals || !add_into(totals, by_slot, shape, wk_cast(values, totals->dtype))) return NULL;
+  wk_tensor *before = wk_cast(selected(self, selection, shape), totals->dtype);
+  return wk_cast(wk_add(before, selected(totals, by_slot, shape)), self->dtype);
+}
+
+/* Whether sorting the positions costs less than widening all of self. */
+static bool selects_few(const wk_tensor *self, wk_selection selection, wk_ints shape) {
+  enum { COST_OF_A_SLOT = 64 };
+  double count = (double)wk_product(shape, 0, shape.count);
+  if (count == 0 || (selection.per_element && shape.count == 0)) return false;
+  double slots = selection.per_element ? count * count / (double)shape.at[selection.dim] : count;
+  return slots * COST_OF_A_SLOT < (double)self->numel;
+}
+
 wk_tensor *wk_write_selected(const wk_call *call, wk_tensor *self, wk_selection selection, wk_tensor *values,
                              bool adds) {
   wk_dims shape;
@@ -254,6 +286,8 @@ wk_tensor *wk_write_selected(const wk_call *call, wk_tensor *self, wk_selection 
                           wk_shape_text(values), wk_ints_text(wk_list(&shape)));
   values = wk_on_device(values, self->device);
   wk_dtype sums = wk_is_complex(self->dtype) ? self->dtype : wk_dtypes[self->dtype].compute;
+  if (adds && sums != self->dtype && call->destination == self && selects_few(self, selection, wk_list(&shape)))
+    return wk_write_selected(call, self, selection, sums_in_slots(self, selection, wk_list(&shape), values), false);
   if (adds && sums != self->dtype) {
     wk_tensor *wide = wk_cast(self, sums);
     return add_into(wide, selection, wk_list(&shape), wk_cast(values, sums)) ? wk_cast(wide, self->dtype) : NULL;

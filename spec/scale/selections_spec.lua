@@ -1,0 +1,59 @@
+local wick = require "wick"
+local F = wick.nn.functional
+
+local function long(values)
+  return wick.tensor(values, { dtype = "int64" })
+end
+
+local function within_kilobytes(fn)
+  collectgarbage()
+  wick.reset_peak_memory_stats()
+  local before = wick.memory_stats().allocated_bytes
+  local result = fn()
+  assert.is_true(wick.memory_stats().peak_bytes - before < 4096)
+  return result
+end
+
+describe("using a few rows of a large table takes memory only for those:", function()
+  for _, dtype in ipairs({ "uint8", "int32", "bfloat16", "float32" }) do
+    local values = wick.tensor({ { 1, 2 }, { 3, 4 }, { 5, 6 } }, { dtype = dtype })
+    for name, add in pairs({
+      index_add_ = function(x)
+        x:index_add_(1, long({ 9000, 2, 9000 }), values)
+      end,
+      scatter_add_ = function(x)
+        x:scatter_add_(1, long({ { 9000, 9000 }, { 2, 2 }, { 9000, 9000 } }), values)
+      end,
+      index_put_ = function(x)
+        x:index_put_({ long({ { 9000 }, { 2 }, { -1 } }), long({ 1, -1 }) }, values, true)
+      end,
+    }) do
+      it(name .. " in " .. dtype, function()
+        local x = wick.ones({ 9000, 2 }, { dtype = dtype })
+        within_kilobytes(function()
+          add(x)
+        end)
+        assert.same({ { 4, 5 }, { 7, 9 } }, x:index_select(1, long({ 2, 9000 })):tolist())
+        assert.equal(18000 + 21, x:double():sum():item())
+      end)
+    end
+  end
+
+  it("additions to a half, which are rounded once", function()
+    local x = wick.full({ 9000 }, 256, { dtype = "bfloat16" })
+    within_kilobytes(function()
+      x:index_add_(1, long({ 5, 5 }), wick.ones({ 2 }, { dtype = "bfloat16" }))
+    end)
+    assert.equal(258, x[5])
+  end)
+
+  it("embedding_bag of a half or a view", function()
+    local rows = wick.arange(1, 9001):remainder(100):unsqueeze(2):expand(9000, 2)
+    for _, weight in ipairs({ rows:bfloat16(), rows:float():t():contiguous():t() }) do
+      local sums = within_kilobytes(function()
+        return F.embedding_bag(long({ { 1, 8999, 7 }, { 7, 7, 3 } }), weight, { mode = "sum", padding_idx = 7 })
+      end)
+      assert.same({ { 100, 100 }, { 3, 3 } }, sums:tolist())
+    end
+  end)
+end)
