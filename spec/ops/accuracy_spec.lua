@@ -5,6 +5,14 @@ local INF, NAN = math.huge, 0 / 0
 local abs, exp, log, sqrt = math.abs, math.exp, math.log, math.sqrt
 
 -- References in double precision, from the C library's functions that every Lua has.
+local sin, cos = math.sin, math.cos
+if jit and jit.os == "Windows" then
+  -- A LuaJIT from mingw-w64 has the x87's, which are wrong for huge angles.
+  local ffi = require "ffi"
+  ffi.cdef "double sin(double); double cos(double);"
+  sin, cos = ffi.C.sin, ffi.C.cos
+end
+
 local function log1p(x)
   local sum = 1 + x
   return sum == 1 and x or log(sum) * (x / (sum - 1))
@@ -101,8 +109,8 @@ describe("the elementary functions", function()
       4,
     },
     { "log1p", log1p, -1, INF, 1.5, 4 },
-    { "sin", math.sin, -INF, INF, 2, 3 },
-    { "cos", math.cos, -INF, INF, 2, 3 },
+    { "sin", sin, -INF, INF, 2, 3 },
+    { "cos", cos, -INF, INF, 2, 3 },
     { "tan", math.tan, -INF, INF, 4, 5 },
     { "asin", math.asin, -1, 1, 3, 3 },
     { "acos", math.acos, -1, 1, 2, 2 },
@@ -174,7 +182,7 @@ describe("the elementary functions", function()
     local x = wick.tensor({ 1e5 + 0.25, 3e9, 1e20, 1e37 })
     local angles, values = (x * math.pi):tolist(), x:sinc():tolist()
     for i, angle in ipairs(angles) do
-      support.close(math.sin(angle), values[i] * angle, 1e-5)
+      support.close(sin(angle), values[i] * angle, 1e-5)
     end
   end)
 
@@ -187,7 +195,7 @@ describe("the elementary functions", function()
       support.close({ NAN, -INF, 0, INF, NAN }, x:log1p())
       support.close({ -1, tanh(-1), 0, 1, NAN }, x:tanh())
       support.close({ -1, erf(-1), 0, 1, NAN }, x:erf())
-      support.close({ NAN, math.sin(-1), 0, NAN, NAN }, x:sin())
+      support.close({ NAN, sin(-1), 0, NAN, NAN }, x:sin())
       support.close({ 0, 1 / (1 + exp(1)), 0.5, 1, NAN }, x:sigmoid())
     end)
 

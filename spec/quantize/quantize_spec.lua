@@ -67,7 +67,7 @@ describe("a quantised weight", function()
     end)
   end
 
-  it("gives the same products with each instruction set", function()
+  it("gives the same products with each instruction set #posix", function()
     for _, isa in ipairs({ "baseline", "avx2" }) do
       local ok, output = support.run_lua(
         [[
