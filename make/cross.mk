@@ -3,6 +3,13 @@
 .PHONY: test-cross test-windows test-arm cross-specs
 test-cross: test-windows test-arm
 
+# What most often breaks those builds takes no time to find: a header of one system's, outside its own files.
+.PHONY: test-includes
+test: test-includes
+test-includes:
+	$(QUIET)! grep -rnE --exclude='os*' \
+	  '^.include <(sys/|net|arpa/|(unistd|fcntl|dlfcn|signal|sched|poll|spawn|termios|dirent|windows)\.h)' src
+
 CROSS_SOURCES = $(BUILD)/cross-sources
 CROSS = $(MAKE) $(PARALLEL) LUA=luajit CROSS_SOURCES=$(CROSS_SOURCES) CFLAGS=-O1 SLIM=1
 

@@ -15,10 +15,11 @@ test-hosts:
 	$(QUIET)folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && chmod 755 "$$folder" && \
 	  $(MAKE) LUA=luajit install PREFIX="$$folder" && spec/hosts/run "$$folder" '$(NGINX_ROOT)'
 
-# Unoptimised, which builds soonest.
+# Unoptimised, which builds soonest, but with the settings of a host that would break it.
 test-cmake:
 	$(INSTALL_PACKAGES) $(BUILD_PACKAGES) cmake $(call lua_packages,luajit)
 	$(QUIET)cmake -S examples/hosts/c -B $(BUILD)/cmake -DWICK_SOURCE='$(CURDIR)' -DCMAKE_BUILD_TYPE=Debug \
-	  -DCMAKE_C_FLAGS_DEBUG=-O0 -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING
+	  -DCMAKE_C_FLAGS_DEBUG='-O0 -ffast-math' -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON -DCMAKE_UNITY_BUILD=ON \
+	  -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING
 	$(QUIET)cmake --build $(BUILD)/cmake --parallel $(JOBS)
 	$(QUIET)$(BUILD)/cmake/host | grep 'strong shot does 27.0'
