@@ -2,7 +2,7 @@
 local utils = require "pl.utils"
 local wick = require "wick"
 
-local module, device = ...
+local module, device = arg[1], arg[2]
 wick.distributed.init_process_group({ timeout = 300 })
 local rank = wick.distributed.get_rank()
 if device == "cuda" then wick.cuda.set_device(wick.distributed.get_node_local_rank() % wick.cuda.device_count()) end

@@ -2,7 +2,7 @@
 local wick = require "wick"
 
 local nn, dist = wick.nn, wick.distributed
-local path, fate = ...
+local path, fate = arg[1], arg[2]
 
 local FATES = {
   killed = function()
