@@ -129,7 +129,7 @@ describe("a GGUF file", function()
   end)
 
   it("names a type that wick cannot read", function()
-    support.raises("IOError", { "'w' is Q6_K", "hint:" }, wick.deserialize, gguf_of(14, 256, ""))
+    support.raises("IOError", { "'w' is Q2_K", "hint:" }, wick.deserialize, gguf_of(10, 256, ""))
   end)
 end)
 
@@ -212,6 +212,10 @@ describe("every format", function()
       end
     end)
     support.raises("IOError", "limit of 8 arrays", wick.deserialize, array .. (integer(9, 4) .. integer(1, 8)):rep(99))
+  end)
+
+  it("refuses a pickle that unpacks to far more than a real one would", function()
+    support.raises("IOError", "64 times its packed size", wick.load, FOLDER .. "swollen.pt")
   end)
 
   it("refuses a small pickle that stands for countless names", function()

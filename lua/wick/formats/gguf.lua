@@ -1,8 +1,9 @@
 ---GGUF, the format of ggml and llama.cpp: typed metadata, a list of tensors, then their aligned data.
+local QUANTIZED = require "wick.formats.gguf_blocks"
 local Span = require "wick.formats.span"
 local wick = require "wick"
 
-local BLOCK, SCALE_BYTES, DEFAULT_ALIGNMENT, MAX_NESTING = 32, 2, 32, 8
+local DEFAULT_ALIGNMENT, MAX_NESTING = 32, 8
 local LEAST_KEY_BYTES, LEAST_ENTRY_BYTES, LENGTH_BYTES = 13, 24, 8
 local STRING, ARRAY, BOOLEAN = 8, 9, 7
 -- stylua: ignore
@@ -17,23 +18,7 @@ local DTYPES = {
   [0] = wick.float32, [1] = wick.float16, [24] = wick.int8, [25] = wick.int16, [26] = wick.int32, [27] = wick.int64,
   [28] = wick.float64, [30] = wick.bfloat16,
 }
--- stylua: ignore
-local UNREAD_TYPES = {
-  [3] = "Q4_1", [6] = "Q5_0", [7] = "Q5_1", [9] = "Q8_1", [10] = "Q2_K", [11] = "Q3_K", [12] = "Q4_K", [13] = "Q5_K",
-  [14] = "Q6_K", [15] = "Q8_K", [20] = "IQ4_NL", [23] = "IQ4_XS", [39] = "MXFP4",
-}
-
-local function q8_levels(bytes)
-  return bytes:view(wick.int8):float()
-end
-
----The low halves of a block's bytes come first.
-local function q4_levels(bytes)
-  return wick.cat({ bytes:bitwise_and(15), bytes:bitwise_right_shift(4) }, 2):float():sub_(8)
-end
-
----A block is a float16 scale, then the levels of 32 values.
-local QUANTIZED = { [2] = { bytes = 18, levels = q4_levels }, [8] = { bytes = 34, levels = q8_levels } }
+local UNREAD_TYPES = { [10] = "Q2_K", [11] = "Q3_K", [20] = "IQ4_NL", [23] = "IQ4_XS", [39] = "MXFP4" }
 
 ---Checks for room ahead, so that a count which is too large is refused before any of its items are read.
 local function expect(span, least_bytes)
@@ -81,20 +66,17 @@ local function read_values(data, entry, request)
   if dtype then return request:read(data, entry.offset, count, { dtype = dtype }), count * dtype.itemsize end
   if not format then
     local kind = UNREAD_TYPES[entry.type] or ("of type %d"):format(entry.type)
-    local hint = "wick reads F32, F16, BF16, Q8_0 and Q4_0; use such a file, or leave this tensor out with `names`"
+    local hint = "use a file of floats, Q8_0, Q6_K, or any Q5 or Q4, or leave this tensor out with `names`"
     data:fail(("tensor %s is %s"):format(Span.quote(entry.name), kind), hint)
   end
-  if (entry.shape[#entry.shape] or 1) % BLOCK ~= 0 then
+  if (entry.shape[#entry.shape] or 1) % format.values ~= 0 then
     data:fail(("the rows of tensor %s are not whole blocks"):format(Span.quote(entry.name)))
   end
   local function bytes_for(values)
-    return math.floor(values / BLOCK) * format.bytes
+    return math.floor(values / format.values) * format.bytes
   end
   local function unpack_blocks(before, length)
-    local blocks = data:tensor(entry.offset + bytes_for(before), bytes_for(length), { dtype = wick.uint8 })
-    blocks = blocks:view(-1, format.bytes)
-    local scales = blocks:narrow(2, 1, SCALE_BYTES):contiguous():view(wick.float16):float()
-    return format.levels(blocks:narrow(2, SCALE_BYTES + 1, format.bytes - SCALE_BYTES)):mul_(scales):view(-1)
+    return format.unpack(data:tensor(entry.offset + bytes_for(before), bytes_for(length), { dtype = wick.uint8 }))
   end
   data:check_range(entry.offset, bytes_for(count))
   return request:assemble(count, wick.float32, unpack_blocks), bytes_for(count)

@@ -16,6 +16,7 @@ local STORAGES = {
 }
 local SAVE_STATE_DICT = "wick runs no Python; save only tensors, as in torch.save(model.state_dict(), path)"
 local MAX_NESTING, MAX_NAME_BYTES, NAME_BYTES_PER_BYTE = 64, 1000, 200
+local SMALL_PICKLE_BYTES, MAX_PICKLE_RATIO = 100000, 64
 
 local function rebuild_tensor(span, arguments)
   local storage, offset, shape, strides, flags = arguments[1], arguments[2], arguments[3], arguments[4], arguments[7]
@@ -215,6 +216,13 @@ function pytorch.read_archive(files, folder, request)
     span:fail("it is a TorchScript program", "save its state_dict(), or export it to ONNX for wick.onnx.load")
   end
   span:check_description(span.size)
+  -- Each byte of a pickle can cost a hundred in tables.
+  if span.size > SMALL_PICKLE_BYTES and span.size > MAX_PICKLE_RATIO * (span.packed_size or span.size) then
+    span:fail(
+      ("its pickle is past the limit of %d times its packed size"):format(MAX_PICKLE_RATIO),
+      "use the file as torch.save wrote it"
+    )
+  end
   local rules, storages = new_rules(span)
   local root = pickle.read(span, rules)
   for key, storage in pairs(storages) do

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import zipfile
 from pathlib import Path
 
 import gguf
@@ -28,6 +29,8 @@ torch.save(checkpoint, "legacy.pt", _use_new_zipfile_serialization=False)
 torch.save(checkpoint, "protocol4.pt", pickle_protocol=4)
 torch.save(grid, "lone.pt")
 torch.save({"args": argparse.Namespace(lr=1)}, "object.pt")
+with zipfile.ZipFile("swollen.pt", "w", zipfile.ZIP_DEFLATED) as archive:
+    archive.writestr("data.pkl", b"]" * 2_000_000 + b".")
 
 grid = grid.numpy()
 np.save("grid.npy", grid)
@@ -56,6 +59,13 @@ writer.add_array("nested", [[1], [2, 3]])
 for kind in "F32", "F16", "BF16", "Q8_0", "Q4_0":
     stored = gguf.GGMLQuantizationType[kind]
     blocks = gguf.quantize(np.sin(np.arange(128, dtype="f4")).reshape(2, 1, 64), stored)
+    writer.add_tensor(kind, blocks, raw_dtype=stored)
+    unpacked[kind] = gguf.dequantize(blocks, stored)
+# The package cannot make the K types, so these blocks are random bytes, but for a bit that keeps each scale finite.
+for kind in "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K":
+    stored = gguf.GGMLQuantizationType[kind]
+    blocks = np.random.default_rng(stored.value).integers(0, 256, (2, gguf.GGML_QUANT_SIZES[stored][1]), "u1")
+    blocks[:, [1, 3, -1]] &= 0xBF
     writer.add_tensor(kind, blocks, raw_dtype=stored)
     unpacked[kind] = gguf.dequantize(blocks, stored)
 writer.write_header_to_file()
