@@ -2,7 +2,7 @@
 -- FOLDER/log, and ends at /quit or after a minute alone. A model's name says how it misbehaves.
 local socket = require "socket"
 
-local folder = ...
+local folder = arg[1]
 local server = assert(socket.bind("127.0.0.1", 0))
 local port = select(2, server:getsockname())
 server:settimeout(60)
