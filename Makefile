@@ -40,7 +40,9 @@ PLATFORM_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHI
 STAY_LOADED = -Wl,-z,nodelete
 MODULE_LDFLAGS ?= -shared $(STAY_LOADED)
 # Only the binding needs unwind tables, as Lua's errors pass through nothing else.
-CORE_FLAGS = $(if $(filter 1,$(SLIM)),-fno-asynchronous-unwind-tables -fno-unwind-tables)
+# A slim build also does without the second, narrower loop that gcc makes for the last few elements.
+SLIM_FLAGS = -fno-asynchronous-unwind-tables -fno-unwind-tables $(if $(COMPILER_IS_CLANG),,--param=vect-epilogues-nomask=0)
+CORE_FLAGS = $(if $(filter 1,$(SLIM)),$(SLIM_FLAGS))
 LDLIBS = -lm -ldl -lpthread
 endif
 
@@ -84,7 +86,7 @@ $(BINDING_OBJECTS): $(MODULE_FOLDER)/obj/%.o: src/%.c $(BUILD)/obj/compile.stamp
 stamp = @mkdir -p $(@D) && echo '$1' | cmp -s - $@ || echo '$1' >$@
 
 $(BUILD)/obj/compile.stamp: FORCE
-	$(call stamp,$(MACHINE) $(REQUIRED_CFLAGS) $(CPPFLAGS) $(CFLAGS))
+	$(call stamp,$(MACHINE) $(REQUIRED_CFLAGS) $(CORE_FLAGS) $(CPPFLAGS) $(CFLAGS))
 $(MODULE_FOLDER)/obj/lua.stamp: FORCE
 	$(call stamp,$(LUA_CFLAGS))
 $(MODULE_FOLDER)/obj/link.stamp: FORCE
