@@ -178,6 +178,28 @@ describe("the elementary functions", function()
     end) <= 1)
   end)
 
+  it("keep pow within 1 ULP of the C library's in float64", function()
+    for exponent, high in pairs({ [4.25] = 1e70, [-0.3] = INF, [101.7] = 100 }) do
+      local x = samples("float64", 0, high)
+      assert.is_true(worst_error("float64", x:tolist(), x:pow(exponent):tolist(), function(v)
+        return v ^ exponent
+      end) <= 1)
+    end
+  end)
+
+  it("raise to whole powers exactly in float64, and give pow's limits", function()
+    for base = 2, 40 do
+      local powers = { base }
+      while powers[#powers] * base < 2 ^ 53 do
+        powers[#powers + 1] = powers[#powers] * base
+      end
+      assert.same(powers, wick.pow(base, wick.arange(1, #powers + 1, { dtype = "float64" })):tolist())
+    end
+    local x = wick.tensor({ -2, -2, 0, 0, -INF, -1, 0.5, NAN, 1, 10, 10, 2 }, { dtype = "float64" })
+    local y = wick.tensor({ 3, 0.5, -1, 5e-324, 3, INF, INF, 0, NAN, 400, -400, NAN }, { dtype = "float64" })
+    support.close({ -8, NAN, INF, 0, -INF, 1, 0, 1, 1, INF, 0, NAN }, x:pow(y), 0)
+  end)
+
   it("reduce huge angles inside a fused expression", function()
     local x = wick.tensor({ 1e5 + 0.25, 3e9, 1e20, 1e37 })
     local angles, values = (x * math.pi):tolist(), x:sinc():tolist()

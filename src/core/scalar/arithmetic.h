@@ -76,7 +76,7 @@ WK_FUNCTION int64_t wk_integer_lcm(int64_t x, int64_t y) {
 #define wk_math_exp2(x) WK_BY_TYPE(wk_exp2, x)(x)
 #define wk_math_log2(x) WK_BY_TYPE(wk_log_in_base, x)(x, 1, 1 / WK_LN2)
 #define wk_math_log10(x) WK_BY_TYPE(wk_log10, x)(x)
-#define wk_math_pow(x, y) _Generic((x), float : wk_pow_float, default : pow)(x, y)
+#define wk_math_pow(x, y) WK_BY_TYPE(wk_pow, x)(x, y)
 
 /* Exact for whole numbers, which give the scales alone. */
 WK_GENERIC(wk_exp2, (x), {
@@ -106,14 +106,34 @@ WK_GENERIC(wk_log10, (x), {
   return WK_BY_TYPE(wk_log_limits, x)(x, octaves * (T)0x1.344p-2 + small);
 })
 
-/* The logarithm's error is multiplied by y, so the work is done in double. */
-WK_INLINE float wk_pow_float(float x, float y) {
-  float size = fabsf(x), power = (float)wk_exp_double(y * wk_log_double(size));
-  power = (y == 0) | (x == 1) | ((size == 1) & (fabsf(y) == WK_INFINITY)) ? 1 : power;
-  bool whole = rintf(y) == y, odd = whole & (2 * rintf(y / 2) != y);
-  power = odd ? copysignf(power, x) : power;
-  return (x < 0) & (size < WK_INFINITY) & !whole ? WK_NAN : power;
+/* The logarithm's error is multiplied by y, so it is found to more than the result's precision. */
+WK_INLINE float wk_positive_pow_float(float x, float y) { return (float)wk_exp_double(y * wk_log_double(x)); }
+
+/* log(1 + f) is 2 atanh(f / (2 + f)), taken as 2 (atanh(s) + atanh(d)) with an s so short that its cube is exact. */
+WK_INLINE double wk_positive_pow_double(double x, double y) {
+  bool tiny = x < 0x1p-126;
+  wk_log_parts_double parts = wk_split_octaves(x * (tiny ? 0x1p54 : 1));
+  double octaves = parts.octaves - (tiny ? 54 : 0), f = parts.rest, f_head = wk_head(f, 26);
+  double s = wk_head(f / (2 + f), 17), z = s * s, cube = s * z, third = wk_head(cube * (1. / 3), 26);
+  double d = (f - 2 * s - s * f_head - s * (f - f_head)) / (2 + f - f * s);
+  double series =
+      WK_POLYNOMIAL(z, 1. / 5, 1. / 7, 1. / 9, 1. / 11, 1. / 13, 1. / 15, 1. / 17, 1. / 19, 1. / 21, 1. / 23);
+  double rest = octaves * WK_LN2_TAIL + 2 * (d + (cube - 3 * third + d * d * d) * (1. / 3) + cube * z * series);
+  double head = wk_head(octaves * WK_LN2_HEAD + 2 * (s + third) + rest, 26), y_head = wk_head(y, 26);
+  double tail = octaves * WK_LN2_HEAD - head + 2 * s + 2 * third + rest;
+  double power = wk_exp_of_sum(y_head * head, (y - y_head) * head + y * tail),
+         rough = y * wk_log_limits_double(x, head);
+  power = rough < 800 ? power : rough * WK_INFINITY;
+  return rough < -800 ? 0 : power;
 }
+
+WK_GENERIC(wk_pow, (x, y), {
+  T size = fabs(x), power = WK_BY_TYPE(wk_positive_pow, x)(size, y);
+  power = (y == 0) | (x == 1) | ((size == 1) & (fabs(y) == WK_INFINITY)) ? 1 : power;
+  bool whole = rint(y) == y, odd = whole & (2 * rint(y / 2) != y);
+  power = odd ? copysign(power, x) : power;
+  return (x < 0) & (size < WK_INFINITY) & !whole ? WK_NAN : power;
+})
 #endif
 
 /* x 2^y, in two steps, as 2^y may be out of range where the product is not. */

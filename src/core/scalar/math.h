@@ -62,25 +62,30 @@ WK_INLINE double wk_double_of_bits(uint64_t bits) {
 #define wk_math_sin(x) sin(x)
 #define wk_math_cos(x) cos(x)
 #define wk_math_gelu(x) ((x)*wk_math_ndtr(x))
+#define WK_UNROLLED
 #else
 #define wk_math_exp(x) WK_BY_TYPE(wk_exp, x)(x)
 #define wk_math_expm1(x) WK_BY_TYPE(wk_expm1, x)(x)
 #define wk_math_log(x) WK_BY_TYPE(wk_log, x)(x)
 #define wk_math_log1p(x) WK_BY_TYPE(wk_log1p, x)(x)
 #define wk_math_tanh(x) WK_BY_TYPE(wk_tanh, x)(x)
-#define wk_math_erf(x) _Generic((x), float : wk_erf_float, default : erf)(x)
-#define wk_math_erfc(x) _Generic((x), float : wk_erfc_float, default : erfc)(x)
+#define wk_math_erf(x) WK_BY_TYPE(wk_erf, x)(x)
+#define wk_math_erfc(x) WK_BY_TYPE(wk_erfc, x)(x)
 #define wk_math_sin(x) _Generic((x), float : wk_sin_float, default : sin)(x)
 #define wk_math_cos(x) _Generic((x), float : wk_cos_float, default : cos)(x)
 #define wk_math_gelu(x) WK_BY_TYPE(wk_gelu, x)(x)
 
-/* Coefficients run from the constant term up. Those for float are minimax fits, and those for double Taylor's. */
+/* For a loop with a constant count, inside one that is to be vectorised. Its constants are then folded too. */
+#define WK_UNROLLED _Pragma("GCC unroll 40")
+
+/* Coefficients run from the constant term up. Fractions are Taylor's, and decimals are fitted. */
 #define WK_POLYNOMIAL(x, ...)                                                                                          \
   __extension__({                                                                                                      \
     const __typeof__(x) terms_[] = {__VA_ARGS__};                                                                      \
     const int last_ = (int)(sizeof terms_ / sizeof *terms_) - 1;                                                       \
     __typeof__((x) + 0) sum_ = terms_[last_];                                                                          \
-    _Pragma("GCC unroll 20") for (int k_ = last_ - 1; k_ >= 0; k_--) sum_ = sum_ * (x) + terms_[k_];                   \
+    WK_UNROLLED                                                                                                        \
+    for (int k_ = last_ - 1; k_ >= 0; k_--) sum_ = sum_ * (x) + terms_[k_];                                            \
     sum_;                                                                                                              \
   })
 
@@ -105,15 +110,23 @@ WK_INLINE wk_exp_parts_float wk_exp_parts_of_float(float rounded, float r) {
                               wk_float_from_bits(half << 23)};
 }
 
+/* e^r - 1 - r */
+WK_INLINE double wk_exp_curve(double r) {
+  return r * r *
+         WK_POLYNOMIAL(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880, 1. / 3628800,
+                       1. / 39916800, 1. / 479001600, 1. / 6227020800);
+}
+
 WK_INLINE wk_exp_parts_double wk_exp_parts_of_double(double rounded, double r) {
-  double series = WK_POLYNOMIAL(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
-                                1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
   uint64_t whole = wk_bits_of_double(rounded) + 2046, half = whole >> 1;
-  return (wk_exp_parts_double){r + r * r * series, wk_double_of_bits((whole - half) << 52),
+  return (wk_exp_parts_double){r + wk_exp_curve(r), wk_double_of_bits((whole - half) << 52),
                                wk_double_of_bits(half << 52)};
 }
 
 /* log(2) comes in two pieces, of which the first is short enough for its product to be exact. */
+#define WK_LN2_HEAD 0x1.62e42feep-1
+#define WK_LN2_TAIL 0x1.a39ef35793c76p-33
+
 WK_INLINE wk_exp_parts_float wk_split_exp_float(float x) {
   float rounded = x * (float)(1 / WK_LN2) + WK_ROUNDER_FLOAT, n = rounded - WK_ROUNDER_FLOAT;
   return wk_exp_parts_of_float(rounded, x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F);
@@ -121,7 +134,20 @@ WK_INLINE wk_exp_parts_float wk_split_exp_float(float x) {
 
 WK_INLINE wk_exp_parts_double wk_split_exp_double(double x) {
   double rounded = x * (1 / WK_LN2) + WK_ROUNDER_DOUBLE, n = rounded - WK_ROUNDER_DOUBLE;
-  return wk_exp_parts_of_double(rounded, x - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33);
+  return wk_exp_parts_of_double(rounded, x - n * WK_LN2_HEAD - n * WK_LN2_TAIL);
+}
+
+/* The leading bits of x. A product of such numbers with no more than 53 bits in all is exact, fused or not. */
+WK_INLINE double wk_head(double x, int bits) {
+  return wk_double_of_bits(wk_bits_of_double(x) >> (53 - bits) << (53 - bits));
+}
+
+/* e^(head + tail), for an exponent that needs more than a double's precision: a head below 1000 and a small tail. */
+WK_INLINE double wk_exp_of_sum(double head, double tail) {
+  double rounded = head * (1 / WK_LN2) + WK_ROUNDER_DOUBLE, n = rounded - WK_ROUNDER_DOUBLE;
+  double r = head - n * WK_LN2_HEAD, rest = tail - n * WK_LN2_TAIL, lead = 1 + r;
+  wk_exp_parts_double scales = wk_exp_parts_of_double(rounded, 0);
+  return (lead + (1 - lead + r + rest + wk_exp_curve(r + rest))) * scales.scale * scales.rescale;
 }
 
 WK_GENERIC(wk_exp, (x), {
@@ -165,14 +191,20 @@ WK_INLINE wk_log_parts_float wk_split_log_float(float x) {
   return (wk_log_parts_float){(float)((int32_t)offset >> 23), f + f * f * series};
 }
 
-WK_INLINE wk_log_parts_double wk_split_log_double(double x) {
+/* The same with f as the rest. */
+WK_INLINE wk_log_parts_double wk_split_octaves(double x) {
   const uint64_t sqrt_half = 0x3FE6A09E667F3BCD, one = 0x3FF0000000000000;
   uint64_t offset = wk_bits_of_double(x) - sqrt_half + one;
-  double octaves = wk_double_of_bits(wk_bits_of_double(0x1p52) | offset >> 52) - (0x1p52 + 1023);
-  double f = wk_double_of_bits((offset & 0xFFFFFFFFFFFFF) + sqrt_half) - 1, s = f / (2 + f), z = s * s;
+  return (wk_log_parts_double){wk_double_of_bits(wk_bits_of_double(0x1p52) | offset >> 52) - (0x1p52 + 1023),
+                               wk_double_of_bits((offset & 0xFFFFFFFFFFFFF) + sqrt_half) - 1};
+}
+
+WK_INLINE wk_log_parts_double wk_split_log_double(double x) {
+  wk_log_parts_double parts = wk_split_octaves(x);
+  double f = parts.rest, s = f / (2 + f), z = s * s;
   double series =
       WK_POLYNOMIAL(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21);
-  return (wk_log_parts_double){octaves, f + s * (z * series - f)};
+  return (wk_log_parts_double){parts.octaves, f + s * (z * series - f)};
 }
 
 /* `value` where x is positive and finite, and otherwise what the logarithm of x is. */
@@ -220,6 +252,28 @@ WK_INLINE float wk_erfc_float(float x) {
   return x < 0 ? 2 - tail : tail;
 }
 
+/* (x + 1/2) e^(x^2) erfc(x) is nearly constant, and is fitted up to where erfc underflows. */
+WK_INLINE double wk_erfc_double(double x) {
+  double size = fabs(x) > 28 ? 28 : fabs(x), u = (size - 4) / (size + 4), head = wk_head(size, 26);
+  double scaled = WK_POLYNOMIAL(
+      u, 0.6164975593127763, -0.06981055842028128, 0.007689826051303066, 0.03404852712735106, -0.050519533017790316,
+      0.04686641749899231, -0.033165182913646396, 0.01858375777121038, -0.008098866947979927, 0.0025159849761645764,
+      -0.00037888715308466854, -9.962834820212812e-05, 7.531283570684716e-05, -1.2199304676756453e-05,
+      -5.616043011702367e-06, 2.853413737534132e-06, 1.5497201005415773e-07, -4.093831281457893e-07,
+      2.9416153164572175e-08, 5.0906237375749856e-08, -4.728135762457846e-09, -4.453104331967311e-09);
+  double tail = scaled / (size + 0.5) * wk_exp_of_sum(-head * head, (head - size) * (head + size));
+  return x < 0 ? 2 - tail : tail;
+}
+
+WK_INLINE double wk_erf_double(double x) {
+  double near = x + x * WK_POLYNOMIAL(x * x, 0.12837916709551256, -0.37612638903183543, 0.11283791670945006,
+                                      -0.02686617064323777, 0.0052239776071164225, -0.0008548325975389692,
+                                      0.00012055294904839707, -1.492473690741966e-05, 1.6447424703317362e-06,
+                                      -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10);
+  double far = copysign(1 - wk_erfc_double(fabs(x)), x);
+  return fabs(x) < 1 ? near : far;
+}
+
 /* The normal distribution's tail is 2 to the power of a polynomial, to within 1e-7, which needs no division. */
 WK_INLINE float wk_gelu_float(float x) {
   float size = fabsf(x),
@@ -231,7 +285,7 @@ WK_INLINE float wk_gelu_float(float x) {
   return x * (x < 0 ? tail : 1 - tail);
 }
 
-WK_INLINE double wk_gelu_double(double x) { return x * (erfc(x * -WK_SQRT_HALF) / 2); }
+WK_INLINE double wk_gelu_double(double x) { return x * (wk_erfc_double(x * -WK_SQRT_HALF) / 2); }
 
 /* An angle as a whole number of quarter turns, in the low bits, and what is left, within pi / 4 of zero. */
 typedef struct wk_angle {
@@ -244,7 +298,8 @@ WK_INLINE wk_angle wk_reduce_angle(float x) {
   const double pieces[] = {0.15915494272485375,    3.6704158115630214e-10, 5.690025167992954e-19,
                            1.4703036846932608e-27, 2.5867171752090537e-36, 9.458140970740169e-46};
   double turns = 0;
-  _Pragma("GCC unroll 6") for (int k = 0; k < 6; k++) turns += x * pieces[k] - rint(x * pieces[k]);
+  WK_UNROLLED
+  for (int k = 0; k < 6; k++) turns += x * pieces[k] - rint(x * pieces[k]);
   double rounded = 4 * turns + WK_ROUNDER_DOUBLE;
   return (wk_angle){wk_bits_of_double(rounded), (4 * turns - (rounded - WK_ROUNDER_DOUBLE)) * (WK_PI / 2)};
 }
