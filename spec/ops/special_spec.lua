@@ -8,6 +8,10 @@ local function double(values)
   return wick.tensor(values, { dtype = "float64" })
 end
 
+local function trigamma(x)
+  return x:polygamma(1)
+end
+
 -- Arguments and then the value, from mpmath, in each of the ranges that has its own method.
 local REFERENCE = {
   ndtri = {
@@ -73,12 +77,105 @@ local REFERENCE = {
   legendre_polynomial_p = { { 0.3, 9, 0.0637003817578125 } },
 }
 
+-- The same to full precision, where a series is at its limit or gives way to another.
+local AT_THE_SEAMS = {
+  erf = {
+    bound = 2,
+    only_float64 = true,
+    { 9.313225746154785e-10, 1.050884991041862e-09 },
+    { 0.3125, 0.341468633501595 },
+    { 0.96875, 0.8293191505933152 },
+    { 1, 0.8427007929497149 },
+    { -2.5, -0.999593047982555 },
+  },
+  erfc = {
+    bound = 5,
+    only_float64 = true,
+    { -1.5, 1.9661051464753108 },
+    { 0.015625, 0.982370510217358 },
+    { 0.75, 0.28884436634648486 },
+    { 3.3125, 2.8053126041729303e-06 },
+    { 8.875, 3.918013810172091e-36 },
+    { 26.3125, 4.4481887530465425e-303 },
+  },
+  i0e = {
+    bound = 12,
+    { 0.25, 0.7910171621397194 },
+    { 9.875, 0.12866268539224784 },
+    { 10.125, 0.1270198509179449 },
+    { 19.875, 0.09006593080300508 },
+    { -20.125, 0.08949739411287086 },
+  },
+  i1 = {
+    bound = 12,
+    { 0.25, 0.12597910894546793 },
+    { 9.875, 2370.7532947729965 },
+    { 10.125, 3009.4387851278743 },
+    { 19.875, 37579346.51282866 },
+    { -20.125, -47964035.54323981 },
+  },
+  bessel_j0 = {
+    bound = 4,
+    { 0.25, 0.9844359292958527 },
+    { -3, -0.26005195490193345 },
+    { 7.875, 0.19978864744709898 },
+  },
+  bessel_j1 = {
+    bound = 4,
+    { 0.25, 0.12402597732272692 },
+    { -3, -0.3390589585259365 },
+    { 7.875, 0.21494032069496063 },
+  },
+  bessel_y0 = {
+    bound = 4,
+    { 0.25, -0.9315730249300587 },
+    { 3, 0.3768500100127904 },
+    { 7.875, 0.20190658897428201 },
+  },
+  bessel_y1 = {
+    bound = 4,
+    { 0.25, -2.7041052293152825 },
+    { 3, 0.3246744247918 },
+    { 7.875, -0.18741174490551302 },
+  },
+  modified_bessel_k0 = {
+    bound = 40,
+    { 0.25, 1.5415067512483027 },
+    { 2, 0.11389387274953344 },
+    { 2.125, 0.0977642576540254 },
+    { 30, 2.1324774964630563e-14 },
+  },
+  scaled_modified_bessel_k1 = {
+    bound = 40,
+    { 0.25, 4.811276588171025 },
+    { 2, 1.0334768470686886 },
+    { 2.125, 0.9949963018338276 },
+    { 30, 0.2316541293777118 },
+  },
+  trigamma = {
+    bound = 4,
+    { 0.0009765625, 1048577.6425893921 },
+    { 0.75, 2.5418796476716063 },
+    { 300, 0.0033388950617146778 },
+  },
+}
+
 describe("special functions", function()
   for name, rows in pairs(REFERENCE) do
     it("give " .. name .. " to ten digits", function()
       for _, row in ipairs(rows) do
         local value = row[3] and special[name](double(row[1]), double(row[2])) or special[name](double(row[1]))
         close(1, value:item() / row[#row], 1e-10)
+      end
+    end)
+  end
+
+  for name, rows in pairs(AT_THE_SEAMS) do
+    local fn = name == "trigamma" and trigamma or special[name]
+    it(("keep %s within %d epsilons in float64, and 1 in float32"):format(name, rows.bound), function()
+      for _, row in ipairs(rows) do
+        close(1, double(fn(double(row[1])):item() / row[2]), rows.bound * 2 ^ -53)
+        if not rows.only_float64 then close(1, double(fn(double(row[1]):float()):item() / row[2]), 2 ^ -24) end
       end
     end)
   end

@@ -5,6 +5,7 @@
      REAL     float, double, int64_t      FLOAT    float, double        INTEGER  int64_t
      TEST     as REAL, giving a bool      COMPLEX  wk_complex
      DOUBLE   double, in one plain loop: for what calls the C library, and so would not vectorise
+     WIDE     double, vectorised: for what needs that precision whatever the dtype
 
    WK_KERNEL(name, types, { body }) defines name_kernel from the body of an item kernel (core/scalar/frame.h), with T:
      REAL, FLOAT, DOUBLE, INTEGER, COMPLEX as above; ANY for REAL and COMPLEX together
@@ -33,6 +34,7 @@ typedef wk_item_loop *const wk_item_loops[WK_DTYPE_COUNT][WK_ISA_COUNT];
 #define WK_MAP_FLOAT(X, name, ...) WK_AS_FLOAT(X, name, T, __VA_ARGS__) WK_AS_DOUBLE(X, name, T, __VA_ARGS__)
 #define WK_MAP_INTEGER(X, name, ...) WK_AS_INT64(X, name, T, __VA_ARGS__)
 #define WK_MAP_REAL(...) WK_MAP_FLOAT(__VA_ARGS__) WK_MAP_INTEGER(__VA_ARGS__)
+#define WK_MAP_WIDE(X, name, ...) WK_AS_DOUBLE(X, name, T, __VA_ARGS__)
 #define WK_MAP_DOUBLE(X, name, ...) WK_AS_PLAIN(X, name, WK_FLOAT64, double, __VA_ARGS__)
 #define WK_MAP_COMPLEX(X, name, ...) WK_AS_PLAIN(X, name, WK_COMPLEX128, wk_complex, __VA_ARGS__)
 #define WK_MAP_TEST(X, name, ...)                                                                                      \
@@ -83,7 +85,7 @@ typedef wk_item_loop *const wk_item_loops[WK_DTYPE_COUNT][WK_ISA_COUNT];
 static inline bool wk_moves_bits(const wk_kernel *kernel) { return kernel->dtypes & 1U << WK_UINT8; }
 
 enum { WK_YIELDS_REAL, WK_YIELDS_FLOAT = 0, WK_YIELDS_INTEGER = 0, WK_YIELDS_DOUBLE = 0, WK_YIELDS_COMPLEX = 0 };
-enum { WK_YIELDS_TEST = 1 };
+enum { WK_YIELDS_WIDE, WK_YIELDS_TEST };
 
 /* `text` is taken by the outermost macro, before the host's headers can expand anything in the code. */
 #define WK_MAP_FROM(name, types, text, ...)                                                                            \

@@ -2,6 +2,7 @@
 
    WK_MAP_WITH_SHORTCUT(name, expression, condition, shortcut) is WK_MAP(name, FLOAT, expression), for an expression
    that would not vectorise. Each block of elements that all meet `condition` gets `shortcut` instead.
+   WK_MAP_WITH_FLOAT_SHORTCUT is the same for a shortcut that has only a float's precision.
 
    WK_MAP_NARROW(name, types, narrow, expression) is WK_MAP with more loops, which spare small integers the trip through
    int64 where the operands and the result have one dtype. `narrow` is MASKS (bool), WORDS (uint8, int32) or BOTH.
@@ -44,7 +45,7 @@ static inline void wk_take_shortcut(const wk_shortcut *loops, wk_dtype dtype, in
   WK_UNCLONED(name##_##dtype, (int64_t n, void *out, const void *const *in, const double *constants),                  \
               { wk_take_shortcut(&name##_choices, dtype, n, out, in, constants); })
 
-#define WK_MAP_WITH_SHORTCUT(name, expression, condition, shortcut)                                                    \
+#define WK_SHORTCUT_FROM(name, text, expression, condition, shortcut)                                                  \
   WK_ITEMS_FLOAT(WK_DEFINE_MAP_LOOP, name##_general, expression)                                                       \
   WK_MAP_CONDITION(WK_DEFINE_MAP_LOOP, name##_condition, condition)                                                    \
   WK_MAP_FLOAT(WK_DEFINE_MAP_LOOP, name##_shortcut, shortcut)                                                          \
@@ -52,7 +53,12 @@ static inline void wk_take_shortcut(const wk_shortcut *loops, wk_dtype dtype, in
                                              {WK_MAP_CONDITION(WK_LIST_LOOP, name##_condition, 0)},                    \
                                              {WK_MAP_FLOAT(WK_LIST_LOOP, name##_shortcut, 0)}};                        \
   WK_ITEMS_FLOAT(WK_DEFINE_CHOOSING_LOOP, name, 0)                                                                     \
-  WK_DESCRIBE_MAP(name, FLOAT, #expression, WK_ITEMS_FLOAT(WK_LIST_LOOP, name, 0))
+  WK_DESCRIBE_MAP(name, FLOAT, text, WK_ITEMS_FLOAT(WK_LIST_LOOP, name, 0))
+
+#define WK_MAP_WITH_SHORTCUT(name, expression, ...) WK_SHORTCUT_FROM(name, #expression, expression, __VA_ARGS__)
+#define WK_MAP_WITH_FLOAT_SHORTCUT(name, expression, condition, shortcut)                                              \
+  WK_SHORTCUT_FROM(name, #expression, expression, sizeof(T) == sizeof(float) && (condition),                           \
+                   sizeof(T) == sizeof(float) ? (T)(shortcut) : 0)
 
 #define WK_AS_NARROW(X, name, dtype, T, ...) X(name, dtype, T, T, T, WK_CLONED, WK_CLONES, __VA_ARGS__)
 #define WK_NARROW_MASKS(X, name, ...) WK_AS_NARROW(X, name, WK_BOOL, uint8_t, __VA_ARGS__)

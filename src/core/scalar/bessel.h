@@ -1,4 +1,4 @@
-/* Modified Bessel functions and Airy's Ai. Equation numbers are those of the NIST Digital Library of Mathematical
+/* Bessel functions and Airy's Ai. Equation numbers are those of the NIST Digital Library of Mathematical
    Functions (DLMF). */
 #ifndef WK_CORE_SCALAR_BESSEL_H
 #define WK_CORE_SCALAR_BESSEL_H
@@ -14,27 +14,53 @@ WK_INLINE double wk_hankel_ratio(double order, int k, double x) {
   return (4 * order * order - (2 * k - 1) * (2 * k - 1)) / (8 * k * x);
 }
 
-/* I of order 0 or 1, times e^-|x| if `scaled`: DLMF 10.25.2, and 10.40.1 once that reaches a double's precision. */
-WK_FUNCTION double wk_bessel_i(int order, double x, bool scaled) {
-  double size = fabs(x), term = 1, sum = 1;
-  bool far = size > 20;
-  for (int k = 1; k < 40 && fabs(term) > sum * WK_NEGLIGIBLE; k++) {
-    term *= far ? -wk_hankel_ratio(order, k, size) : x * x / (4 * k * (k + order));
-    sum += term;
-  }
-  if (!far) return sum * (order ? x / 2 : 1) * (scaled ? exp(-size) : 1);
-  double root = scaled ? 1 : exp(size / 2);
-  return sum / (WK_SQRT_2PI * sqrt(size)) * root * root * (order && x < 0 ? -1 : 1);
+/* The series about zero of I where `sign` is 1 (DLMF 10.25.2), and of J where it is -1. The order is 0 or 1. */
+WK_INLINE double wk_bessel_series(int order, int sign, double x, int terms) {
+  double square = sign * x * x / 4, sum = 1;
+  WK_UNROLLED
+  for (int k = terms; k > 0; k--) sum = 1 + sum * (square * (1.0 / (k * (k + order))));
+  return order ? sum * x / 2 : sum;
 }
 
-/* e^x K(x) for x of at least 2. With cosh(t) = 1 + u^2 / x, DLMF 10.32.9 is a smooth function of u under a Gaussian,
-   for which the trapezoidal rule converges geometrically. */
-WK_FUNCTION double wk_bessel_k_scaled(double order, double x) {
-  if (x == WK_INFINITY) return 0;
+/* The same of K (DLMF 10.31.1), and of -pi Y / 2 (10.8.1). */
+WK_INLINE double wk_bessel_log_series(int order, int sign, double x, int terms) {
+  double square = sign * x * x / 4, logarithm = wk_math_log(x) - WK_LN2;
+  double term = 1, digamma = -WK_EULER_GAMMA, sum = 0;
+  WK_UNROLLED
+  for (int k = 1; k <= terms; k++) {
+    sum += term * (digamma + order / (2.0 * k) - logarithm);
+    term *= square * (1.0 / (k * (k + order)));
+    digamma += 1.0 / k;
+  }
+  return order ? 1 / x - sign * sum * x / 2 : sum;
+}
+
+/* e^(rate x), which is 1 at a rate of 0 even for an infinite x. Choosing by the rate, and not by a branch, keeps the
+   compiler from making a copy of the whole loop for each choice. */
+WK_INLINE double wk_bessel_scale(double rate, double x) { return wk_math_exp(rate * (x > 2000 ? 2000 : x)); }
+
+/* I, times e^-|x| if `scaled` is 1 and not 0. DLMF 10.40.1 takes over once it reaches the precision that is wanted. */
+WK_INLINE double wk_bessel_i(int order, double x, double scaled, bool in_float) {
+  double size = fabs(x), inverse = 1 / size, sum = 1;
+  const int terms = in_float ? 10 : 26;
+  bool far = size > (in_float ? 10 : 20);
+  WK_UNROLLED
+  for (int k = terms; k > 0; k--) sum = 1 - sum * (inverse * wk_hankel_ratio(order, k, 1));
+  double near = wk_bessel_series(order, 1, size, in_float ? 18 : 35);
+  double scale = wk_bessel_scale(far ? (1 - scaled) / 2 : -scaled, size);
+  sum *= sqrt(inverse) * (1 / WK_SQRT_2PI) * scale;
+  double value = (far ? sum : near) * scale;
+  return order ? copysign(value, x) : value;
+}
+
+/* e^x K(x) for a finite x of at least 2. With cosh(t) = 1 + u^2 / x, DLMF 10.32.9 is a smooth function of u under a
+   Gaussian, for which the trapezoidal rule converges geometrically. */
+WK_INLINE double wk_bessel_k_scaled(double order, double x) {
   const double step = 0.3, decay = 0.91393118527122818675; /* e^(-step^2) */
-  double sum = 1 / sqrt(2 * x), weight = 2, ratio = decay;
+  double sum = 1 / sqrt(2 * x), weight = 2, ratio = decay, inverse = 1 / x;
+  WK_UNROLLED
   for (int k = 1; k <= 20; k++) {
-    double square = k * k * (step * step), cosh_t = 1 + square / x;
+    double square = k * k * (step * step), cosh_t = 1 + square * inverse;
     weight *= ratio;
     ratio *= decay * decay;
     sum += weight * (order == 0 ? 1 : order == 1 ? cosh_t : cosh(order * acosh(cosh_t))) / sqrt(2 * x + square);
@@ -42,17 +68,11 @@ WK_FUNCTION double wk_bessel_k_scaled(double order, double x) {
   return step * sum;
 }
 
-/* K of order 0 or 1, times e^x if `scaled`. Near zero it is DLMF 10.31.1. */
-WK_FUNCTION double wk_bessel_k(int order, double x, bool scaled) {
-  if (!(x > 0)) return x == 0 ? WK_INFINITY : WK_NAN;
-  if (x > 2) return wk_bessel_k_scaled(order, x) * (scaled ? 1 : exp(-x));
-  double term = 1, digamma = -WK_EULER_GAMMA, logarithm = log(x) - WK_LN2, sum = 0;
-  for (int k = 1; term > WK_NEGLIGIBLE; k++) {
-    sum += term * (digamma + order / (2.0 * k) - logarithm);
-    term *= x * x / (4 * k * (k + order));
-    digamma += 1.0 / k;
-  }
-  return (order ? 1 / x - sum * x / 2 : sum) * (scaled ? exp(x) : 1);
+/* K, times e^x if `scaled` is 1. */
+WK_INLINE double wk_bessel_k(int order, double x, double scaled) {
+  double near = wk_bessel_log_series(order, 1, x, 13), far = wk_bessel_k_scaled(order, x);
+  double value = (x > 2 ? far : near) * wk_bessel_scale(x > 2 ? scaled - 1 : scaled, x);
+  return x == 0 ? WK_INFINITY : value;
 }
 
 /* DLMF 9.7.9, for x below -7. Even terms go with the cosine and odd ones with the sine, in alternating pairs. */

@@ -15,14 +15,14 @@ WK_FUNCTION double wk_chebyshev_u(double x, double n) {
 }
 
 /* All four kinds follow one recurrence from 1 and `first`, their polynomial of degree 1. */
-WK_FUNCTION double wk_chebyshev(double x, double degree, double first) {
+WK_INLINE double wk_chebyshev(double x, double degree, double first) {
   if (!(degree >= 1)) return degree > -1;
-  double n = trunc(degree), previous = 1, current = first;
-  if (n > 64) {
-    double leading = first * wk_chebyshev_u(x, n - 1);
+  if (degree >= 65) {
+    double n = trunc(degree), leading = first * wk_chebyshev_u(x, n - 1);
     return fabs(leading) == WK_INFINITY ? leading : leading - wk_chebyshev_u(x, n - 2);
   }
-  for (int k = 1; k < n; k++) {
+  double previous = 1, current = first;
+  for (int k = (int)degree; k > 1; k--) {
     double next = 2 * x * current - previous;
     previous = current;
     current = next;
@@ -34,11 +34,11 @@ enum { WK_HERMITE_H, WK_HERMITE_HE, WK_LAGUERRE, WK_LEGENDRE };
 /* These take a step for each degree, so past this they give NaN. */
 enum { WK_HIGHEST_DEGREE = 1000000 };
 
-WK_FUNCTION double wk_recurrent_polynomial(int family, double x, double degree) {
-  if (!(degree > -1)) return 0;
+WK_INLINE double wk_recurrent_polynomial(int family, double x, double degree) {
+  if (!(degree >= 1)) return degree > -1;
   if (degree > WK_HIGHEST_DEGREE) return WK_NAN;
-  double previous = 0, current = 1;
-  for (int k = 0; k + 1 <= degree && current == current; k++) {
+  double previous = 1, current = family == WK_HERMITE_H ? 2 * x : family == WK_LAGUERRE ? 1 - x : x;
+  for (int k = 1; k < (int)degree && current == current; k++) {
     double next;
     switch (family) {
       case WK_HERMITE_H: next = 2 * (x * current - k * previous); break;

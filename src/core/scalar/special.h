@@ -113,20 +113,32 @@ enum { WK_BERNOULLI_COUNT = 10 };
 WK_TABLE double wk_bernoulli[WK_BERNOULLI_COUNT] = {1. / 6,       -1. / 30, 1. / 42,      -1. / 30,     5. / 66,
                                                     -691. / 2730, 7. / 6,   -3617. / 510, 43867. / 798, -174611. / 330};
 
-/* Hurwitz's zeta for s > 1 and q > 0: the first terms one by one, and the rest by Euler-Maclaurin summation. */
+/* Hurwitz's zeta over its first term, by Euler-Maclaurin summation, for q of at least 8 + s. */
+WK_INLINE double wk_zeta_tail(double s, double q) {
+  double inverse = 1 / q, tail = q / (s - 1) + 0.5, factor = s / 2 * inverse;
+  WK_UNROLLED
+  for (int k = 1; k <= WK_BERNOULLI_COUNT; k++) {
+    tail += wk_bernoulli[k - 1] * factor;
+    factor *= (s + 2 * k - 1) * inverse * ((s + 2 * k) * inverse) * (1.0 / ((2 * k + 1) * (2 * k + 2)));
+  }
+  return tail;
+}
+
+/* Hurwitz's zeta for s > 1 and q > 0, with the first terms taken one by one. */
 WK_FUNCTION double wk_zeta_positive(double s, double q) {
   double sum = 0, term = wk_inverse_power(q, s);
   for (int k = 0; k < 100 && q < 8 + s && term > sum * WK_NEGLIGIBLE; k++) {
     sum += term;
     term = wk_inverse_power(++q, s);
   }
-  if (term == 0 || q < 8 + s) return sum;
-  double tail = q / (s - 1) + 0.5, factor = s / (2 * q);
-  for (int k = 1; k <= WK_BERNOULLI_COUNT; k++) {
-    tail += wk_bernoulli[k - 1] * factor;
-    factor *= (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * q * q);
-  }
-  return sum + term * tail;
+  return term == 0 || q < 8 + s ? sum : sum + term * wk_zeta_tail(s, q);
+}
+
+WK_INLINE double wk_modest_trigamma(double x) {
+  double sum = wk_zeta_tail(2, x + 10) * wk_inverse_power(x + 10, 2);
+  WK_UNROLLED
+  for (int k = 9; k >= 0; k--) sum += wk_inverse_power(x + k, 2);
+  return sum;
 }
 
 /* For a negative q, the terms below zero are the difference of two sums from above it. */

@@ -3,9 +3,6 @@
 
 WK_FAMILY(special, "Error, gamma and probability functions")
 
-/* For a shortcut that has only a float's precision. */
-#define IN_FLOAT (sizeof(T) == sizeof(float))
-
 /* grad * factor * exp(rate * x^2). */
 static wk_tensor *gaussian(wk_tensor *grad, double factor, double rate, wk_tensor *x) {
   return wk_mul(grad, wk_mul(wk_exp(wk_mul(wk_square(x), rate)), factor));
@@ -27,8 +24,8 @@ WK_UNARY(erfcx, DOUBLE, wk_erfcx(x), wk_mul(wk_mul(grad, 2), wk_sub(wk_mul(self,
 WK_UNARY(ndtr, FLOAT, wk_math_ndtr(x), gaussian(grad, 1 / WK_SQRT_2PI, -0.5, self), .saves = "self",
          .names = "special.ndtr", .doc = "The standard normal distribution function.")
 
-WK_MAP_WITH_SHORTCUT(ndtri, (T)(0 - wk_erfcinv(2.0 * x) / WK_SQRT_HALF), IN_FLOAT &wk_is_modest_probability(x),
-                     wk_modest_ndtri((float)x))
+WK_MAP_WITH_FLOAT_SHORTCUT(ndtri, (T)(0 - wk_erfcinv(2.0 * x) / WK_SQRT_HALF), wk_is_modest_probability(x),
+                           wk_modest_ndtri((float)x))
 WK_UNARY_OF_MAP(ndtri, gaussian(grad, WK_SQRT_2PI, 0.5, result), .saves = "result", .names = "special.ndtri",
                 .doc = "Inverse of the standard normal distribution function.")
 
@@ -63,8 +60,8 @@ WK_OPERATOR(logit, "Tensor self, float eps=None", .run = logit, .map = &logit_ke
             .saves = "self", .flags = WK_INPLACE, .names = "logit special.logit",
             .doc = "log(self / (1 - self)), with self first clamped to eps from 0 and 1.")
 
-WK_MAP_WITH_SHORTCUT(lgamma, lgamma(x), IN_FLOAT &wk_is_modest_gamma(fabs(x)) & ((x > 0) | (x != rint(x))),
-                     (T)wk_modest_lgamma(x))
+WK_MAP_WITH_FLOAT_SHORTCUT(lgamma, lgamma(x), wk_is_modest_gamma(fabs(x)) & ((x > 0) | (x != rint(x))),
+                           wk_modest_lgamma(x))
 WK_UNARY_OF_MAP(lgamma, wk_mul(grad, WK_CALL(digamma, self)), .saves = "self", .names = "lgamma special.gammaln",
                 .doc = "Logarithm of the gamma function's absolute value.")
 
@@ -73,10 +70,11 @@ WK_UNARY_OF_MAP(digamma, wk_mul(grad, WK_CALL(polygamma, self, 1)), .saves = "se
                 .names = "digamma special.digamma special.psi", .doc = "Derivative of lgamma.")
 
 WK_MAP(polygamma, DOUBLE, wk_multivariate_polygamma(a, b, x))
+WK_MAP_WITH_SHORTCUT(trigamma, (T)wk_zeta(2, x), wk_is_modest_gamma(x), (T)wk_modest_trigamma(x))
 
 /* The order is -1 for the logarithm itself. */
 static wk_tensor *gamma_derivatives(wk_call *call, int64_t order, int64_t dimension) {
-  static const wk_operator rule = {.map = &polygamma_kernel};
+  const wk_operator rule = {.map = order == 1 && dimension == 1 ? &trigamma_kernel : &polygamma_kernel};
   return wk_pointwise(&rule, WK_TENSORS(call->arg[0].tensor), WK_REALS((double)order, (double)dimension),
                       call->destination);
 }
