@@ -82,8 +82,7 @@ enum {
 
   /* outputs {out}, inputs {in}, ints {inverse}: the unscaled Fourier transform of each in[outer, :, inner], into packed
      out. Both are complex, or one is real and the other has only the first n / 2 + 1 terms: real input goes forward,
-     and real output comes of the inverse. `dtype` is that of their parts, float32 or float64. No prime factor of n is
-     above 64. */
+     and real output comes of the inverse. `dtype` is that of their parts, float32 or float64. */
   WK_FFT,
 
   /* Optional. outputs {out}, inputs {in, blocks, addend}, ints {activation}: out[m, n] = activation(in[m, k] w[n, k]' +

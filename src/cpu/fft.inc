@@ -150,6 +150,24 @@ static void (*const TYPED(transforms)[WK_ISA_COUNT])(const job *, pack **, pack 
 REAL_STEPS(packs, pack, vector)
 REAL_STEPS(numbers, number, T)
 
+/* The steps around a convolution's transforms. The second stands for an inverse, so its ends are conjugated. */
+#define WEIGHING_STEP(name, Term, Part) \
+  STEP void TYPED(weigh_##name)(const job *j, Term *z, int stage) { \
+    if (!j->chirp) return; \
+    const number *by = stage == BETWEEN ? j->filter : j->chirp; \
+    const int64_t count = stage == BETWEEN ? j->plain->length : j->length; \
+    const T sign = stage == BEFORE ? 1 : -1; \
+    WK_SIMD \
+    for (int64_t t = 0; t < count; t++) { \
+      const Part re = z[t].re, im = z[t].im * sign; \
+      z[t].re = re * by[t].re - im * by[t].im; \
+      z[t].im = re * by[t].im + im * by[t].re; \
+    } \
+    if (stage == BEFORE) memset(z + count, 0, (size_t)(j->plain->length - count) * sizeof *z); \
+  }
+WEIGHING_STEP(packs, pack, vector)
+WEIGHING_STEP(numbers, number, T)
+
 /* Each round exchanges the off-diagonal corners of blocks that are twice `side` across. */
 #define OWN(lane, side) ((lane) & (side) ? LANES + (lane) - (side) : (lane))
 #define OTHER(lane, side) ((lane) & (side) ? LANES + (lane) : (lane) + (side) % LANES)
@@ -219,10 +237,14 @@ STEP void TYPED(move_rows)(const job *j, const wk_tensor *tensor, int64_t top, p
   for (int lane = 0; lane < LANES; lane++) TYPED(move_row)(tensor, rows[lane], (T *)work + lane, LANES, done, stores);
 }
 
-STEP void TYPED(rows_in_lanes)(const job *j, int64_t top, pack *data) {
+STEP void TYPED(rows_in_lanes)(const job *j, int64_t top, pack *memory) {
+  pack *data = memory, *spare = memory + j->plain->length + STAGGER;
   TYPED(move_rows)(j, j->in, top, data, false);
   TYPED(prepare_packs)(j, data);
-  TYPED(transforms)[wk_cpu_isa](j, &data, data + j->length + STAGGER, j->length);
+  for (int stage = j->chirp ? BEFORE : BETWEEN; stage <= AFTER; stage++) {
+    TYPED(weigh_packs)(j, data, stage);
+    if (stage < AFTER) TYPED(transforms)[wk_cpu_isa](j->plain, &data, data == memory ? spare : memory, j->plain->length);
+  }
   TYPED(finish_packs)(j, data);
   TYPED(move_rows)(j, j->out, top, data, true);
 }
@@ -265,15 +287,37 @@ STEP void TYPED(move_whole_row)(const wk_tensor *tensor, int64_t row, number *wh
     memcpy(stores ? own : work, stores ? work : own, (size_t)(tensor->sizes[1] * wk_element_size(tensor)));
 }
 
-STEP void TYPED(row_over_lanes)(const job *j, int64_t row, pack *data) {
+CLONED(transform_numbers, (const job *j, number *whole, pack *data), {
   const int64_t each = j->length / j->ways;
-  number *whole = (number *)(data + 2 * (each + STAGGER));
-  memset(whole + j->length, 0, sizeof(pack));
-  TYPED(move_whole_row)(j->in, row, whole, false);
-  TYPED(prepare_numbers)(j, whole);
   for (int64_t k = 0; k < each; k++) TYPED(unzip)(data + k, whole + k * j->ways);
   TYPED(transforms)[wk_cpu_isa](j, &data, data + each + STAGGER, each);
   TYPED(combine_lanes)(j, data, whole);
+})
+
+static void (*const TYPED(whole_transforms)[WK_ISA_COUNT])(const job *, number *, pack *) = CLONES(transform_numbers);
+
+/* Fills the tables that follow the roots. Term t of the chirp is a root of twice the order to the power t^2. */
+static void TYPED(find_chirp)(job *j, job *convolution) {
+  const int64_t length = j->length, padded = convolution->length;
+  number *chirp = j->chirp = (number *)j->roots + j->n, *filter = j->filter = chirp + length;
+  TYPED(find_roots)(convolution->roots = filter + padded, padded, false);
+  TYPED(find_roots)(filter, 2 * length, j->inverse);
+  for (int64_t t = 0, power = 0; t < length; power = (power + 2 * t++ + 1) % (2 * length)) chirp[t] = filter[power];
+  memset(filter, 0, (size_t)padded * sizeof *filter);
+  for (int64_t t = 0; t < length; t++) filter[t] = filter[t ? padded - t : 0] = (number){chirp[t].re, -chirp[t].im};
+  TYPED(whole_transforms)[wk_cpu_isa](convolution, filter, (pack *)j->memory);
+  for (int64_t t = 0; t < padded; t++) filter[t] = (number){filter[t].re / (T)padded, -filter[t].im / (T)padded};
+}
+
+STEP void TYPED(row_over_lanes)(const job *j, int64_t row, pack *data) {
+  number *whole = (number *)(data + 2 * (j->plain->length / j->ways + STAGGER));
+  memset(whole + j->length, 0, sizeof(pack));
+  TYPED(move_whole_row)(j->in, row, whole, false);
+  TYPED(prepare_numbers)(j, whole);
+  for (int stage = j->chirp ? BEFORE : BETWEEN; stage <= AFTER; stage++) {
+    TYPED(weigh_numbers)(j, whole, stage);
+    if (stage < AFTER) TYPED(whole_transforms)[wk_cpu_isa](j->plain, whole, data);
+  }
   TYPED(finish_numbers)(j, whole);
   TYPED(move_whole_row)(j->out, row, whole, true);
 }

@@ -7,16 +7,6 @@ WK_FAMILY(fourier, "Fourier transforms")
 /* A transform is FORWARD or INVERSE, and at most one of its ends is real. The other then has only the first half of
    its terms, as the rest mirror those. */
 enum { FORWARD = 0, INVERSE = 1, FROM_REAL = 2, TO_REAL = 4 };
-enum { LARGEST_FACTOR = 64 };
-
-static const double PI = 3.14159265358979323846;
-
-static bool has_small_factors(int64_t n) {
-  n >>= __builtin_ctzll((uint64_t)n);
-  for (int64_t factor = 3; n > 1 && factor <= LARGEST_FACTOR; factor += 2)
-    while (n % factor == 0) n /= factor;
-  return n == 1;
-}
 
 /* Cut short, or padded with zeros. */
 static wk_tensor *resized(wk_tensor *x, int64_t dim, int64_t length) {
@@ -25,27 +15,6 @@ static wk_tensor *resized(wk_tensor *x, int64_t dim, int64_t length) {
   int64_t padding[2 * WK_MAX_DIMS] = {0}, count = 2 * (x->ndim - dim);
   padding[count - 1] = length - x->sizes[dim];
   return WK_CALL(constant_pad_nd, x, ((wk_ints){padding, (int)count}));
-}
-
-/* Bluestein's method, along the last dimension: as j k = (j^2 + k^2 - (k - j)^2) / 2, the transform is a convolution
-   with a chirp, which can be padded to any length that suits. */
-static wk_tensor *by_chirp(wk_tensor *x, int64_t n, int kind) {
-  if (!x) return NULL;
-  int64_t last = x->ndim - 1, padded = (int64_t)2 << (64 - __builtin_clzll((uint64_t)n));
-  while (padded / 4 * 3 >= 2 * n && padded % 27) padded = padded / 4 * 3;
-  if (kind & TO_REAL) x = wk_cat(WK_TENSORS(x, wk_conj(wk_flip(wk_narrow(x, -1, 1, (n - 1) / 2), WK_INTS(-1)))), -1);
-  if (!x) return NULL;
-  wk_tensor *steps = wk_cast(WK_CALL(remainder, wk_square(wk_counting(0, 1, n, x->device)), 2 * n), WK_FLOAT64);
-  wk_tensor *chirp = WK_CALL(polar, wk_ones_like(steps), wk_mul(steps, (kind & INVERSE ? PI : -PI) / (double)n));
-  chirp = wk_cast(chirp, wk_complex_dtype(x->dtype));
-  wk_tensor *filter =
-      wk_cat(WK_TENSORS(resized(chirp, 0, padded - n + 1), wk_flip(wk_narrow(chirp, 0, 1, n - 1), WK_INTS(0))));
-  wk_tensor *spectrum = WK_CALL(transform, resized(wk_mul(x, chirp), last, padded), last, padded, FORWARD, 1);
-  spectrum = wk_mul_(spectrum, WK_CALL(transform, wk_conj(filter), 0, padded, FORWARD, 1 / (double)padded));
-  int64_t kept = kind & FROM_REAL ? n / 2 + 1 : n;
-  wk_tensor *y = wk_mul(wk_narrow(WK_CALL(transform, spectrum, last, padded, INVERSE, 1), -1, 0, kept),
-                        wk_narrow(chirp, 0, 0, kept));
-  return kind & TO_REAL ? WK_CALL(real, y) : y;
 }
 
 enum { SELF, DIM, LENGTH, KIND, SCALE };
@@ -62,9 +31,8 @@ static wk_tensor *transform(wk_call *call) {
   int64_t outer = wk_product(wk_shape(x), 0, dim), inner = wk_product(wk_shape(x), dim + 1, x->ndim);
   wk_tensor *in = wk_reshape(x, WK_INTS(outer, x->sizes[dim], inner));
   wk_tensor *out = wk_restrided(y, WK_INTS(outer, shape.at[dim], inner), WK_INTS(shape.at[dim] * inner, inner, 1), 0);
-  bool done = has_small_factors(n) ? WK_RUN(WK_FFT, .dtype = real, .outputs = WK_TENSORS(out), .inputs = WK_TENSORS(in),
-                                            .ints = WK_INTS(kind & INVERSE))
-                                   : wk_assign(out, WK_CALL(mT, by_chirp(WK_CALL(mT, in), n, kind)));
+  bool done = WK_RUN(WK_FFT, .dtype = real, .outputs = WK_TENSORS(out), .inputs = WK_TENSORS(in),
+                     .ints = WK_INTS(kind & INVERSE));
   if (done && call->arg[SCALE].real != 1)
     done = wk_mul_(kind & TO_REAL ? out : WK_CALL(view_as_real, out), call->arg[SCALE]);
   return done ? y : NULL;
