@@ -30,6 +30,17 @@ describe("running totals", function()
     x:cumprod(1):sum():backward()
     close({ 1 + 3, 2, 6 + 6 * 5 + 6 * 35, 0, 0 }, x.grad)
   end)
+
+  for _, create_graph in ipairs({ false, true }) do
+    it("differentiate products down columns, " .. (create_graph and "by operators" or "by kernels"), function()
+      local x = wick.tensor({ { 2, 0, 0 }, { 3, 4, 1 }, { 5, 6, 0 } }, { requires_grad = true })
+      local function gradient(y)
+        return wick.autograd.grad({ y:sum() }, { x }, { create_graph = create_graph })[1]
+      end
+      close({ { 15, 24, 0 }, { 10, 0, 0 }, { 6, 0, 0 } }, gradient(x:prod(1)))
+      close({ { 19, 29, 2 }, { 12, 0, 0 }, { 6, 0, 0 } }, gradient(x:cumprod(1)))
+    end)
+  end
 end)
 
 describe("differences and integrals", function()
@@ -52,6 +63,7 @@ describe("differences and integrals", function()
 
   it("integrate by trapezoids", function()
     close(43, wick.trapezoid(squares, { dx = 2 }))
+    close({ 2.5, math.huge }, wick.trapezoid(wick.tensor({ { 1, 1 }, { 1, 1 }, { 2, math.huge } }), { dim = 1 }))
     close({ 2.5, 15.5, 28 }, wick.cumulative_trapezoid(squares, wick.tensor({ 0, 1, 3, 4 })))
   end)
 end)

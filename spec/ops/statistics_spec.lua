@@ -85,6 +85,14 @@ describe("norms and distances", function()
     close({ 7, 6.5, 0.5 }, F.pdist(x, 1))
   end)
 
+  it("differentiate the distances between rows, which may coincide", function()
+    for p, slope in pairs({ { 1, 1 }, { 0.6, 0.8 } }) do
+      local x = wick.tensor({ { 0, 0 }, { 3, 4 }, { 0, 0 } }, { requires_grad = true })
+      F.pdist(x, p):backward(wick.tensor({ 1, 10, 100 }))
+      close(wick.tensor({ -1, 101, -100 }):outer(wick.tensor(slope)), x.grad)
+    end
+  end)
+
   for _, mode in ipairs({ "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist" }) do
     it("measure all pairs of rows with " .. mode, function()
       local a = wick.tensor({ { 0, 0 }, { 3, 4 } }, { requires_grad = true })

@@ -81,29 +81,33 @@ typedef enum wk_terms { WK_SQUARES, WK_SIZES, WK_NUMBERS } wk_terms;
     (rstd) = 1 / sqrt(sum_ / (T)(n) + (T)(eps));                                                                       \
   } while (0)
 
-/* The body of a scan of packed in[0] into out[0], with ints {n, inner, columns in an item}: along the middle of
-   [outer, n, inner], each element `x` turns the running `total` into `step`. */
+/* Walks along the middle of packed [outer, n, inner], with ints {n, inner, columns in an item}. Each column has a
+   `state`, set by the initialiser `start`. The statements run for each `place` from 0, whose element is `at`. */
 enum { WK_MOST_SCAN_COLUMNS = WK_SIDE_BY_SIDE(256) };
-#define WK_SCAN(Total, start, step)                                                                                    \
-  const int64_t n_ = k->ints[0], inner_ = k->ints[1], groups_ = (inner_ + k->ints[2] - 1) / k->ints[2];                \
-  const int64_t column_ = item % groups_ * k->ints[2], base_ = item / groups_ * n_ * inner_ + column_;                 \
-  const int64_t width_ = inner_ - column_ < k->ints[2] ? inner_ - column_ : k->ints[2];                                \
-  const T *in_ = (const T *)k->in[0].data + base_;                                                                     \
-  T *out_ = (T *)k->out[0].data + base_;                                                                               \
+#define WK_WALK(State, start, ...)                                                                                     \
+  const int64_t n = k->ints[0], inner = k->ints[1], groups_ = (inner + k->ints[2] - 1) / k->ints[2];                   \
+  const int64_t column_ = item % groups_ * k->ints[2], base_ = item / groups_ * n * inner + column_;                   \
+  const int64_t width_ = inner - column_ < k->ints[2] ? inner - column_ : k->ints[2];                                  \
+  State alone_ = start, states_[WK_MOST_SCAN_COLUMNS];                                                                 \
   if (width_ == 1) {                                                                                                   \
-    Total total = (start);                                                                                             \
-    for (int64_t i_ = 0; i_ < n_; i_++) {                                                                              \
-      const Total x = in_[i_ * inner_];                                                                                \
-      out_[i_ * inner_] = total = (step);                                                                              \
+    for (int64_t place = 0, at = base_; place < n; place++, at += inner) {                                             \
+      State *state = &alone_;                                                                                          \
+      __VA_ARGS__                                                                                                      \
     }                                                                                                                  \
     return;                                                                                                            \
   }                                                                                                                    \
-  Total totals_[WK_MOST_SCAN_COLUMNS];                                                                                 \
-  for (int64_t j_ = 0; j_ < width_; j_++) totals_[j_] = (start);                                                       \
-  for (int64_t i_ = 0; i_ < n_; i_++, in_ += inner_, out_ += inner_)                                                   \
+  for (int64_t j_ = 0; j_ < width_; j_++) states_[j_] = alone_;                                                        \
+  for (int64_t place = 0; place < n; place++)                                                                          \
     WK_EACH_VECTOR_LANE (j_, width_) {                                                                                 \
-      const Total x = in_[j_], total = totals_[j_];                                                                    \
-      out_[j_] = totals_[j_] = (step);                                                                                 \
+      const int64_t at = base_ + place * inner + j_;                                                                   \
+      State *state = states_ + j_;                                                                                     \
+      __VA_ARGS__                                                                                                      \
     }
+
+/* A walk from in[0] to out[0], in which each element `x` turns the running `total` into `step`. */
+#define WK_SCAN(Total, start, step)                                                                                    \
+  const T *in_ = (const T *)k->in[0].data;                                                                             \
+  T *out_ = (T *)k->out[0].data;                                                                                       \
+  WK_WALK(Total, start, const Total x = in_[at], total = *state; out_[at] = *state = (step);)
 
 #endif

@@ -37,16 +37,19 @@ static wk_tensor *diff(wk_call *call) {
 WK_OPERATOR(diff, "Tensor self, int n=1, dim dim=-1, Tensor prepend=None, Tensor append=None", .run = diff,
             .doc = "Differences between neighbours along a dimension, taken n times.")
 
-/* The area of each interval, for the arguments y, x, dx and dim. */
-static wk_tensor *trapezoids(const wk_value *arg, int64_t dim) {
+static bool check_samples(const wk_value *arg) {
   wk_tensor *y = arg[0].tensor, *x = arg[1].tensor;
-  if (!wk_check_ndim(y, 1, WK_MAX_DIMS)) return NULL;
+  if (!wk_check_ndim(y, 1, WK_MAX_DIMS)) return false;
   if (y->dtype == WK_BOOL || (x != WK_NONE && x->dtype == WK_BOOL))
     return wk_fail_tensor(y->dtype == WK_BOOL ? y : x, WK_TYPE_ERROR, "Expected numbers but got scalar type Bool");
-  if (x != WK_NONE && wk_given(arg[2]))
-    return wk_fail_parameter("dx", WK_TYPE_ERROR, "Expected either x or dx, not both");
+  return x == WK_NONE || !wk_given(arg[2]) ||
+         wk_fail_parameter("dx", WK_TYPE_ERROR, "Expected either x or dx, not both");
+}
+
+/* The area of each interval. */
+static wk_tensor *trapezoids(wk_tensor *y, wk_tensor *x, double step, int64_t dim) {
   wk_tensor *heights = wk_add(trimmed(y, dim, 0, 1), trimmed(y, dim, 1, 0));
-  if (x == WK_NONE) return wk_mul(heights, (wk_given(arg[2]) ? arg[2].real : 1) / 2);
+  if (x == WK_NONE) return wk_mul(heights, step / 2);
   if (x->ndim == 1) {
     if (!wk_check_shape(x, WK_INTS(wk_size(y, dim)))) return NULL;
     x = wk_laid_along(x, dim);
@@ -55,9 +58,21 @@ static wk_tensor *trapezoids(const wk_value *arg, int64_t dim) {
   return wk_div(wk_mul(heights, differences(x, dim)), 2.0);
 }
 
+/* Evenly spaced samples all count in full, but for the two at the ends. */
+static wk_tensor *even_integral(wk_tensor *y, double step, int64_t dim) {
+  wk_dtype dtype = wk_inexact_dtype(y->dtype);
+  wk_tensor *inside = wk_sum(trimmed(y, dim, 1, 1), WK_INTS(dim), false, wk_dtypes[dtype].compute);
+  wk_tensor *total = wk_add(wk_add(inside, wk_select(y, dim, 0), 0.5), wk_select(y, dim, -1), 0.5);
+  return wk_cast(wk_mul(total, step), dtype);
+}
+
 static wk_tensor *trapezoid(wk_call *call) {
-  int64_t dim = call->arg[3].integer - call->arg[0].tensor->ndim;
-  wk_tensor *areas = trapezoids(call->arg, dim);
+  wk_tensor *y = call->arg[0].tensor, *x = call->arg[1].tensor;
+  if (!check_samples(call->arg)) return NULL;
+  int64_t dim = call->arg[3].integer - y->ndim;
+  double step = wk_given(call->arg[2]) ? call->arg[2].real : 1;
+  if (x == WK_NONE && !call->op->variant && wk_size(y, dim) > 2) return even_integral(y, step, dim);
+  wk_tensor *areas = trapezoids(y, x, step, dim);
   return call->op->variant ? wk_cumsum(areas, dim) : wk_sum(areas, WK_INTS(dim));
 }
 

@@ -33,11 +33,15 @@ static wk_tensor *vector_norm(wk_call *call) {
   return wk_cast(norm_over(wk_cast(x, dtype), p, &r), wk_real_dtype(dtype));
 }
 
+static wk_tensor *per_length(wk_tensor *grad, wk_tensor *length) {
+  return wk_div(wk_widened(grad), wk_masked_fill(length, wk_eq(length, 0), INFINITY));
+}
+
 /* Where the norm has no slope, at zeros, the gradient is the smallest subgradient. */
 static wk_tensor *norm_gradient(wk_tensor *x, wk_tensor *norm, wk_tensor *grad, double p) {
   if (!norm) return NULL;
   if (p == 0) return wk_zeros_like(x);
-  if (p == 2) return wk_mul(x, wk_div(wk_widened(grad), wk_masked_fill(norm, wk_eq(norm, 0), INFINITY)));
+  if (p == 2) return wk_mul(x, per_length(grad, norm));
   wk_tensor *direction = wk_mul(WK_CALL(sgn, x), grad);
   if (p == 1) return direction;
   wk_tensor *size = wk_cast(wk_abs(x), norm->dtype);
@@ -228,8 +232,41 @@ static wk_tensor *cdist(wk_call *call) {
                       .lanes = n, .cost = n * size);
 }
 
-/* A few rows at a time, as all the differences at once could be far larger than the result. */
+/* outputs {out[batch, m, size]}, inputs {a[batch, m, size], b[batch, size, n], weights[batch, m, n]}, ints {m, n, size,
+   signs}, all packed: an item is a row of out, which sums the differences from each of b, or their signs. */
+WK_KERNEL(weighted_gaps, VECTOR, {
+  const int64_t n = k->ints[1], size = k->ints[2];
+  const T *b = (const T *)k->in[1].data + item / k->ints[0] * size * n, *weights = (const T *)k->in[2].data + item * n;
+  for (int64_t at = item * size; at < (item + 1) * size; at++, b += n) {
+    T x = ((const T *)k->in[0].data)[at], sum = 0;
+    if (k->ints[3])
+      WK_SUM_OVER(sum, j, n, weights[j] * ((x > b[j] ? (T)1 : 0) - (x < b[j] ? (T)1 : 0)));
+    else
+      WK_SUM_OVER(sum, j, n, weights[j] * (x - b[j]));
+    WK_EACH_LANE (lane, 1) ((T *)k->out[0].data)[at] = sum;
+  }
+})
+
+static wk_tensor *gradient_by_kernel(wk_tensor *own, wk_tensor *other, wk_tensor *weights, bool signs) {
+  if (!weights) return NULL;
+  int64_t m = wk_size(own, -2), n = wk_size(other, -2), size = wk_size(own, -1);
+  wk_dims batch = wk_dims_of((wk_ints){weights->sizes, weights->ndim - 2});
+  wk_dims rows = matrices(batch, m, size), columns = matrices(batch, size, n);
+  return WK_RUN_ITEMS(
+      weighted_gaps, .dtype = weights->dtype,
+      .outputs = WK_TENSORS(wk_tensor_new(wk_list(&rows), weights->dtype, own->device)),
+      .inputs =
+          WK_TENSORS(wk_packed(wk_expand(wk_cast(own, weights->dtype), wk_list(&rows))),
+                     wk_packed(wk_expand(wk_transpose(wk_cast(other, weights->dtype), -2, -1), wk_list(&columns))),
+                     wk_packed(weights)),
+      .ints = WK_INTS(m, n, size, signs), .items = weights->numel / n, .lanes = wk_summing_lanes(n), .cost = n * size);
+}
+
+/* The usual orders have a kernel. The rest go a few rows at a time, as all the differences at once could be far larger
+   than the result. */
 static wk_tensor *gradient_by_rows(wk_tensor *own, wk_tensor *other, wk_tensor *distances, wk_tensor *grad, double p) {
+  if (!wk_grad_enabled() && (p == 1 || p == 2))
+    return gradient_by_kernel(own, other, p == 1 ? wk_widened(grad) : per_length(grad, distances), p == 1);
   int64_t m = wk_size(own, -2), per_row = distances->numel / m * wk_size(own, -1);
   int64_t step = 1 + GRADIENT_ELEMENTS / per_row, count = (m + step - 1) / step;
   wk_tensor **parts = wk_scratch((size_t)count, sizeof(wk_tensor *));
@@ -253,7 +290,7 @@ static wk_tensor *cdist_derivative(wk_backward *b, int argument) {
   if (!distances) return NULL;
   if (distances->numel == 0 || own->numel == 0) return WK_NONE;
   if (!uses_matmul(b->arg)) return gradient_by_rows(own, other, distances, grad, b->arg[2].real);
-  wk_tensor *ratio = wk_div(wk_widened(grad), wk_masked_fill(distances, wk_eq(distances, 0), INFINITY));
+  wk_tensor *ratio = per_length(grad, distances);
   return wk_sub(wk_mul(own, wk_sum(ratio, WK_INTS(-1), true)), wk_matmul(ratio, wk_widened(other)));
 }
 

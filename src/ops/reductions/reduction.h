@@ -57,6 +57,8 @@ wk_dims wk_around(const wk_tensor *tensor, int64_t dim);
 static inline int64_t wk_side_by_side(const wk_tensor *tensor, int64_t columns, int64_t most) {
   return tensor->device.type == WK_CPU ? wk_clamped(columns, 1, most) : 1;
 }
+/* Runs a kernel that is a WK_WALK along `dim` of a packed output, with inputs of that shape brought to its dtype. */
+wk_tensor *wk_walk(const wk_kernel *kernel, wk_tensor *out, wk_tensors inputs, int64_t dim);
 /* The lanes of an item that sums n elements. A GPU shares a sum within a warp, so more would repeat the work. */
 static inline int64_t wk_summing_lanes(int64_t n) { return wk_clamped(n, 1, 32); }
 

@@ -27,18 +27,25 @@ static const wk_kernel *const kernels[][WK_COMPLEX + 1] = {
                  &running_complex_product_kernel},
     [LOG_SUM_EXP] = {NULL, NULL, &running_log_sum_kernel, &running_complex_log_sum_kernel}};
 
-static wk_tensor *scan(wk_call *call, wk_dtype dtype) {
-  wk_tensor *self = call->arg[0].tensor;
-  wk_dims around = wk_around(self, call->arg[1].integer);
-  int64_t n = around.at[1], inner = around.at[2];
-  int64_t width = wk_side_by_side(self, inner, WK_MOST_SCAN_COLUMNS);
-  return wk_run_items((wk_launch){.kernel = kernels[call->op->variant][wk_dtypes[dtype].category],
-                                  .dtype = dtype,
-                                  .outputs = WK_TENSORS(wk_new_result(call, wk_shape(self), dtype, self->device)),
-                                  .inputs = WK_TENSORS(wk_packed(wk_cast(self, dtype))),
+wk_tensor *wk_walk(const wk_kernel *kernel, wk_tensor *out, wk_tensors inputs, int64_t dim) {
+  if (!out) return NULL;
+  wk_dims around = wk_around(out, dim);
+  int64_t n = around.at[1], inner = around.at[2], width = wk_side_by_side(out, inner, WK_MOST_SCAN_COLUMNS);
+  wk_tensor *packed[WK_FRAME_INPUTS];
+  for (int i = 0; i < inputs.count; i++) packed[i] = wk_packed(wk_cast(inputs.at[i], out->dtype));
+  return wk_run_items((wk_launch){.kernel = kernel,
+                                  .dtype = out->dtype,
+                                  .outputs = WK_TENSORS(out),
+                                  .inputs = {packed, inputs.count},
                                   .ints = WK_INTS(n, inner, width),
                                   .items = around.at[0] * wk_pieces(inner, width),
                                   .cost = 2 * n * width});
+}
+
+static wk_tensor *scan(wk_call *call, wk_dtype dtype) {
+  wk_tensor *self = call->arg[0].tensor;
+  return wk_walk(kernels[call->op->variant][wk_dtypes[dtype].category],
+                 wk_new_result(call, wk_shape(self), dtype, self->device), WK_TENSORS(self), call->arg[1].integer);
 }
 
 enum { BLOCK = 128, FEW_COLUMNS = 16384 };
@@ -77,12 +84,27 @@ WK_OPERATOR(cumsum, "Tensor self, dim dim, *, dtype dtype=None", .run = running_
             .flags = WK_INPLACE, .derivative = cumsum_derivative, .autocast = WK_FULL_ON_CUDA,
             .doc = "Running sum along a dimension. Integers and booleans give int64.")
 
-/* The gradient of element i is the product before it times r[i] = grad[i] + x[i + 1] r[i + 1]. Solving that by doubling
-   the reach needs no division, so it and its own derivatives stay right among zeros. */
+/* The gradient of element i is the product before it times r[i] = grad[i] + x[i + 1] r[i + 1], which needs no division
+   and so stays right among zeros. inputs {grad, self, result} */
+WK_KERNEL(running_product_gradient, FLOAT, {
+  const T *grad = (const T *)k->in[0].data, *x = (const T *)k->in[1].data, *result = (const T *)k->in[2].data;
+  T *out = (T *)k->out[0].data;
+  WK_WALK(double, 0, {
+    const int64_t back = at + (n - 1 - 2 * place) * inner;
+    const double r = grad[back] + *state;
+    out[back] = (T)(place < n - 1 ? r * result[back - inner] : r);
+    *state = r * x[back];
+  })
+})
+
+/* Where it must be made of operators, the same recurrence is solved by doubling the reach. */
 static wk_tensor *cumprod_derivative(wk_backward *b, WK_UNUSED int argument) {
   wk_tensor *self = b->arg[0].tensor, *r = wk_widened(b->grad[0]);
   int64_t dim = b->arg[1].integer, n = self->sizes[dim];
-  if (n <= 1) return r;
+  if (n <= 1 || !r) return r;
+  if (!wk_grad_enabled() && wk_is_floating(r->dtype) && wk_is_floating(self->dtype))
+    return wk_walk(&running_product_gradient_kernel, wk_tensor_new(wk_shape(self), r->dtype, self->device),
+                   WK_TENSORS(r, self, b->result[0]), dim);
   wk_tensor *links = wk_conj(wk_widened(wk_narrow(self, dim, 1, n - 1)));
   for (int64_t reach = 1; reach < n; reach *= 2) {
     int64_t rest = n - reach;

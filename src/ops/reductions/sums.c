@@ -159,6 +159,23 @@ static wk_tensor *prod(wk_call *call) {
   return wk_fold(wk_is_complex(dtype) ? &complex_product_kernel : &product_kernel, self, &r, dtype, dtype);
 }
 
+/* Multiplies each element of out[0] by all the others in its column of in[0], working from both ends at once. */
+WK_KERNEL(times_the_others, FLOAT, {
+  typedef struct {
+    double before, after;
+  } products;
+  const products none = {1, 1};
+  const T *x = (const T *)k->in[0].data;
+  T *out = (T *)k->out[0].data;
+  WK_WALK(products, none, {
+    const int64_t back = at + (n - 1 - 2 * place) * inner;
+    out[at] = (T)(out[at] * state->before);
+    out[back] = (T)(out[back] * state->after);
+    state->before *= x[at];
+    state->after *= x[back];
+  })
+})
+
 static wk_tensor *products_before(wk_tensor *x, int64_t dim, int64_t n) {
   wk_tensor *one = wk_ones_like(wk_narrow(x, dim, 0, 1));
   return WK_CALL(cumprod, wk_cat(WK_TENSORS(one, wk_narrow(x, dim, 0, n - 1)), dim), dim);
@@ -171,9 +188,15 @@ static wk_tensor *prod_derivative(wk_backward *b, WK_UNUSED int argument) {
   wk_reduction r = wk_reduction_of(b->arg);
   int64_t dim = b->arg[1].integer;
   wk_tensor *x = wk_widened(wk_given(b->arg[1]) && self->ndim ? self : wk_reshape(self, WK_INTS(-1)));
+  wk_tensor *grad = wk_unreduced(b->grad[0], &r);
+  if (!x || !grad) return NULL;
+  if (!wk_grad_enabled() && wk_is_floating(grad->dtype) && wk_is_floating(x->dtype)) {
+    wk_tensor *out =
+        wk_assign(wk_tensor_new(wk_shape(self), wk_promote_types(x->dtype, grad->dtype), self->device), grad);
+    return wk_walk(&times_the_others_kernel, wk_packed_as(out, wk_shape(x)), WK_TENSORS(x), dim) ? out : NULL;
+  }
   wk_tensor *after = wk_flip(products_before(wk_flip(x, WK_INTS(dim)), dim, r.count), WK_INTS(dim));
-  wk_tensor *others = wk_reshape(wk_mul(products_before(x, dim, r.count), after), wk_shape(self));
-  return wk_mul(wk_unreduced(b->grad[0], &r), wk_conj(others));
+  return wk_mul(grad, wk_conj(wk_reshape(wk_mul(products_before(x, dim, r.count), after), wk_shape(self))));
 }
 
 WK_OPERATOR(prod, "Tensor self, dim dim=None, bool keepdim=false, *, dtype dtype=None", .run = prod,
