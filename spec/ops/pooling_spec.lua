@@ -17,6 +17,17 @@ describe("max pooling", function()
     assert.same({ { 3, 4 } }, F.max_pool1d(row:to("int8"), 2):tolist())
   end)
 
+  it("pools long rows, as does averaging", function()
+    local x = wick.arange(3 * 150):view(3, 150):float():sin()
+    for stride = 1, 2 do
+      local lowest, zeros = F.pad(x, { 1, 1 }, "constant", -math.huge), F.pad(x, { 1, 1 })
+      close(lowest:unfold(2, 3, stride):amax(3), F.max_pool1d(x, 3, stride, 1))
+      close(zeros:unfold(2, 3, stride):mean(3), F.avg_pool1d(x, 3, stride, 1))
+    end
+    F.adaptive_avg_pool1d(x:requires_grad_(), 2):sum():backward()
+    close(wick.full({ 3, 150 }, 1 / 75), x.grad)
+  end)
+
   it("gives the first maximum's flat position, which max_unpool takes", function()
     local values, positions = F.max_pool2d(image, 2, 1, { return_indices = true })
     close({ { { { 9, 9 }, { 9, 8 } } }, { { { 2, 2 }, { 4, 8 } } } }, { values, positions })

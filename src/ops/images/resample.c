@@ -45,7 +45,7 @@ WK_KERNEL(plan_taps, FLOAT, {
   ((wk_span *)k->out[0].data)[item] = span;
 })
 
-/* The three kernels below take inputs {in, spans, weights} and ints {axis, rule, inner, outer}, over packed
+/* The kernels below take inputs {in, spans, weights} and ints {axis, rule, inner, outer}, over packed
    [outer, size, inner] and [outer, places, inner]. In this one an item is a place, and its lanes are `inner`. */
 WK_KERNEL(resample_rows, VECTOR, {
   const wk_axis *axis = (const wk_axis *)k->ints;
@@ -93,6 +93,32 @@ WK_KERNEL(resample_elements, VECTOR, {
   }
 })
 
+/* For pooling long rows at a stride of 1 or 2, on the cpu. An item is a row, which takes a tap at a time. */
+WK_KERNEL(pool_elements, VECTOR, {
+  const wk_axis axis = *(const wk_axis *)k->ints;
+  const bool largest = k->ints[6] == WK_TAPS_MAXIMUM;
+  T *row = (T *)k->out[0].data + item * axis.count;
+  const int64_t places = axis.count;
+  WK_EACH_VECTOR_LANE (i, places) row[i] = largest ? -WK_INFINITY : 0;
+  for (int64_t t = 0, start = -axis.padding; t < axis.kernel; t++, start += axis.dilation) {
+    const wk_span inside = wk_span_inside(start, axis.stride, axis.count, axis.size);
+    if (!inside.count) continue;
+    const int64_t count = inside.count;
+    const T *in = (const T *)k->in[0].data + (item * axis.size + start + inside.first * axis.stride);
+    const T *weights = (const T *)k->in[2].data + inside.first;
+    T *out = row + inside.first;
+    if (largest && axis.stride == 1) {
+      WK_EACH_VECTOR_LANE (i, count) out[i] = WK_LARGER(out[i], in[i]);
+    } else if (largest) {
+      WK_EACH_VECTOR_LANE (i, count) out[i] = WK_LARGER(out[i], in[2 * i]);
+    } else if (axis.stride == 1) {
+      WK_EACH_VECTOR_LANE (i, count) out[i] += weights[i] * in[i];
+    } else {
+      WK_EACH_VECTOR_LANE (i, count) out[i] += weights[i] * in[2 * i];
+    }
+  }
+})
+
 /* The adjoint. An item is one of `outer`, and each lane has a column of it to itself. */
 WK_KERNEL(resample_back, VECTOR, {
   const wk_axis axis = *(const wk_axis *)k->ints;
@@ -102,7 +128,14 @@ WK_KERNEL(resample_back, VECTOR, {
     const wk_span span = ((const wk_span *)k->in[1].data)[place];
     const T *in = (const T *)k->in[0].data + (item * axis.count + place) * inner;
     const T *weights = (const T *)k->in[2].data + place * width;
-    for (int64_t t = 0; t < span.count; t++) {
+    /* One lane has the whole row, so it may spread a long mean in bundles. */
+    const int64_t bundled = inner == 1 && !step ? span.count / WK_BUNDLE * WK_BUNDLE : 0;
+    WK_EACH_LANE (lane, bundled > 0) {
+      const T share = *weights * *in;
+      for (T *to = out + span.first; to < out + span.first + bundled; to += WK_BUNDLE)
+        WK_EACH_MEMBER (m) to[m] += share;
+    }
+    for (int64_t t = bundled; t < span.count; t++) {
       T weight = weights[t * step], *row = out + (span.first + t) * inner;
       if (inner == 1) {
         WK_EACH_LANE (i, 1) row[i] += weight * in[i];
@@ -141,6 +174,11 @@ typedef struct pass {
 
 static wk_ints pass_ints(const pass *p) { return (wk_ints){(const int64_t *)p, sizeof *p / sizeof(int64_t)}; }
 
+static bool pools_long_rows(const pass *p) {
+  return p->inner == 1 && p->rule < WK_TAPS_NEAREST && (p->axis.stride == 1 || p->axis.stride == 2) &&
+         p->axis.count >= 64 && p->axis.kernel <= p->axis.size;
+}
+
 static wk_tensor *resample_along(wk_call *call) {
   wk_tensor *in = wk_packed(call->arg[0].tensor), *spans = call->arg[1].tensor, *weights = call->arg[2].tensor;
   if (!in) return NULL;
@@ -168,6 +206,10 @@ static wk_tensor *resample_along(wk_call *call) {
     launch.items = p.inner > 1 ? launch.items : outer;
     launch.lanes = p.inner > 1 ? p.inner : p.axis.count;
     launch.cost = launch.lanes * taps * 2;
+  } else if (!adjoint && pools_long_rows(&p) && in->device.type == WK_CPU) {
+    launch.kernel = &pool_elements_kernel;
+    launch.items = outer;
+    launch.cost = p.axis.count * taps / 2;
   } else if (adjoint || p.inner == 1) {
     launch.kernel = adjoint ? &resample_back_kernel : &resample_elements_kernel;
     launch.items = adjoint ? outer : wk_bundles(outer);
