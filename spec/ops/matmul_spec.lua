@@ -20,6 +20,11 @@ describe("matmul", function()
     end)
   end
 
+  it("multiplies many rows of bfloat16 at an odd depth", function()
+    local a, b = wick.arange(2 * 70 * 5):view(2, 70, 5) % 7, wick.arange(2 * 9 * 5):view(2, 9, 5).mT % 5
+    close((a:unsqueeze(4) * b:unsqueeze(2)):sum(3), a:bfloat16():bmm(b:bfloat16()):float(), 0)
+  end)
+
   it("wraps integers round", function()
     local x = wick.tensor({ 100, 100 }, { dtype = "int8" })
     assert.equal(20000 % 256, x:dot(x):item())

@@ -1,4 +1,6 @@
 /* WK_MATMUL: brings every dtype to one that the kernels have, and shares the work among threads. */
+#include <string.h>
+
 #include "core/workspace.h"
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
@@ -241,17 +243,28 @@ static bool multiply_complex(const wk_launch *launch, wk_tensor *out, wk_tensor 
   return multiply(launch, out, a, b, addend == WK_NONE ? addend : out);
 }
 
-/* With fewer rows, reading b is what takes the time. */
-enum { PAIRED_ROWS = 8 };
+/* With fewer rows, reading b is what takes the time, or copying it to make an odd depth even. */
+enum { PAIRED_ROWS = 8, PADDED_ROWS = 64 };
+
+/* A packed copy with one more slice, of zeros, along a dimension that counts from the end. */
+static wk_tensor *padded(wk_tensor *tensor, int dim) {
+  wk_dims shape = wk_dims_of(wk_shape(tensor));
+  shape.at[shape.count + dim]++;
+  wk_tensor *result = wk_tensor_new(wk_list(&shape), tensor->dtype, tensor->device);
+  if (!result) return NULL;
+  memset(wk_data(result), 0, (size_t)(result->numel * wk_element_size(result)));
+  return copy(wk_tensor_over(result->storage, result->dtype, wk_shape(tensor), wk_strides(result), 0), tensor) ? result
+                                                                                                               : NULL;
+}
 
 /* Weights in halves are left for the kernels to widen as they read them. */
 static bool multiply_narrow(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_tensor *b, wk_tensor *addend) {
   wk_dtype dtype = wk_dtypes[out->dtype].compute;
   wk_tensor *wide = wk_tensor_new(wk_shape(out), dtype, out->device);
-  bool pairs =
-      a->dtype == WK_BFLOAT16 && wk_size(a, -2) >= PAIRED_ROWS && wk_size(a, -1) % 2 == 0 && wk_gemm_takes_pairs();
-  a = packed_as(a, pairs ? a->dtype : dtype);
-  if (!wk_is_half(b->dtype)) b = packed_as(b, dtype);
+  bool odd = wk_size(a, -1) % 2;
+  bool pairs = a->dtype == WK_BFLOAT16 && wk_size(a, -2) >= (odd ? PADDED_ROWS : PAIRED_ROWS) && wk_gemm_takes_pairs();
+  a = pairs && odd ? padded(a, -1) : packed_as(a, pairs ? a->dtype : dtype);
+  b = pairs && odd ? padded(b, -2) : wk_is_half(b->dtype) ? b : packed_as(b, dtype);
   if (addend != WK_NONE) addend = packed_as(addend, dtype);
   return wide && a && b && addend && multiply(launch, wide, a, b, addend) && copy(out, wide);
 }

@@ -95,10 +95,11 @@ static wk_tensor *softmax_derivative(wk_backward *b, WK_UNUSED int argument) {
   wk_tensor *grad = b->grad[0], *result = b->result[0];
   int64_t dim = softmax_dim(b->arg);
   wk_dims around = wk_around(result, dim);
+  wk_dtype wide = wk_dtypes[result->dtype].compute;
   if (!wk_grad_enabled() && around.at[2] == 1)
-    return WK_RUN_ITEMS(softmax_gradient, .dtype = result->dtype,
-                        .outputs = WK_TENSORS(wk_tensor_new(wk_shape(result), result->dtype, result->device)),
-                        .inputs = WK_TENSORS(wk_packed(wk_cast(grad, result->dtype)), wk_packed(result)),
+    return WK_RUN_ITEMS(softmax_gradient, .dtype = wide,
+                        .outputs = WK_TENSORS(wk_tensor_new(wk_shape(result), wide, result->device)),
+                        .inputs = WK_TENSORS(wk_packed(wk_cast(grad, wide)), wk_packed(wk_widened(result))),
                         .ints = WK_INTS(around.at[1], b->op->variant), .items = around.at[0],
                         .lanes = wk_summing_lanes(around.at[1]), .cost = around.at[1]);
   grad = wk_widened(grad);
