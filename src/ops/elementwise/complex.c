@@ -1,33 +1,50 @@
 #include "ops/elementwise/elementwise.h"
+#include "ops/shape/shape.h"
 
 WK_FAMILY(complex_numbers, "Complex numbers")
 
-static wk_tensor *from_pair(wk_call *call) {
-  wk_tensor *first = call->arg[0].tensor, *second = call->arg[1].tensor;
-  if (first->dtype != WK_FLOAT32 && first->dtype != WK_FLOAT64) {
-    return wk_fail_tensor(first, WK_TYPE_ERROR,
-                          "Expected float32 or float64 but got %s" WK_HINT "convert it with float()",
-                          wk_dtypes[first->dtype].name);
+static bool check_pair(const wk_tensor *first, const wk_tensor *second) {
+  if (first->dtype == WK_FLOAT32 || first->dtype == WK_FLOAT64) return wk_check_dtype(second, first->dtype);
+  return wk_fail_tensor(first, WK_TYPE_ERROR,
+                        "Expected float32 or float64 but got %s" WK_HINT "convert it with float()",
+                        wk_dtypes[first->dtype].name);
+}
+
+/* inputs {real, imag}, packed, and ints {elements, those in an item}. */
+WK_KERNEL(from_parts, FLOAT, {
+  const int64_t first = item * k->ints[1], count = k->ints[0] - first < k->ints[1] ? k->ints[0] - first : k->ints[1];
+  const T *re = (const T *)k->in[0].data + first, *im = (const T *)k->in[1].data + first;
+  T *out = (T *)k->out[0].data + 2 * first;
+  WK_EACH_VECTOR_LANE (i, count) {
+    out[2 * i] = re[i];
+    out[2 * i + 1] = im[i];
   }
-  if (!wk_check_dtype(second, first->dtype)) return NULL;
-  wk_dtype dtype = wk_complex_dtype(first->dtype);
-  return wk_map(call->op->complex, dtype, dtype, WK_TENSORS(first, second), WK_NO_CONSTANTS, call->destination);
+})
+
+static wk_tensor *from_parts(wk_call *call) {
+  wk_tensor *real = call->arg[0].tensor, *imag = call->arg[1].tensor;
+  wk_dims shape = wk_dims_of(wk_shape(real));
+  if (!check_pair(real, imag) || !wk_broadcast_into(&shape, wk_shape(imag), imag)) return NULL;
+  wk_device device = real->device.type == WK_CPU ? imag->device : real->device;
+  wk_tensor *out = wk_new_result(call, wk_list(&shape), wk_complex_dtype(real->dtype), device);
+  if (!out) return NULL;
+  wk_tensor *parts[] = {real, imag};
+  for (int i = 0; i < 2; i++) parts[i] = wk_packed(wk_expand(wk_on_device(parts[i], device), wk_list(&shape)));
+  return WK_RUN_ITEMS(from_parts, .dtype = real->dtype, .outputs = WK_TENSORS(out), .inputs = {parts, 2},
+                      .ints = WK_INTS(out->numel, WK_STRETCH), .items = wk_pieces(out->numel, WK_STRETCH),
+                      .lanes = wk_clamped(out->numel, 1, WK_STRETCH));
 }
 
-WK_MAP(from_parts, COMPLEX, wk_complex_of(x.re, y.re))
 WK_DERIVATIVE(from_parts, argument == 0 ? WK_CALL(real, grad) : WK_CALL(imag, grad))
-WK_OPERATOR(complex, "Tensor real, Tensor imag", .run = from_pair, .complex = &from_parts_kernel,
-            .derivative = from_parts_derivative, .doc = "Complex numbers from their real and imaginary parts.")
+WK_OPERATOR(complex, "Tensor real, Tensor imag", .run = from_parts, .derivative = from_parts_derivative,
+            .doc = "Complex numbers from their real and imaginary parts.")
 
-static wk_tensor *polar_derivative(wk_backward *b, int argument) {
-  wk_tensor *angle = b->arg[1].tensor;
-  wk_tensor *turned_back = wk_mul(b->grad[0], WK_CALL(polar, wk_ones_like(angle), wk_neg(angle)));
-  return argument == 0 ? WK_CALL(real, turned_back) : wk_mul(WK_CALL(imag, turned_back), b->arg[0]);
+static wk_tensor *polar(wk_call *call) {
+  wk_tensor *size = call->arg[0].tensor, *angle = call->arg[1].tensor;
+  return check_pair(size, angle) ? WK_CALL(complex, wk_mul(size, wk_cos(angle)), wk_mul(size, wk_sin(angle))) : NULL;
 }
 
-WK_MAP(polar, COMPLEX, wk_complex_polar(x.re, y.re))
-WK_OPERATOR(polar, "Tensor abs, Tensor angle", .run = from_pair, .complex = &polar_kernel,
-            .derivative = polar_derivative, .saves = "abs: angle; angle: abs angle", .autocast = WK_FULL_ON_CPU,
+WK_OPERATOR(polar, "Tensor abs, Tensor angle", .run = polar, .autocast = WK_FULL_ON_CPU,
             .doc = "Complex numbers from their sizes and angles.")
 
 WK_MAP(conj, COMPLEX, wk_complex_conj(x))
