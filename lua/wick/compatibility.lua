@@ -1,6 +1,6 @@
 ---PyTorch's functions that are not operators, because they take Lua's own values or functions.
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local compatibility = {}

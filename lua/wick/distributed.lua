@@ -6,7 +6,7 @@ local core = require "wick.core"
 local errors = require "wick.errors"
 local group = require "wick.distributed.group"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 ---@class wick.distributed

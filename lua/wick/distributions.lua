@@ -2,7 +2,7 @@
 local Class = require "wick.class"
 local errors = require "wick.errors"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 local wick = require "wick"
 

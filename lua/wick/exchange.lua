@@ -1,7 +1,7 @@
 ---Tensors over the host's memory, and from strings of bytes.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 
 local exchange = {}
 

@@ -2,7 +2,7 @@
 ---An image is {channels, height, width}.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local image = {}

@@ -1,7 +1,7 @@
 ---Reading the JSON files that come with a model, so that whatever is wrong with one is an IOError that names it.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 
 local json = {}
 

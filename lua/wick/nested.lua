@@ -3,7 +3,7 @@ local core = require "wick.core"
 local methods = require "wick.nested.tensor"
 local names = require "wick.names"
 local packing = require "wick.nested.packing"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 ---@class wick.nested

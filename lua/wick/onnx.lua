@@ -6,10 +6,11 @@ local errors = require "wick.errors"
 local file = require "wick.onnx.file"
 local known = require "wick.onnx.known"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local nn, unpack = wick.nn, table.unpack or unpack
+local nn, unpack = wick.nn, varargs.unpack
 local MAX_NAME_PARTS = 32
 
 ---@class wick.onnx

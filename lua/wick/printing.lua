@@ -1,7 +1,7 @@
 ---Tensors as text, laid out as PyTorch prints them.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local printing = {}

@@ -2,7 +2,7 @@
 local Weight = require "wick.quantize.weight"
 local conversion = require "wick.nn.module.conversion"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 ---What a layer's `quantizable()` says of each of its weights.

@@ -1,7 +1,7 @@
 ---wick.testing: assertions about tensors, for users' own tests.
 local errors = require "wick.errors"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 ---@class wick.testing

@@ -4,7 +4,7 @@ local components = require "wick.tokenizer.components"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local json = require "wick.json"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 ---@class wick.Tokenizer

@@ -1,7 +1,7 @@
 ---wick.amp.GradScaler: multiplies the loss so that small float16 gradients do not vanish.
 local Class = require "wick.class"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 local wick = require "wick"
 

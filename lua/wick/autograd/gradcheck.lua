@@ -1,7 +1,7 @@
 ---Compares a function's gradients with central differences. A complex number counts as two real ones.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local template = require "wick.compile.template"
+local template = require "wick.template"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 

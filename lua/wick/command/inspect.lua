@@ -1,5 +1,5 @@
 ---wick inspect: lists a file of tensors without reading their values.
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local text = require "wick.tools.text"
 local wick = require "wick"
 

@@ -1,6 +1,6 @@
 ---Making a plan from one call, and telling whether the modules that it read are still as they were.
 local core = require "wick.core"
-local template = require "wick.compile.template"
+local template = require "wick.template"
 local tracing = require "wick.tracing"
 local varargs = require "wick.varargs"
 local wick = require "wick"

@@ -4,7 +4,7 @@ local autocast = require "wick.amp.autocast"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local plans = require "wick.compile.plan"
-local template = require "wick.compile.template"
+local template = require "wick.template"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 

@@ -1,7 +1,7 @@
 ---Datasets. One is any table with the methods `len()` and `get(position)`, or a plain array of samples.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local sized = require "wick.data.sized"
 local varargs = require "wick.varargs"
 local wick = require "wick"

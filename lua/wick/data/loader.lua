@@ -2,9 +2,9 @@
 local collate = require "wick.data.collate"
 local datasets = require "wick.data.datasets"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local sized = require "wick.data.sized"
-local template = require "wick.compile.template"
+local template = require "wick.template"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 

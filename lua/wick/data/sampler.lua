@@ -2,7 +2,7 @@
 local Class = require "wick.class"
 local datasets = require "wick.data.datasets"
 local group = require "wick.distributed.group"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 ---Deals a dataset out among the ranks, for a loader's `sampler`. Some samples repeat, to make the shares equal.

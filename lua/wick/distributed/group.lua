@@ -1,7 +1,7 @@
 ---This process's place among the ranks, and the exchange of buffers that every collective comes down to.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local group = {}

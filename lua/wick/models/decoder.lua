@@ -2,7 +2,7 @@
 ---They take and give a tokenizer's ids, which start at 0, so the logit of id n is at position n + 1.
 local Model = require "wick.models.model"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 local F = wick.nn.functional
 

@@ -2,7 +2,7 @@
 local Decoder = require "wick.models.decoder"
 local Tokenizer = require "wick.tokenizer"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tree = require "wick.nn.module.tree"
 local wick = require "wick"
 

@@ -1,7 +1,7 @@
 ---What every published model shares: it loads a checkpoint under the publisher's names, or under its own.
 local errors = require "wick.errors"
 local json = require "wick.json"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 ---@class wick.models.Model : wick.nn.Module

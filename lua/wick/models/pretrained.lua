@@ -2,7 +2,7 @@
 local errors = require "wick.errors"
 local hub = require "wick.hub"
 local json = require "wick.json"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local function tokenizer(source, model)

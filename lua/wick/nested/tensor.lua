@@ -4,7 +4,7 @@ local Call = require "wick.nested.call"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local packing = require "wick.nested.packing"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 

@@ -2,7 +2,7 @@
 
 local F = require "wick.nn.functional"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local attention = {}
@@ -176,7 +176,7 @@ local FUNCTIONAL = signature.new(
     .. "bool is_causal=false"
 )
 
----@param formal wick.nn.Signature
+---@param formal wick.Signature
 ---@param embed_dim integer
 ---@param num_heads integer
 function attention.check_heads(formal, embed_dim, num_heads)

@@ -2,7 +2,7 @@
 
 local errors = require "wick.errors"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 ---@class wick.nn.init

@@ -4,7 +4,7 @@
 ---      calls = "linear", passes = "weight bias",
 ---    })
 ---
----The constructor takes its arguments by the signature (see wick.nn.signature) and stores each as a field, then calls
+---The constructor takes its arguments by the signature (see wick.signature) and stores each as a field, then calls
 ---the class's `build`, if any, to check them together and make the parameters, and last its `reset_parameters`.
 
 local F = require "wick.nn.functional"
@@ -12,7 +12,7 @@ local Module = require "wick.nn.module"
 local Parameter = require "wick.nn.parameter"
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tree = require "wick.nn.module.tree"
 local varargs = require "wick.varargs"
 local wick = require "wick"
@@ -25,7 +25,7 @@ local layer = {}
 layer.OPTIONS = ", any device=None, any dtype=None"
 
 ---@class wick.nn.Layer : wick.nn.Module
----@field constructor wick.nn.Signature
+---@field constructor wick.Signature
 ---@field shows? string
 ---@field _inputs? string the signature of forward, for wick.help
 ---@field build? fun(self: wick.nn.Layer, settings: table)

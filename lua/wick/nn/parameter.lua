@@ -1,5 +1,5 @@
 local core = require "wick.core"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local PARAMETER = signature.new("Parameter", "Tensor data=None, bool requires_grad=true")

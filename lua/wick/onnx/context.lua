@@ -1,9 +1,10 @@
 ---One run of a model: the values in its slots, and where its tensors are.
 local errors = require "wick.errors"
 local known = require "wick.onnx.known"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 
 ---@class wick.onnx.Context
 ---@field values table<integer, any> tensors, quantised weights and known values

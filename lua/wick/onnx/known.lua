@@ -3,9 +3,10 @@
 local errors = require "wick.errors"
 local file = require "wick.onnx.file"
 local positions = require "wick.onnx.positions"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack, floor = table.unpack or unpack, math.floor
+local unpack, floor = varargs.unpack, math.floor
 
 ---@class wick.onnx.Known
 ---@field shape integer[]

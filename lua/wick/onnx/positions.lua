@@ -1,6 +1,6 @@
 ---ONNX's rules for axes, shapes and ranges, in which positions count from 0. Tensors and known values share them.
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 
 local positions = {}
 

@@ -3,7 +3,7 @@ local Optimizer = require "wick.optim.optimizer"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local flat = require "wick.optim.flat"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 local varargs = require "wick.varargs"
 local wick = require "wick"
@@ -15,7 +15,7 @@ local SETTINGS, BUFFERS, NOTHING = 8, 3, {}
 
 ---@class wick.optim.Rule
 ---@field kernel string
----@field signature wick.nn.Signature
+---@field signature wick.Signature
 ---@field settings fun(group: wick.optim.Group): ... what the kernel reads
 ---@field buffers fun(group: wick.optim.Group): ... the name of each of the kernel's buffers, or false
 ---@field check? fun(group: wick.optim.Group): string? what is wrong with the options together

@@ -3,7 +3,7 @@
 local LRScheduler = require "wick.optim.scheduler"
 local errors = require "wick.errors"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local cos, floor, pi = math.cos, math.floor, math.pi

@@ -2,7 +2,7 @@
 local core = require "wick.core"
 local errors = require "wick.errors"
 local flat = require "wick.optim.flat"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 local wick = require "wick"

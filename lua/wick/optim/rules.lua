@@ -1,6 +1,6 @@
 ---The optimizers, each as its options and what its kernel makes of them.
 local Fused = require "wick.optim.fused"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 
 ---@class wick.optim
 ---@field SGD fun(params: table, ...: any): wick.optim.Optimizer

@@ -1,7 +1,7 @@
 ---The base of the schedules for learning rates.
 local errors = require "wick.errors"
 local flat = require "wick.optim.flat"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 
 ---@class wick.optim.LRScheduler

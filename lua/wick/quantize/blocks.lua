@@ -1,6 +1,6 @@
 ---Filling a quantised weight's buffers, and computing with them.
 local core = require "wick.core"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 

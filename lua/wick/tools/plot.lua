@@ -2,7 +2,7 @@
 local core = require "wick.core"
 local errors = require "wick.errors"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local svg = require "wick.tools.plot.svg"
 local terminal = require "wick.tools.terminal"
 local text = require "wick.tools.text"

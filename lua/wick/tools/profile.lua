@@ -1,7 +1,7 @@
 ---wick.profile: the time and memory of each operator that a function calls.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local text = require "wick.tools.text"
 
 ---@class wick.ProfileFigures

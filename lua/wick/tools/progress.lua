@@ -1,7 +1,7 @@
 ---wick.progress: a bar on the standard error stream, with the rate and the time left.
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local terminal = require "wick.tools.terminal"
 local text = require "wick.tools.text"
 

@@ -1,7 +1,7 @@
 ---wick.summary: a model's layers, with their shapes, parameters and memory, found on the meta device.
 local conversion = require "wick.nn.module.conversion"
 local core = require "wick.core"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local text = require "wick.tools.text"
 local tree = require "wick.nn.module.tree"
 local varargs = require "wick.varargs"

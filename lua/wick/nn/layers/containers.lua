@@ -5,7 +5,7 @@ local Parameter = require "wick.nn.parameter"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 

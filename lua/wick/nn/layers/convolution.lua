@@ -3,7 +3,7 @@
 local F = require "wick.nn.functional"
 local errors = require "wick.errors"
 local layer = require "wick.nn.layer"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local varargs = require "wick.varargs"
 
 local unpack = varargs.unpack

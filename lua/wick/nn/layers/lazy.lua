@@ -5,7 +5,7 @@ local class = require "wick.nn.module.class"
 local conversion = require "wick.nn.module.conversion"
 local errors = require "wick.errors"
 local nn = require "wick.nn"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 

@@ -4,7 +4,7 @@ local F = require "wick.nn.functional"
 local Parameter = require "wick.nn.parameter"
 local init = require "wick.nn.init"
 local layer = require "wick.nn.layer"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local layers, define = layer.family()

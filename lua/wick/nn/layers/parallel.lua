@@ -6,7 +6,7 @@ local buckets = require "wick.distributed.buckets"
 local conversion = require "wick.nn.module.conversion"
 local errors = require "wick.errors"
 local group = require "wick.distributed.group"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 
 ---Keeps a module the same on every rank: it starts as rank 0's, and backward averages its gradients.
 ---@class wick.nn.DistributedDataParallel : wick.nn.Module

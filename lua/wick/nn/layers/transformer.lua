@@ -5,7 +5,7 @@ local attention = require "wick.nn.attention"
 local init = require "wick.nn.init"
 local layer = require "wick.nn.layer"
 local nn = require "wick.nn"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local layers, define = layer.family()

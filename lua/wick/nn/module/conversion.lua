@@ -3,7 +3,7 @@
 local class = require "wick.nn.module.class"
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 local wick = require "wick"
@@ -103,7 +103,7 @@ local TO =
 local TO_DTYPE =
   signature.of_method("to", "any dtype, bool non_blocking=false, *, any device=None, any memory_format=None")
 
----@return wick.nn.Signature formal the form that the arguments take
+---@return wick.Signature formal the form that the arguments take
 ---@return table target
 local function read_target(first, ...)
   if core.is_tensor(first) then return TO, TO:bind(first.device, first.dtype, ...) end

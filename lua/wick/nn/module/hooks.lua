@@ -2,7 +2,7 @@
 ---that has some pays for them: it gets another `__call`.
 
 local class = require "wick.nn.module.class"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tracing = require "wick.tracing"
 local tree = require "wick.nn.module.tree"
 local varargs = require "wick.varargs"

@@ -2,7 +2,7 @@
 
 local core = require "wick.core"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tree = require "wick.nn.module.tree"
 
 ---@class wick.nn.Module

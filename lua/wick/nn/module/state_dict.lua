@@ -4,7 +4,7 @@ local conversion = require "wick.nn.module.conversion"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local hooks = require "wick.nn.module.hooks"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tree = require "wick.nn.module.tree"
 local wick = require "wick"
 

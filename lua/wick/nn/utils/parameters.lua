@@ -1,7 +1,7 @@
 ---Tools that treat a module's parameters as a whole, or fold one layer into another.
 local Parameter = require "wick.nn.parameter"
 local errors = require "wick.errors"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local parameters = {}

@@ -2,7 +2,7 @@
 
 local core = require "wick.core"
 local names = require "wick.names"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local wick = require "wick"
 
 local rnn = {}

@@ -2,7 +2,7 @@
 local F = require "wick.nn.functional"
 local Parameter = require "wick.nn.parameter"
 local hooks = require "wick.nn.module.hooks"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local tree = require "wick.nn.module.tree"
 local wick = require "wick"
 

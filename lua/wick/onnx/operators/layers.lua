@@ -3,9 +3,10 @@ local errors = require "wick.errors"
 local known = require "wick.onnx.known"
 local operator = require "wick.onnx.operator"
 local positions = require "wick.onnx.positions"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 local F, define, allowing = wick.nn.functional, operator.define, operator.allowing
 
 local function spatial(family, x)

@@ -3,9 +3,10 @@ local file = require "wick.onnx.file"
 local known = require "wick.onnx.known"
 local operator = require "wick.onnx.operator"
 local positions = require "wick.onnx.positions"
+local varargs = require "wick.varargs"
 local wick = require "wick"
 
-local unpack = table.unpack or unpack
+local unpack = varargs.unpack
 local F, define, dim_of = wick.nn.functional, operator.define, positions.dim
 
 define("Shape", "any", function(node, x)

@@ -1,7 +1,7 @@
 ---Every public name of wick, described in one way for wick.help, the REPL's completion and the reference.
 local core = require "wick.core"
 local notes = require "wick.tools.help.notes"
-local signature = require "wick.nn.signature"
+local signature = require "wick.signature"
 local source = require "wick.tools.help.source"
 local text = require "wick.tools.text"
 local tree = require "wick.nn.module.tree"
@@ -91,7 +91,7 @@ local function operator_forms(declaration)
   return declaration.overloads
 end
 
----@param formal wick.nn.Signature
+---@param formal wick.Signature
 ---@return wick.help.Form
 function catalog.form_of(formal)
   local form = { parameters = {}, results = {} }

@@ -1,6 +1,6 @@
 ---Reads what a Lua function says of itself: the LuaLS comment above it, and the signature that it checks its arguments
 ---by. A host without `debug` or `io` gets less.
-local Signature = getmetatable(require("wick.nn.signature").new("", ""))
+local Signature = getmetatable(require("wick.signature").new("", ""))
 
 local source = {}
 
@@ -38,7 +38,7 @@ end
 
 ---@param fn function
 ---@param name string
----@return wick.nn.Signature?
+---@return wick.Signature?
 function source.signature(fn, name)
   for _, value in ipairs(surroundings(fn)) do
     if getmetatable(value) == Signature and value.call:match("[%w_]*$") == name then return value end

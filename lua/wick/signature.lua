@@ -151,7 +151,7 @@ end
 ---@field takes_false boolean
 ---@field default any
 
----@class wick.nn.Signature
+---@class wick.Signature
 ---@field call string
 ---@field text string
 ---@field skipped integer how many arguments come before these: 1 for a method's self
@@ -163,7 +163,7 @@ Signature.__index = Signature
 
 ---@param call string the name that errors give
 ---@param text string
----@return wick.nn.Signature
+---@return wick.Signature
 function signature.new(call, text)
   return setmetatable({ call = call, text = text, skipped = 0 }, Signature)
 end
@@ -171,7 +171,7 @@ end
 ---As `new`, for the parameters after self, which errors count as #1.
 ---@param call string
 ---@param text string
----@return wick.nn.Signature
+---@return wick.Signature
 function signature.of_method(call, text)
   return setmetatable({ call = call, text = text, skipped = 1 }, Signature)
 end
