@@ -18,14 +18,14 @@ describe("max pooling", function()
   end)
 
   it("pools long rows, as does averaging", function()
-    local x = wick.arange(3 * 150):view(3, 150):float():sin()
+    local x = wick.arange(11 * 150):view(11, 150):float():sin()
     for stride = 1, 2 do
       local lowest, zeros = F.pad(x, { 1, 1 }, "constant", -math.huge), F.pad(x, { 1, 1 })
       close(lowest:unfold(2, 3, stride):amax(3), F.max_pool1d(x, 3, stride, 1))
       close(zeros:unfold(2, 3, stride):mean(3), F.avg_pool1d(x, 3, stride, 1))
     end
     F.adaptive_avg_pool1d(x:requires_grad_(), 2):sum():backward()
-    close(wick.full({ 3, 150 }, 1 / 75), x.grad)
+    close(wick.full({ 11, 150 }, 1 / 75), x.grad)
   end)
 
   it("gives the first maximum's flat position, which max_unpool takes", function()

@@ -120,7 +120,7 @@ WK_KERNEL(pool_elements, VECTOR, {
 })
 
 /* The adjoint. An item is one of `outer`, and each lane has a column of it to itself. */
-WK_KERNEL(resample_back, VECTOR, {
+WK_KERNEL(resample_rows_back, VECTOR, {
   const wk_axis axis = *(const wk_axis *)k->ints;
   const int64_t inner = k->ints[7], width = k->in[2].sizes[1], step = width > 1;
   T *out = (T *)k->out[0].data + item * axis.size * inner;
@@ -128,20 +128,32 @@ WK_KERNEL(resample_back, VECTOR, {
     const wk_span span = ((const wk_span *)k->in[1].data)[place];
     const T *in = (const T *)k->in[0].data + (item * axis.count + place) * inner;
     const T *weights = (const T *)k->in[2].data + place * width;
-    /* One lane has the whole row, so it may spread a long mean in bundles. */
-    const int64_t bundled = inner == 1 && !step ? span.count / WK_BUNDLE * WK_BUNDLE : 0;
-    WK_EACH_LANE (lane, bundled > 0) {
-      const T share = *weights * *in;
-      for (T *to = out + span.first; to < out + span.first + bundled; to += WK_BUNDLE)
-        WK_EACH_MEMBER (m) to[m] += share;
-    }
-    for (int64_t t = bundled; t < span.count; t++) {
+    for (int64_t t = 0; t < span.count; t++) {
       T weight = weights[t * step], *row = out + (span.first + t) * inner;
-      if (inner == 1) {
-        WK_EACH_LANE (i, 1) row[i] += weight * in[i];
-      } else {
-        WK_EACH_VECTOR_LANE (i, inner) row[i] += weight * in[i];
-      }
+      WK_EACH_VECTOR_LANE (i, inner) row[i] += weight * in[i];
+    }
+  }
+})
+
+/* For an `inner` of 1: an item is a bundle of rows, and each lane has one to itself. A long mean is spread in runs. */
+WK_KERNEL(resample_elements_back, FLOAT, {
+  const wk_axis axis = *(const wk_axis *)k->ints;
+  const wk_bundle bundle = wk_bundle_at(item, k->ints[8]);
+  const int64_t width = k->in[2].sizes[1], step = width > 1, rows = bundle.step ? WK_BUNDLE : 1;
+  for (int64_t place = 0; place < axis.count; place++) {
+    const wk_span span = ((const wk_span *)k->in[1].data)[place];
+    const T *in = (const T *)k->in[0].data + bundle.first * axis.count + place;
+    const T *weights = (const T *)k->in[2].data + place * width;
+    T *out = (T *)k->out[0].data + bundle.first * axis.size + span.first;
+    const int64_t in_runs = step ? 0 : span.count / WK_BUNDLE * WK_BUNDLE;
+    WK_EACH_LANE (row, in_runs ? rows : 0) {
+      T share = *weights * in[row * axis.count], *to = out + row * axis.size;
+      for (int64_t t = 0; t < in_runs; t += WK_BUNDLE)
+        WK_EACH_MEMBER (m) to[t + m] += share;
+    }
+    for (int64_t t = in_runs; t < span.count; t++) {
+      const T weight = weights[t * step];
+      WK_EACH_LANE (row, rows) out[row * axis.size + t] += weight * in[row * axis.count];
     }
   }
 })
@@ -210,11 +222,15 @@ static wk_tensor *resample_along(wk_call *call) {
     launch.kernel = &pool_elements_kernel;
     launch.items = outer;
     launch.cost = p.axis.count * taps / 2;
-  } else if (adjoint || p.inner == 1) {
-    launch.kernel = adjoint ? &resample_back_kernel : &resample_elements_kernel;
-    launch.items = adjoint ? outer : wk_bundles(outer);
-    launch.lanes = adjoint ? p.inner : p.axis.count;
-    launch.cost = p.axis.count * (adjoint ? p.inner : WK_BUNDLE) * taps;
+  } else if (p.inner == 1) {
+    launch.kernel = adjoint ? &resample_elements_back_kernel : &resample_elements_kernel;
+    launch.items = wk_bundles(outer);
+    launch.lanes = adjoint ? WK_BUNDLE : p.axis.count;
+    launch.cost = p.axis.count * WK_BUNDLE * taps;
+  } else if (adjoint) {
+    launch.kernel = &resample_rows_back_kernel;
+    launch.items = outer;
+    launch.cost = p.axis.count * p.inner * taps;
   }
   return wk_run_items(launch);
 }
