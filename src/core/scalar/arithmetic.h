@@ -53,14 +53,16 @@ WK_FUNCTION int64_t wk_integer_pow(int64_t base, int64_t exponent) {
 
 WK_INLINE int64_t wk_integer_abs(int64_t x) { return x < 0 ? wk_integer_negated(x) : x; }
 
+/* Starting from the larger, and stopping at 1, each spare a division. */
 WK_FUNCTION int64_t wk_integer_gcd(int64_t x, int64_t y) {
-  uint64_t divisor = (uint64_t)wk_integer_abs(x), rest = (uint64_t)wk_integer_abs(y);
-  while (rest) {
+  uint64_t first = (uint64_t)wk_integer_abs(x), second = (uint64_t)wk_integer_abs(y);
+  uint64_t divisor = first > second ? first : second, rest = first > second ? second : first;
+  while (rest > 1) {
     uint64_t next = divisor % rest;
     divisor = rest;
     rest = next;
   }
-  return (int64_t)divisor;
+  return rest ? 1 : (int64_t)divisor;
 }
 
 WK_FUNCTION int64_t wk_integer_lcm(int64_t x, int64_t y) {

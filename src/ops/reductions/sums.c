@@ -33,7 +33,11 @@ wk_tensor *wk_average(wk_tensor *self, const wk_reduction *r, wk_dtype precision
                 wide == dtype ? total : NULL);
 }
 
-WK_MAP(term, FLOAT, WK_TERM(a, x - y))
+WK_MAP(square_term, FLOAT, WK_TERM(WK_SQUARES, x - y))
+WK_MAP(size_term, FLOAT, WK_TERM(WK_SIZES, x - y))
+WK_MAP(number_term, FLOAT, WK_TERM(WK_NUMBERS, x - y))
+static const wk_kernel *const term_kernels[] = {
+    [WK_SQUARES] = &square_term_kernel, [WK_SIZES] = &size_term_kernel, [WK_NUMBERS] = &number_term_kernel};
 
 enum { PIECE = 8192 };
 
@@ -79,7 +83,7 @@ wk_tensor *wk_sum_terms(wk_terms terms, wk_tensor *self, wk_tensor *centre, cons
   bool trailing = r->mask + (r->mask & -r->mask) == 1U << self->ndim;
   if (trailing && self->contiguous && self->dtype == wide && self->numel) return terms_of_rows(terms, self, centre, r);
   wk_tensors operands = WK_TENSORS(self, centre == WK_NONE ? wk_number(0) : centre);
-  return wk_total(wk_map(&term_kernel, wide, wide, operands, WK_REALS(terms), NULL), r, wide);
+  return wk_total(wk_map(term_kernels[terms], wide, wide, operands, WK_NO_CONSTANTS, NULL), r, wide);
 }
 
 /* Elements count as converted to the result's dtype. The routine does that as it reads, unless it would round. */
