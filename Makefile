@@ -35,7 +35,9 @@ LDLIBS = -static -lpthread -lbcrypt
 else
 SO = so
 # Every operator reads thread-local state, which descriptors make cheap in a shared library. Arm has them by default.
-PLATFORM_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHINE)),$(findstring linux,$(MACHINE))),-mtls-dialect=gnu2))
+# gcc would clear each small struct with `rep stos`, which takes longer to start than a loop takes to finish.
+X86_FLAGS = -mtls-dialect=gnu2 $(if $(filter 1,$(SLIM)),,-fno-plt -mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign)
+PLATFORM_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHINE)),$(findstring linux,$(MACHINE))),$(X86_FLAGS)))
 # The pool's threads and the allocator outlive any one Lua state, so the library must stay loaded.
 STAY_LOADED = -Wl,-z,nodelete
 MODULE_LDFLAGS ?= -shared $(STAY_LOADED)

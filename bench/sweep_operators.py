@@ -118,8 +118,8 @@ CALLS = {
 # Their first results are positions, which count from 1 in wick.
 POSITIONS = "argmax argmin argsort nonzero argwhere searchsorted bucketize".split()
 # Trials that have no counterpart: PyTorch gives random draws a gradient of zero, takes integers in some layers, and
-# sums a matrix's exponential in bfloat16 until nothing is left of it.
-LEFT_OUT = r"^(bernoulli|poisson).*backward|^F\..*int64|matrix_exp.*bfloat16"
+# keeps sums and coordinates in bfloat16 where that leaves it far from its own float64.
+LEFT_OUT = r"^(bernoulli|poisson).*backward|^F\..*int64|(matrix_exp|grid_sample).*bfloat16"
 # Only their shapes can be compared: they are random, or free in sign or order.
 UNDETERMINED = """
     empty_like rand_like randn_like bernoulli poisson multinomial F.dropout F.dropout2d F.alpha_dropout F.gumbel_softmax

@@ -90,12 +90,7 @@ static wk_buffer *buffer_for(wk_trace *trace, wk_storage *storage, bool is_read)
   return buffer;
 }
 
-/* From its first element to the end of its last. */
-static int64_t bytes_spanned(const wk_tensor *tensor) {
-  int64_t elements = tensor->numel > 0;
-  for (int d = 0; d < tensor->ndim && tensor->numel; d++) elements += (tensor->sizes[d] - 1) * tensor->strides[d];
-  return elements * wk_element_size(tensor);
-}
+static int64_t bytes_spanned(const wk_tensor *tensor) { return wk_extent(tensor) * wk_element_size(tensor); }
 
 /* An argument's buffer is only the stretch of its storage that the argument spans, so a view must lie within that. */
 static wk_view *view_of_argument(wk_plan *plan, wk_buffer *buffer, const wk_tensor *tensor) {

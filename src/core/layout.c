@@ -137,15 +137,20 @@ bool wk_overlaps_itself(const wk_tensor *tensor) {
   return false;
 }
 
+int64_t wk_extent(const wk_tensor *tensor) {
+  if (tensor->numel == 0) return 0;
+  int64_t count = 1;
+  for (int d = 0; d < tensor->ndim; d++) count += (tensor->sizes[d] - 1) * tensor->strides[d];
+  return count;
+}
+
 typedef struct span {
   uintptr_t first, end;
 } span;
 
 static span span_of(const wk_tensor *tensor) {
-  int64_t count = 1;
-  for (int d = 0; d < tensor->ndim; d++) count += (tensor->sizes[d] - 1) * tensor->strides[d];
   uintptr_t first = (uintptr_t)tensor->storage->data + (uintptr_t)(tensor->offset * wk_element_size(tensor));
-  return (span){first, first + (uintptr_t)(count * wk_element_size(tensor))};
+  return (span){first, first + (uintptr_t)(wk_extent(tensor) * wk_element_size(tensor))};
 }
 
 /* The host can hand over one block of memory twice, so exposed storages are told apart by their addresses. */

@@ -144,6 +144,8 @@ bool wk_has_format(const wk_tensor *tensor, wk_memory_format format);
 bool wk_is_dense(const wk_tensor *tensor);
 /* Whether several of its elements surely share one address, as after expand. */
 bool wk_overlaps_itself(const wk_tensor *tensor);
+/* How many elements of storage it covers, from its first to its last. */
+int64_t wk_extent(const wk_tensor *tensor);
 /* Whether the ranges of memory that two tensors span meet. */
 bool wk_may_overlap(const wk_tensor *a, const wk_tensor *b);
 bool wk_same_view(const wk_tensor *a, const wk_tensor *b);

@@ -258,11 +258,7 @@ static wk_tensor *as_strided(wk_call *call) {
 }
 
 /* One past the last element of storage that a view with elements reaches. */
-static int64_t end_of(const wk_tensor *view) {
-  int64_t end = view->offset + 1;
-  for (int d = 0; d < view->ndim; d++) end += (view->sizes[d] - 1) * view->strides[d];
-  return end;
-}
+static int64_t end_of(const wk_tensor *view) { return view->offset + wk_extent(view); }
 
 /* False if each stride steps over all that the smaller ones reach. */
 static bool may_repeat_elements(const wk_tensor *view) {
