@@ -182,6 +182,30 @@ static bool reserve_workspace(job *j) {
   return storage;
 }
 
+/* OpenBLAS maps a buffer for each thread that is inside it, and where it cannot, it tries for ever. */
+static bool has_room_for_buffers(int64_t count) {
+  enum { BUFFER_BYTES = 130 << 20 };
+  if (count <= 0) return true;
+  void *buffer = wk_os_map(BUFFER_BYTES);
+  bool has_room = buffer && has_room_for_buffers(count - 1);
+  if (buffer) wk_os_unmap(buffer, BUFFER_BYTES);
+  return has_room;
+}
+
+/* It keeps its buffers, and getrf always takes one. */
+static bool secure_first_buffer(void) {
+  static atomic_bool secured;
+  if (secured) return true;
+  if (!has_room_for_buffers(1))
+    return wk_fail(WK_OUT_OF_MEMORY_ERROR, "OpenBLAS needs 130 MB of address space, and less is left" WK_HINT
+                                           "raise the limit that ulimit -v shows");
+  float matrix = 1;
+  int one = 1, pivot, info;
+  CALL(functions[0][0], &one, &one, &matrix, &one, &pivot, &info);
+  secured = true;
+  return true;
+}
+
 bool wk_cpu_decompose(const wk_launch *launch) {
   if (!wk_lapack_is_present())
     return wk_fail(WK_NOT_IMPLEMENTED_ERROR,
@@ -198,7 +222,9 @@ bool wk_cpu_decompose(const wk_launch *launch) {
            (int)n,
            wk_is_complex(launch->dtype),
            .matrices = a->numel / (m * n)};
-  if (launch->routine >= WK_QR && !reserve_workspace(&j)) return false;
-  wk_parallel(j.matrices, WK_GRAIN / (m * n * 64) + 1, decompose_range, &j);
+  if (!secure_first_buffer() || (launch->routine >= WK_QR && !reserve_workspace(&j))) return false;
+  int64_t grain = WK_GRAIN / (m * n * 64) + 1, shares = j.matrices / grain;
+  bool can_share = has_room_for_buffers((shares < wk_thread_count() ? shares : wk_thread_count()) - 1);
+  wk_parallel(j.matrices, can_share ? grain : INT64_MAX, decompose_range, &j);
   return true;
 }

@@ -157,6 +157,20 @@ describe("LAPACK", function()
     assert(ok, output)
   end)
 
+  it("is not called with too little address space, in which it would hang #posix", function()
+    local _, output = support.run_lua(
+      [[
+      local wick = require "wick"
+      local x, pid = wick.eye(300), io.open("/proc/self/stat"):read("*n")
+      local bytes = io.open("/proc/self/status"):read("*a"):match("VmSize:%s*(%d+)") * 1024
+      os.execute(("prlimit --pid %d --as=%.0f --cpu=20"):format(pid, bytes + 100e6))
+      print(pcall(wick.linalg.svdvals, x))
+    ]],
+      "export WICK_NUM_THREADS=1"
+    )
+    assert.matches("OutOfMemoryError: OpenBLAS needs", output)
+  end)
+
   it("is named when it is missing, and small systems do without", function()
     local _, output = support.run_lua(
       [[
