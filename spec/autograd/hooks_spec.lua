@@ -163,3 +163,16 @@ describe("a module's backward hooks", function()
     close({ 0, { 1 } }, seen)
   end)
 end)
+
+describe("a hook that frees a tensor whose gradient was asked for", function()
+  it("does not take it from the pass", function()
+    local x = wick.tensor({ 1, 2 }, { requires_grad = true })
+    local middle = x * 3
+    local squares = middle:square()
+    squares:register_hook(function()
+      middle:free()
+      wick.zeros(2) -- would take over its memory
+    end)
+    assert.same({ 6, 12 }, wick.autograd.grad(squares:sum(), middle)[1]:tolist())
+  end)
+end)

@@ -54,6 +54,31 @@ describe("memory", function()
     assert.same({ 2 }, (wick.ones(1) + 1):tolist())
   end)
 
+  for how, tie in pairs({
+    ["backward with create_graph"] = function(x)
+      x:pow(3):sum():backward({ create_graph = true })
+    end,
+    ["such a backward after it was freed"] = function(x)
+      local cubes = x:pow(3)
+      x:free()
+      cubes:sum():backward({ create_graph = true })
+    end,
+    ["a recorded write to its gradient"] = function(x)
+      x:sum():backward()
+      x.grad:add_(x, { alpha = 0.1 })
+    end,
+    ["a write of its own square"] = function(x)
+      local square = x * x
+      x:detach_():copy_(square)
+    end,
+  }) do
+    it("is given back by a leaf that refers to itself through " .. how, function()
+      local before = settled()
+      tie(wick.ones(1000):requires_grad_())
+      assert.equal(before, settled())
+    end)
+  end
+
   it("refuses impossible sizes", function()
     raises("ValueError", "overflows", wick.empty, 2 ^ 32, 2 ^ 32)
     raises("ValueError", "overflows", wick.empty, 2 ^ 62)

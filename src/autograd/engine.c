@@ -356,7 +356,8 @@ static bool deliver_inputs(const pass *pass) {
 static void end_pass(const pass *pass) {
   for (int i = 0; i < pass->count; i++) {
     drop_gradients(&pass->vertices[i]);
-    wk_release((void *)vertex_key(&pass->vertices[i]));
+    wk_release(pass->vertices[i].node);
+    wk_let_go(pass->vertices[i].leaf);
   }
   wk_free(pass->vertices);
 }

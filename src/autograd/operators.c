@@ -14,9 +14,30 @@ static wk_backward_request request_for(const wk_value *roots, const wk_value *gr
                                .create_graph = modes[1].integer};
 }
 
+typedef struct held {
+  wk_object object;
+  int count;
+  wk_tensor *tensors[];
+} held;
+
+static void release_held(void *object) {
+  const held *inputs = object;
+  for (int i = 0; i < inputs->count; i++) wk_let_go(inputs->tensors[i]);
+}
+
+/* The inputs are read after hooks have run, which may free them. So the scope holds them too. */
+static bool run_holding_inputs(const wk_backward_request *request) {
+  int count = request->inputs.count;
+  held *inputs = count ? wk_object_new(sizeof *inputs + (size_t)count * sizeof(wk_tensor *), release_held) : NULL;
+  if (count && !inputs) return false;
+  if (inputs) inputs->count = count;
+  for (int i = 0; i < count; i++) inputs->tensors[i] = wk_retain(request->inputs.at[i]);
+  return wk_run_backward(request);
+}
+
 static wk_tensor *backward(wk_call *call) {
   wk_backward_request request = request_for(&call->arg[0], &call->arg[1], &call->arg[4], &call->arg[2]);
-  return wk_run_backward(&request) ? wk_return_values(call, (wk_values){NULL, 0}) : NULL;
+  return run_holding_inputs(&request) ? wk_return_values(call, (wk_values){NULL, 0}) : NULL;
 }
 
 #define MODES "bool retain_graph=None, bool create_graph=false"
@@ -35,7 +56,7 @@ static wk_tensor *grad(wk_call *call) {
   wk_backward_request request = request_for(&arg[OUTPUTS], &arg[GRAD_OUTPUTS], &arg[INPUTS], &arg[RETAIN_GRAPH]);
   if (!request.inputs.count) return wk_fail_parameter("inputs", WK_VALUE_ERROR, "Expected at least one tensor");
   request.captured = wk_scratch((size_t)request.inputs.count, sizeof(wk_tensor *));
-  if (!request.captured || !wk_run_backward(&request)) return NULL;
+  if (!request.captured || !run_holding_inputs(&request)) return NULL;
   for (int i = 0; i < request.inputs.count; i++) {
     if (request.captured[i] != WK_NONE) continue;
     if (arg[MATERIALIZE_GRADS].integer)

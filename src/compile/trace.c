@@ -188,7 +188,7 @@ static wk_tensor *stand_in_for(wk_trace *trace, wk_tensor *tensor, wk_pattern *p
   if (!view) return NULL;
   *pattern = (wk_pattern){view, tensor->history.requires_grad, !tensor->history.node, -1};
   wk_take_history(stand_in, tensor);
-  if (pattern->requires_grad && pattern->is_leaf) stand_in->history.leaf = wk_retain(tensor);
+  if (pattern->requires_grad && pattern->is_leaf) wk_stand_in_for_leaf(stand_in, tensor);
   return stand_in;
 }
 
@@ -290,7 +290,7 @@ static void abandon(void *object) {
     wk_release(trace->arguments[i]);
     wk_release(trace->stand_ins[i]);
   }
-  for (int i = 0; i < trace->leaf_count; i++) wk_release(trace->leaves[i]);
+  for (int i = 0; i < trace->leaf_count; i++) wk_let_go(trace->leaves[i]);
   for (wk_buffer *buffer = plan->buffers; buffer; buffer = buffer->next)
     if (buffer->traced) buffer->traced->witness = NULL;
   WK_HOLD(trace->plan, NULL);

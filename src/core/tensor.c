@@ -7,12 +7,26 @@
 
 wk_tensor wk_none = {.object = {.references = 1 << 30}, .device = {WK_CPU, -1}, .sizes = {1}, .strides = {1}};
 
+void wk_let_go(wk_tensor *tensor) {
+  wk_history *history = tensor ? &tensor->history : NULL;
+  if (history && history->stand_ins && tensor->object.references == history->stand_ins + 1) {
+    if (history->grad && history->grad->history.requires_grad) WK_HOLD(history->grad, NULL);
+    if (history->node) {
+      history->requires_grad = false;
+      WK_HOLD(history->hooks, NULL);
+      WK_HOLD(history->node, NULL);
+    }
+  }
+  wk_release(tensor);
+}
+
 static void destroy(void *object) {
   wk_tensor *tensor = object;
   const wk_history *history = &tensor->history;
   wk_release(tensor->storage);
   if (history->node) wk_release(history->node);
-  if (history->base) wk_release(history->base);
+  if (history->base) wk_let_go(history->base);
+  if (history->leaf) atomic_fetch_sub_explicit(&history->leaf->history.stand_ins, 1, memory_order_relaxed);
   if (history->leaf) wk_release(history->leaf);
   if (history->grad) wk_release(history->grad);
   if (history->hooks) wk_release(history->hooks);

@@ -48,10 +48,11 @@ typedef struct wk_history {
   struct wk_node *node; /* what computed this tensor; NULL for a leaf */
   wk_tensor *leaf;      /* in a node's copy of a leaf, the leaf itself */
   wk_tensor *grad;
-  wk_object *hooks; /* a leaf's list of hooks, or any other tensor's retainer */
-  wk_tensor *base;  /* of a view, the tensor that owns the history of their memory */
-  uint32_t epoch;   /* counts the recorded writes to a base; a view holds the count that its own history reflects */
-  uint16_t output;  /* which of the node's results this is */
+  wk_object *hooks;     /* a leaf's list of hooks, or any other tensor's retainer */
+  wk_tensor *base;      /* of a view, the tensor that owns the history of their memory */
+  atomic_int stand_ins; /* how many of this tensor's references are another's `leaf` */
+  uint32_t epoch;       /* counts the recorded writes to a base; a view holds the count that its own history reflects */
+  uint16_t output;      /* which of the node's results this is */
   bool requires_grad;
 } wk_history;
 
@@ -95,6 +96,9 @@ wk_tensor *wk_tensor_new_like(const wk_tensor *like, wk_dtype dtype, wk_memory_f
 wk_tensor *wk_tensor_over(wk_storage *storage, wk_dtype dtype, wk_ints shape, wk_ints strides, int64_t offset);
 /* The same memory and geometry, with no history. After editing its geometry, call wk_tensor_refresh. */
 wk_tensor *wk_tensor_alias(const wk_tensor *tensor);
+/* wk_release, for what may be the last way to reach a leaf. Its gradient may have been computed from it, and so may
+   what was later written to it. So once only graphs hold it, it gives up both, which would be cycles. */
+void wk_let_go(wk_tensor *tensor);
 /* Recomputes numel and contiguous from ndim, sizes and strides. Fails on a negative size or an overflow. */
 wk_tensor *wk_tensor_refresh(wk_tensor *tensor);
 /* Makes the tensor a view of what `source` views, keeping its identity and its history. */

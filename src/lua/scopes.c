@@ -25,11 +25,7 @@ static int close_scope(lua_State *L) {
   if (!closing) return 0;
   wk_lua_frame frame;
   wk_lua_enter(&frame, L, NULL);
-  while (closing->handles.next != &closing->handles) {
-    wk_lua_handle *handle = (wk_lua_handle *)closing->handles.next;
-    wk_lua_unlink(&handle->scope);
-    WK_HOLD(handle->tensor, NULL);
-  }
+  while (closing->handles.next != &closing->handles) wk_lua_empty_handle((wk_lua_handle *)closing->handles.next);
   wk_lua_leave(&frame, true, WK_NO_VALUES);
   context->scope = closing->outer;
   return 0;

@@ -115,6 +115,9 @@ wk_tensor *wk_lua_enter_from_tensor(wk_lua_frame *frame, lua_State *L, const cha
 /* Closes the frame and raises nothing. */
 void wk_lua_abandon(wk_lua_frame *frame);
 
+/* Takes it out of its scope, and lets go of its tensor. */
+void wk_lua_empty_handle(wk_lua_handle *handle);
+
 static inline wk_lua_handle *wk_lua_to_handle(lua_State *L, int index) {
   wk_lua_handle *handle = lua_touserdata(L, index);
   return handle && lua_rawlen(L, index) == sizeof *handle && handle->mark == &wk_lua_handle_mark ? handle : NULL;

@@ -206,13 +206,19 @@ static int compare(lua_State *L) {
   return wk_lua_leave(&frame, ok, (wk_values){&truth, 1});
 }
 
+void wk_lua_empty_handle(wk_lua_handle *handle) {
+  wk_tensor *tensor = handle->tensor;
+  wk_lua_unlink(&handle->scope);
+  handle->tensor = NULL;
+  wk_let_go(tensor);
+}
+
 static int finalize(lua_State *L) {
   wk_lua_handle *handle = wk_lua_to_handle(L, 1);
   if (!handle) return 0;
   wk_prefetch(handle->older.tensor, offsetof(wk_tensor, sizes));
   wk_prefetch(handle->older.storage, sizeof(wk_storage));
-  wk_lua_unlink(&handle->scope);
-  WK_HOLD(handle->tensor, NULL);
+  wk_lua_empty_handle(handle);
   return 0;
 }
 

@@ -64,9 +64,14 @@ static wk_tensor *keep_copy(wk_node *node, const wk_tensor *tensor, bool with_da
   return copy;
 }
 
+void wk_stand_in_for_leaf(wk_tensor *alias, wk_tensor *leaf) {
+  alias->history.leaf = wk_retain(leaf);
+  atomic_fetch_add_explicit(&leaf->history.stand_ins, 1, memory_order_relaxed);
+}
+
 static bool stand_in_for(wk_tensor *alias, wk_tensor *tensor) {
   wk_take_history(alias, tensor);
-  if (!tensor->history.node) alias->history.leaf = wk_retain(tensor->history.leaf ? tensor->history.leaf : tensor);
+  if (!tensor->history.node) wk_stand_in_for_leaf(alias, tensor->history.leaf ? tensor->history.leaf : tensor);
   return wk_wake_hooks(alias);
 }
 

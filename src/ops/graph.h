@@ -125,6 +125,9 @@ void wk_take_history(wk_tensor *target, const wk_tensor *source);
 /* A new tensor with the same memory, which stands in the graph where `tensor` does. WK_NONE passes through. */
 wk_tensor *wk_graph_alias(wk_tensor *tensor);
 
+/* Makes the gradients that reach `alias` go to the leaf. */
+void wk_stand_in_for_leaf(wk_tensor *alias, wk_tensor *leaf);
+
 /* The start of the list that a tensor's hooks are in. */
 static inline wk_object **wk_hooks_of(wk_tensor *tensor) {
   wk_history *history = &tensor->history;
