@@ -93,6 +93,10 @@ static void calls_every_form_of_operator(void) {
   CHECK(wk_eval_all("unbind", (wk_arg[]){T(x)}, 1, results, 1) == 2);
   VALUES(results[0].tensor, 0);
   CHECK(wk_eval_all("numel", (wk_arg[]){T(x)}, 1, results, 2) == 1 && results[0].integer == 2);
+  CHECK(wk_eval_all("is_signed", (wk_arg[]){T(x)}, 1, results, 2) == 1 && results[0].boolean);
+  CHECK(wk_eval_all("result_type", (wk_arg[]){T(x), wk_arg_bool(true)}, 2, results, 2) == 1 &&
+        results[0].type == WK_ARG_DTYPE && results[0].dtype == WK_FLOAT32);
+  CHECK(wk_eval_all("get_default_device", NULL, 0, results, 2) == 1 && strcmp(results[0].string, "cpu") == 0);
   RELEASE(x);
 }
 

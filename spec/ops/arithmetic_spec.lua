@@ -158,3 +158,13 @@ describe("rounding", function()
     end)
   end
 end)
+
+describe("a scalar that an integer dtype cannot hold", function()
+  it("is used at its true value, and only the result wraps", function()
+    local x = wick.tensor({ 1, 200 }, { dtype = "uint8" })
+    assert.same(
+      { { 1, 200 }, { 1, 200 }, { 45, 244 } },
+      { (x % 256):tolist(), x:clamp(-2, 300):tolist(), (x + 300):tolist() }
+    )
+  end)
+end)

@@ -92,3 +92,19 @@ describe("scaled_dot_product_attention", function()
     end)
   end
 end)
+
+describe("the gradient of attention over many queries in float64", function()
+  it("is the definition's, under a mask or a causal one", function()
+    wick.manual_seed(1)
+    local options = { dtype = "float64", requires_grad = true }
+    local leaves = { wick.randn({ 1, 2, 300, 3 }, options), wick.randn({ 1, 1, 200, 3 }, options) }
+    leaves[3] = wick.randn({ 1, 1, 200, 3 }, options)
+    local q, k, v = leaves[1], leaves[2], leaves[3]
+    local noise, future = wick.randn(300, 200):double(), wick.full({ 300, 200 }, -math.huge):triu(1)
+    for mask, keywords in pairs({ [noise] = { attn_mask = noise }, [future] = { is_causal = true } }) do
+      keywords.enable_gqa = true
+      local expected = wick.autograd.grad(defined(q, k, v, mask):square():sum(), leaves)
+      close(expected, wick.autograd.grad(attention(q, k, v, keywords):square():sum(), leaves), 1e-10)
+    end
+  end)
+end)

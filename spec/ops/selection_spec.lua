@@ -135,3 +135,14 @@ describe("embeddings", function()
     raises("IndexError", "start at 1", F.one_hot, long({ 0 }), 2)
   end)
 end)
+
+describe("scatter_reduce of integers that leaves self out", function()
+  it("finds extremes at the ends of the dtype's range", function()
+    local index = wick.tensor({ 1, 1, 3 }, { dtype = "int64" })
+    for _, dtype in ipairs({ "int8", "int64" }) do
+      local x, src = wick.ones({ 3 }, { dtype = dtype }), wick.tensor({ -128, -5, 127 }, { dtype = dtype })
+      assert.same({ -5, 1, 127 }, x:scatter_reduce(1, index, src, "amax", { include_self = false }):tolist())
+      assert.same({ -128, 1, 127 }, x:scatter_reduce(1, index, src, "amin", { include_self = false }):tolist())
+    end
+  end)
+end)

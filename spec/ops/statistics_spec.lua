@@ -103,3 +103,11 @@ describe("norms and distances", function()
     end)
   end
 end)
+
+describe("the gradient of the infinity norm", function()
+  it("is shared among the largest elements, by their signs", function()
+    local x = wick.tensor({ 1, -3, 3 }, { requires_grad = true })
+    x:norm(math.huge):backward()
+    assert.same({ 0, -0.5, 0.5 }, x.grad:tolist())
+  end)
+end)

@@ -4,7 +4,7 @@ local programs = require "spec.programs.programs"
 local support = require "spec.support"
 local utils = require "pl.utils"
 
-local SEEDS_AT_ONCE = 25 -- whose results take about 400 MB
+local SEEDS_AT_ONCE = 25 -- whose results take about 600 MB
 
 local python, first_seed, last_seed, pattern = arg[1], tonumber(arg[2]), tonumber(arg[3]), arg[4]
 local all_right = true
