@@ -86,3 +86,21 @@ describe("a write through a view that changes between complex and real", functio
     assert.same({ { 1, 3 }, { 1, 3 } }, wick.view_as_real(z.grad):tolist())
   end)
 end)
+
+describe("a complex function at infinity", function()
+  local INF, PI = math.huge, math.pi
+  -- From annex G of the C standard, at inf + i, -inf + i inf and -i inf.
+  for name, expected in pairs({
+    asin = { { PI / 2, INF }, { -PI / 4, INF }, { 0, -INF } },
+    acos = { { 0, -INF }, { 3 * PI / 4, -INF }, { PI / 2, INF } },
+    atan = { { PI / 2, 0 }, { -PI / 2, 0 }, { PI / 2, 0 } },
+    asinh = { { INF, 0 }, { -INF, PI / 4 }, { INF, -PI / 2 } },
+    acosh = { { INF, 0 }, { INF, 3 * PI / 4 }, { INF, -PI / 2 } },
+    atanh = { { 0, PI / 2 }, { 0, PI / 2 }, { 0, -PI / 2 } },
+    tanh = { { 1, 0 }, { -1, 0 }, { 0 / 0, 0 / 0 } },
+  }) do
+    it("has its limit for " .. name, function()
+      close(expected, wick[name](complex({ { INF, 1 }, { -INF, INF }, { 0, -INF } })))
+    end)
+  end
+end)

@@ -8,6 +8,7 @@ local SEEDS_AT_ONCE = 25 -- whose results take about 600 MB
 
 local python, first_seed, last_seed, pattern = arg[1], tonumber(arg[2]), tonumber(arg[3]), arg[4]
 local all_right = true
+io.stdout:setvbuf("line")
 for first = first_seed, last_seed, SEEDS_AT_ONCE do
   local last = math.min(first + SEEDS_AT_ONCE - 1, last_seed)
   support.with_folder(function(folder)

@@ -228,7 +228,9 @@ end
 function Program:tensor(sizes, dtype, kind, use)
   local strides, span = lay_out(self, sizes, use ~= "written")
   local offset = self:chance(3) and self:integer(1, 5) or 0
-  kind = writer.is_inexact(dtype) and (kind or "normal") or "coarse"
+  -- Which part of a complex result becomes NaN differs between libraries.
+  if not writer.is_inexact(dtype) or kind == "wild" and dtype:find("complex") then kind = "coarse" end
+  kind = kind or "normal"
   local x = self:let(input(kind, self:integer(0, 9999), span + offset, dtype, sizes, strides, offset, use == "written"))
   local has_gradient = self.wants_gradients and not use and kind ~= "wild" and writer.is_inexact(dtype)
   return has_gradient and not self:chance(6) and self:let(variable(x)) or x

@@ -13,8 +13,11 @@ local ACTIVATIONS = words [[
   relu relu6 gelu silu mish elu selu celu softplus softsign softshrink hardshrink hardtanh hardswish hardsigmoid
   leaky_relu logsigmoid tanhshrink
 ]]
-local SPECIAL =
-  words "erfinv logit lgamma digamma i0 special.i1 special.erfcx special.ndtr special.log_ndtr special.entr"
+local SPECIAL = words [[
+  erfinv logit gammaln digamma i0 i0e i1 i1e erfcx ndtr ndtri log_ndtr entr modified_bessel_k0 modified_bessel_k1
+  spherical_bessel_j0
+]]
+local POLYNOMIALS = words "chebyshev_polynomial_t chebyshev_polynomial_u legendre_polynomial_p laguerre_polynomial_l"
 local BINARY = words [[
   add add sub mul mul div div pow maximum minimum fmax fmin atan2 hypot copysign logaddexp xlogy remainder fmod
   floor_divide logical_and logical_or logical_xor
@@ -28,18 +31,36 @@ function recipes.unary(p)
 end
 
 function recipes.activation(p)
-  local name, x = p:pick(ACTIVATIONS), p:tensor(p:any_shape(0), p:floating(), p:any_kind())
+  -- PyTorch's slope of hardsigmoid is a sixth in float32, whatever the dtype.
+  local name = p:pick(ACTIVATIONS)
+  local x = p:tensor(p:any_shape(0), name == "hardsigmoid" and "float32" or p:floating(), p:any_kind())
   p:keep(call("nn.functional." .. name, x))
   if name == "gelu" then p:keep(call("nn.functional.gelu", x, { approximate = "tanh" })) end
 end
 
 function recipes.special(p)
-  p:keep(call(p:pick(SPECIAL), p:tensor(p:any_shape(0), p:floating(), "unit")))
+  local name = p:pick(SPECIAL)
+  local without_gradient_in_pytorch = name:find("bessel") and "constant"
+  local x = p:tensor(p:any_shape(0), p:floating(), "unit", without_gradient_in_pytorch)
+  local takes_more = name:find("^i%d") or name:find("bessel") or name:find("gamma")
+  p:keep(call("special." .. name, takes_more and call("mul", x, 16) or x))
+end
+
+function recipes.polynomial(p)
+  local sizes, of = p:any_shape(0), p:pick({ "float32", "float64" })
+  local x, degree = p:tensor(sizes, of, "unit", "constant"), p:tensor(p:broadcast(sizes), of, "coarse", "constant")
+  p:keep(call("special." .. p:pick(POLYNOMIALS), x, call("abs", degree)))
+end
+
+function recipes.parts(p)
+  local sizes, of = p:any_shape(0), p:pick({ "float32", "float64" })
+  local z = p:let(call(p:pick({ "complex", "polar" }), p:tensor(sizes, of, "unit"), p:tensor(p:broadcast(sizes), of)))
+  p:keep(z, call("real", z), call("imag", z))
 end
 
 -- PyTorch wraps a negative scalar into uint8 before it computes, and wick does not. So none is put beside one.
 local function pair(p, first, second)
-  local sizes, kind = p:any_shape(0), p:any_kind()
+  local sizes, kind = p:any_shape(0), (first .. second):find("complex") and "normal" or p:any_kind()
   local shapes = { p:broadcast(sizes), p:broadcast(sizes) }
   if (first == "uint8" or second == "uint8") and #shapes[1] * #shapes[2] == 0 then first = second end
   return p:tensor(shapes[1], first, kind), p:tensor(shapes[2], second, kind)
@@ -71,7 +92,7 @@ function recipes.ternary(p)
   local name = p:pick(words "addcmul addcdiv lerp clamp where masked_fill")
   if name == "where" then return p:keep(call(name, p:tensor(p:broadcast(sizes), "bool"), x, y)) end
   if name == "masked_fill" then return p:keep(call(name, x, p:tensor(p:broadcast(sizes), "bool"), 1)) end
-  p:keep(call(name, x, y, p:tensor(p:broadcast(sizes), of, kind)))
+  p:keep(call(name, x, y, p:tensor(p:broadcast(sizes), of, name == "addcdiv" and "normal" or kind)))
 end
 
 -- A float that an integer cannot hold has no defined conversion.

@@ -38,10 +38,11 @@ local function window(p, axes)
   return w
 end
 
+-- PyTorch's max pool writes out of bounds for a window that steps over the whole input, so none can.
 local function image(p, batch, channels, w)
   local space = p:shape(#w.taps, math.max(1, p.budget / 4 / batch / channels))
   for axis, size in ipairs(space) do
-    space[axis] = math.max(size, (w.taps[axis] - 1) * w.dilation[axis] + 1 - 2 * w.padding[axis])
+    space[axis] = math.max(size, w.dilation[axis], (w.taps[axis] - 1) * w.dilation[axis] + 1 - 2 * w.padding[axis])
   end
   return joined(batch, channels, space)
 end
@@ -82,6 +83,21 @@ function recipes.pool(p)
     return p:integer(1, sizes[axis + 2])
   end)
   p:keep(F(path, x, output))
+end
+
+function recipes.patches(p)
+  local w = window(p, 2)
+  local sizes = image(p, p:integer(1, 2), p:integer(1, 8), w)
+  local patches = p:let(F("unfold", p:tensor(sizes, p:floating()), w.taps, w.dilation, w.padding, w.stride))
+  p:keep(patches, F("fold", patches, { sizes[3], sizes[4] }, w.taps, w.dilation, w.padding, w.stride))
+end
+
+function recipes.sample(p)
+  local sizes = p:shape(4, p.budget / 2)
+  local x, grid = p:tensor(sizes, "float64"), p:tensor({ sizes[1], sizes[4], p:integer(1, sizes[3]), 2 }, "float64")
+  p:keep(
+    F("grid_sample", x, grid, p:pick(words "bilinear bicubic"), p:pick(words "zeros border reflection"), p:chance(2))
+  )
 end
 
 function recipes.resize(p)

@@ -17,6 +17,7 @@ WK_INLINE wk_complex wk_complex_over_i(wk_complex x) { return wk_complex_of(x.im
 WK_INLINE bool wk_complex_equal(wk_complex x, wk_complex y) { return x.re == y.re && x.im == y.im; }
 WK_INLINE bool wk_complex_is_zero(wk_complex x) { return x.re == 0 && x.im == 0; }
 WK_INLINE bool wk_complex_is_nan(wk_complex x) { return x.re != x.re || x.im != x.im; }
+WK_INLINE bool wk_complex_is_infinite(wk_complex x) { return fabs(x.re) == WK_INFINITY || fabs(x.im) == WK_INFINITY; }
 
 WK_INLINE wk_complex wk_complex_mul(wk_complex x, wk_complex y) {
   return wk_complex_of(x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re);
@@ -97,18 +98,21 @@ WK_FUNCTION wk_complex wk_complex_cosh(wk_complex x) {
 
 /* This and the inverse functions follow Kahan, "Branch cuts for complex elementary functions" (1987). */
 WK_FUNCTION wk_complex wk_complex_tanh(wk_complex x) {
+  if (fabs(x.re) == WK_INFINITY) return wk_complex_of(copysign(1.0, x.re), copysign(0.0, x.im));
   if (fabs(x.re) > 22) return wk_complex_of(copysign(1.0, x.re), 2 * sin(2 * x.im) * exp(-2 * fabs(x.re)));
   double t = tan(x.im), secant_squared = 1 + t * t, s = sinh(x.re), divisor = 1 + secant_squared * s * s;
   return wk_complex_of(secant_squared * sqrt(1 + s * s) * s / divisor, t / divisor);
 }
 
 WK_FUNCTION wk_complex wk_complex_asin(wk_complex x) {
+  if (wk_complex_is_infinite(x)) return wk_complex_of(atan2(x.re, fabs(x.im)), copysign(WK_INFINITY, x.im));
   wk_complex below = wk_complex_sqrt(wk_complex_of(1 - x.re, -x.im)), above = wk_complex_sqrt(wk_complex_shift(x, 1));
   return wk_complex_of(atan2(x.re, below.re * above.re - below.im * above.im),
                        asinh(below.re * above.im - below.im * above.re));
 }
 
 WK_FUNCTION wk_complex wk_complex_acos(wk_complex x) {
+  if (wk_complex_is_infinite(x)) return wk_complex_of(atan2(fabs(x.im), x.re), copysign(WK_INFINITY, -x.im));
   wk_complex below = wk_complex_sqrt(wk_complex_of(1 - x.re, -x.im)), above = wk_complex_sqrt(wk_complex_shift(x, 1));
   return wk_complex_of(2 * atan2(below.re, above.re), asinh(above.re * below.im - above.im * below.re));
 }
@@ -119,6 +123,8 @@ WK_FUNCTION wk_complex wk_complex_acosh(wk_complex x) {
 }
 
 WK_FUNCTION wk_complex wk_complex_atanh(wk_complex x) {
+  if (wk_complex_is_infinite(x))
+    return wk_complex_of(copysign(0.0, x.re), x.im != x.im ? x.im : copysign(WK_PI / 2, x.im));
   double re = fabs(x.re), gap = 1 - re;
   return wk_complex_of(copysign(log1p(4 * re / (gap * gap + x.im * x.im)) / 4, x.re),
                        atan2(2 * x.im, gap * (1 + re) - x.im * x.im) / 2);
