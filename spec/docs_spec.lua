@@ -11,9 +11,11 @@ table.insert(pages, 1, "README.md")
 describe("the examples in", function()
   for _, page in ipairs(pages) do
     local program = support.program_of(page, "lua")
-    if program:find("%S") then it(page .. " run", function()
-      assert(support.run_lua(program))
-    end) end
+    if program:find("%S") then
+      it(page .. " run", function()
+        assert(support.run_lua('require("wick").manual_seed(0); ' .. program))
+      end)
+    end
   end
 end)
 

@@ -33,7 +33,7 @@ static const char cases[] =
     "  return actions[name], function()\n"
     "    assert(wick.is_grad_enabled(), 'the grad mode has changed')\n"
     "    assert(wick.serialize(model:state_dict()) == bytes, 'the model has changed')\n"
-    "    assert(wick.allclose(wick.no_grad(compiled, x), wick.no_grad(model, x)), 'the plan is wrong')\n"
+    "    assert(wick.allclose(wick.no_grad(compiled, x), wick.no_grad(model, x), 0, 1e-5), 'the plan is wrong')\n"
     "  end\n"
     "end";
 

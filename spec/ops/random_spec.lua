@@ -98,7 +98,8 @@ describe("random numbers", function()
       end
       occurs(chances, wick.poisson(wick.full({ N }, rate)))
     end
-    assert.same({ 0, math.huge }, wick.poisson(wick.tensor({ 0, math.huge })):tolist())
+    local extremes = wick.tensor({ 0, math.huge }):tile(50)
+    assert.same(extremes:tolist(), wick.poisson(extremes):tolist())
   end)
 
   it("toss coins with one chance or with many", function()

@@ -80,14 +80,22 @@ typedef struct square {
   int64_t down, across;
 } square;
 
+WK_INLINE void transform_line(bool of_output, int64_t tile, float *to, int64_t step, const float *from,
+                              int64_t from_step) {
+  if (of_output)
+    gather_output(tile, to, step, from, from_step);
+  else
+    spread_input(tile, to, step, from, from_step);
+}
+
 WK_INLINE void transform_square(const int64_t tile, const bool of_output, square to, square from, int64_t channels) {
   _Alignas(64) float half[MOST_SIDE][MOST_SIDE][LINE];
   for (int64_t c = 0; c < channels; c += LINE) {
     for (int64_t j = 0; j < tile + 2; j++)
-      (of_output ? gather_output : spread_input)(tile, half[0][j], (int64_t)MOST_SIDE * LINE,
-                                                 from.data + j * from.across + c, from.down);
+      transform_line(of_output, tile, half[0][j], (int64_t)MOST_SIDE * LINE, from.data + j * from.across + c,
+                     from.down);
     for (int64_t i = 0; i < (of_output ? tile : tile + 2); i++)
-      (of_output ? gather_output : spread_input)(tile, to.data + i * to.down + c, to.across, half[i][0], LINE);
+      transform_line(of_output, tile, to.data + i * to.down + c, to.across, half[i][0], LINE);
   }
 }
 

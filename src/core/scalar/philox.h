@@ -94,9 +94,10 @@ WK_FUNCTION double wk_poisson(wk_random_state state, int64_t place, double rate)
     }
     return n;
   }
+  if (rate - rate != 0) return rate; /* an infinity or NaN */
   double b = 0.931 + 2.53 * sqrt(rate), a = 0.02483 * b - 0.059;
   double scale = 1.1239 + 1.1328 / (b - 3.4), squeeze = 0.9277 - 3.6224 / (b - 2);
-  /* Over two in three turns succeed, so only a rate that is not finite uses them all. */
+  /* Over two in three turns succeed, so these are never all used. */
   for (uint32_t turn = 0; turn < 64; turn++) {
     wk_words bits = wk_philox(state, place, turn);
     double u = wk_unit_double(bits.a, bits.b) - 0.5, v = wk_unit_double(bits.c, bits.d), edge = 0.5 - fabs(u);
