@@ -1,4 +1,6 @@
 /* Gives every buffer its memory: temporaries share one arena for each device. */
+#include <string.h>
+
 #include "compile/plan.h"
 
 enum { CPU_ALIGNMENT = 64, GPU_ALIGNMENT = 256 };
@@ -8,29 +10,42 @@ static int64_t footprint(const wk_buffer *buffer) {
   return (buffer->bytes + alignment - 1) & -alignment;
 }
 
-/* The buffers in use, in order of their offsets. */
-typedef struct tenants {
-  wk_buffer **at;
-  int count;
-} tenants;
+typedef struct gap {
+  int64_t start, end;
+} gap;
 
-/* Takes the first gap that is wide enough, and evicts those that ended before the step. Returns where it ends. */
-static int64_t place(tenants *live, wk_buffer *buffer, int step) {
-  int kept = 0, position = -1;
-  int64_t free_from = 0;
-  for (int i = 0; i < live->count; i++) {
-    wk_buffer *tenant = live->at[i];
-    if (tenant->last < step) continue;
-    if (position < 0 && tenant->offset - free_from >= footprint(buffer)) position = kept;
-    if (position < 0) free_from = tenant->offset + footprint(tenant);
-    live->at[kept++] = tenant;
+/* The free parts of an arena, in order. None touches the next, and the last has no end. */
+typedef struct gaps {
+  gap *at;
+  int count;
+} gaps;
+
+static void remove_gap(gaps *room, int i) {
+  memmove(room->at + i, room->at + i + 1, (size_t)(--room->count - i) * sizeof(gap));
+}
+
+/* Takes the first gap that is wide enough. Returns where the buffer ends. */
+static int64_t place(gaps *room, wk_buffer *buffer) {
+  int i = 0;
+  while (i + 1 < room->count && room->at[i].end - room->at[i].start < footprint(buffer)) i++;
+  buffer->offset = room->at[i].start;
+  buffer->is_tenant = buffer->bytes > 0;
+  int64_t end = room->at[i].start += footprint(buffer);
+  if (i + 1 < room->count && end == room->at[i].end) remove_gap(room, i);
+  return end;
+}
+
+static void evict(gaps *room, wk_buffer *buffer) {
+  int i = room->count - 1;
+  while (i > 0 && room->at[i - 1].start > buffer->offset) i--;
+  memmove(room->at + i + 1, room->at + i, (size_t)(room->count++ - i) * sizeof(gap));
+  room->at[i] = (gap){buffer->offset, buffer->offset + footprint(buffer)};
+  buffer->is_tenant = false;
+  for (int later = i + 1; later >= i && later > 0; later--) {
+    if (room->at[later - 1].end != room->at[later].start) continue;
+    room->at[later - 1].end = room->at[later].end;
+    remove_gap(room, later);
   }
-  if (position < 0) position = kept;
-  for (int i = kept; i > position; i--) live->at[i] = live->at[i - 1];
-  live->at[position] = buffer;
-  live->count = kept + 1;
-  buffer->offset = free_from;
-  return free_from + footprint(buffer);
 }
 
 /* It is exposed, so that nothing is cached from memory that is about to be something else. */
@@ -44,17 +59,23 @@ static bool is_unplaced(const wk_buffer *buffer) {
 }
 
 static bool make_arena(wk_plan *plan, wk_device device, size_t buffer_count) {
-  tenants live = {wk_scratch(buffer_count, sizeof(wk_buffer *)), 0};
-  if (!live.at) return false;
+  gaps room = {wk_scratch(buffer_count + 2, sizeof(gap)), 1};
+  if (!room.at) return false;
   int64_t bytes = 0;
-  for (int at = 0; at < plan->step_count; at++)
-    for (int i = 0; i < plan->steps[at].count; i++) {
-      wk_buffer *buffer = wk_buffer_of(plan->steps[at].operands[i]);
+  for (int at = 0; at < plan->step_count; at++) {
+    const wk_step *step = &plan->steps[at];
+    for (int i = 0; i < step->count; i++) {
+      wk_buffer *buffer = wk_buffer_of(step->operands[i]);
       if (!is_unplaced(buffer) || !wk_same_device(buffer->device, device)) continue;
-      int64_t end = place(&live, buffer, at);
+      int64_t end = place(&room, buffer);
       if (end > bytes) bytes = end;
       if (!give_proxy(buffer)) return false;
     }
+    for (int i = 0; i < step->count; i++) {
+      wk_buffer *buffer = wk_buffer_of(step->operands[i]);
+      if (buffer && buffer->is_tenant && buffer->last == at) evict(&room, buffer);
+    }
+  }
   wk_storage *arena = wk_storage_new(device, bytes + CPU_ALIGNMENT);
   if (!arena) return false;
   plan->held[plan->held_count++] = wk_retain(arena);

@@ -30,6 +30,7 @@ struct wk_buffer {
   bool written;
   bool varies;      /* its values may differ between replays */
   bool is_image;    /* only convolutions use it, so its layout is free */
+  bool is_tenant;   /* while the arena is laid out, it holds its place there */
   bool feeds_setup; /* captured, and read in deriving others */
   uint32_t changes; /* of a captured storage, when traced */
   uint64_t version; /* of a captured storage, when the setup last ran */
