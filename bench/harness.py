@@ -72,6 +72,15 @@ class PyTorch(Peer):
             yield self.call
 
 
+class TorchCompile(PyTorch):
+    """With its weights frozen, which lets it fold and pack them. It compiles again for each thread count."""
+
+    def __init__(self, module, *inputs):
+        compiled = torch.compile(module, options={"freezing": True})
+        super().__init__(lambda: compiled(*inputs))
+        self.name = "torch.compile"
+
+
 class NumPy(Peer):
     def __init__(self, call):
         super().__init__("NumPy", call)
@@ -149,7 +158,7 @@ class Race:
     steps: int = 1  # what times are divided by, where a call takes several steps
     flops: float = 0  # of a call, to show wick's rate
     turn_seconds: float = 0.1
-    rest_seconds: float = 0.05  # the peers' threads spin for a while after their work, and would slow whoever goes next
+    rest_seconds: float = 0.15  # the peers' threads spin for a while after their work, and would slow whoever goes next
 
     def check(self, result):
         worst = 0

@@ -30,7 +30,7 @@ def main():
             report = "" if options.list else make().run(0 if options.check else options.rounds)
         except harness.Failure as failure:
             report, failed = f"FAILED: {failure}", True
-        print(f"{name:<28}{report}".rstrip(), flush=True)
+        print(f"{name:<32}{report}".rstrip(), flush=True)
     return int(failed)
 
 

@@ -7,7 +7,7 @@ import torch
 from cases.language import GPT2, load
 from cases.published import RESNET
 from cases.runtime import one_row
-from harness import Budget, OnnxRuntime, PyTorch, Race, case
+from harness import Budget, OnnxRuntime, PyTorch, Race, TorchCompile, case
 
 case("compiled/mlp-one-row")(lambda: one_row("compiled(x)", "local compiled = wick.compile(model)", {"ONNX Runtime": 3}))
 
@@ -26,7 +26,8 @@ class Chain(torch.nn.Module):
 def chain(size):
     module, a, b = Chain(), torch.randn(size), torch.randn(size)
     setup = "local chain = wick.compile(function(a, b) return ((a * b + 0.5):tanh() * a - b):relu() end)"
-    return Race("chain(a, b)", [PyTorch(lambda: module(a, b)), OnnxRuntime(module, a, b)], {"a": a, "b": b}, setup)
+    peers = [PyTorch(lambda: module(a, b)), OnnxRuntime(module, a, b), TorchCompile(module, a, b)]
+    return Race("chain(a, b)", peers, {"a": a, "b": b}, setup)
 
 
 case("compiled/chain-small")(lambda: chain(256))

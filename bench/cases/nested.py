@@ -10,8 +10,11 @@ SPREAD = list(range(256, -1, -16))
 ALL_OR_NOTHING = [256, 0] * 8
 
 
-def against_padding(lengths):
-    """The padded form's time that the nested one takes. os.clock counts every thread, so there is one."""
+def against_padding(lengths, hidden, gain=1.6):
+    """The share of the padded form's time that the nested one takes, where the mask adds `hidden` to the padding.
+
+    os.clock counts every thread, so there is one.
+    """
     script = f"""
         local wick = require "wick"
         local attend = wick.nn.functional.scaled_dot_product_attention
@@ -22,7 +25,7 @@ def against_padding(lengths):
           ragged[i] = wick.nested.from_padded(padded[i], lengths):transpose(2, 3)
           padded[i] = padded[i]:transpose(2, 3)
         end
-        local mask = wick.arange({max(lengths)}):lt(wick.tensor(lengths):view(-1, 1, 1, 1))
+        local mask = wick.where(wick.arange({max(lengths)}):lt(wick.tensor(lengths):view(-1, 1, 1, 1)), 0, {hidden}):float()
         local function seconds(inputs, mask)
           local start = os.clock()
           attend(inputs[1], inputs[2], inputs[3], mask):free()
@@ -34,11 +37,13 @@ def against_padding(lengths):
         end
         print(100 * without / with_padding)
     """
-    return Budget(script, 100 / 1.6, "%")
+    return Budget(script, round(100 / gain, 1), "%")
 
 
-case("nested/over-padded")(lambda: against_padding(SPREAD))
-case("nested/over-padded-worst")(lambda: against_padding(ALL_OR_NOTHING))
+case("nested/over-padded")(lambda: against_padding(SPREAD, "-1e9"))
+case("nested/over-padded-worst")(lambda: against_padding(ALL_OR_NOTHING, "-1e9"))
+# Behind minus infinity or false, the padded form skips the hidden keys too, and does only 1.45 times the work.
+case("nested/over-skipping")(lambda: against_padding(SPREAD, "-math.huge", 0.9 * 1.45))
 
 
 @case("nested/attention")

@@ -1,5 +1,6 @@
 """The published encoders and tokenizers in steady state, and every model from process start to its first result."""
 
+import copy
 import dataclasses
 import os
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import torch
 from cases.language import GPT2, INPUTS, SMOLLM, load, memory, quiet_transformers
-from harness import LUA, Failure, OnnxRuntime, Peer, PyTorch, Race, case, lua_string, show_time
+from harness import LUA, Failure, OnnxRuntime, Peer, PyTorch, Race, TorchCompile, case, lua_string, show_time
 
 MINILM, RESNET, VIT = "sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k", "google/vit-base-patch16-224"
 CAT = lua_string(Path(__file__).parents[2] / "examples/cat.jpg")
@@ -26,6 +27,11 @@ class FirstOutput(torch.nn.Module):
 
 def forward(name, model, x, compiled, targets):
     peers = [PyTorch(lambda: model(x))] + ([OnnxRuntime(model, x)] if "ONNX Runtime" in targets else [])
+    if x.ndim == 4:  # Of two peers with one name, the quicker counts.
+        turned, image = (each.to(memory_format=torch.channels_last) for each in (copy.deepcopy(model), x))
+        peers.append(PyTorch(lambda: turned(image)))
+    if compiled:
+        peers.append(TorchCompile(model, x))
     setup = load(name) + ("model = wick.compile(model)" if compiled else "")
     return Race("model(x)", peers, {"x": x}, setup, targets, atol=1e-3, rtol=0)
 

@@ -1,14 +1,15 @@
 """The cost of a call, of starting, and of leaving memory to the collector."""
 
 import torch
-from harness import PEAK_BYTES, Budget, NumPy, OnnxRuntime, PyTorch, Race, case
+from harness import PEAK_BYTES, Budget, NumPy, OnnxRuntime, PyTorch, Race, TorchCompile, case
 
 
 @case("runtime/add-16")
 def add():
     a, b = torch.randn(2, 16)
     x, y = a.numpy(), b.numpy()
-    return Race("a + b", [PyTorch(lambda: a + b), NumPy(lambda: x + y)], {"a": a, "b": b}, targets={"PyTorch": 4})
+    peers = [PyTorch(lambda: a + b), NumPy(lambda: x + y)]
+    return Race("a + b", peers, {"a": a, "b": b}, targets={"PyTorch": 5, "NumPy": 2})
 
 
 def one_row(call, more_setup, targets):
@@ -18,7 +19,7 @@ def one_row(call, more_setup, targets):
         local model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 8))
         model:eval():load_state_dict(inputs, { strict = false })
     """
-    peers = [PyTorch(lambda: model(x)), OnnxRuntime(model, x)]
+    peers = [PyTorch(lambda: model(x)), OnnxRuntime(model, x)] + ([TorchCompile(model, x)] if more_setup else [])
     return Race(call, peers, {"x": x, **model.state_dict()}, setup + more_setup, targets)
 
 
