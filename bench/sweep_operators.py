@@ -117,9 +117,12 @@ CALLS = {
 
 # Their first results are positions, which count from 1 in wick.
 POSITIONS = "argmax argmin argsort nonzero argwhere searchsorted bucketize".split()
-# Trials that have no counterpart: PyTorch gives random draws a gradient of zero, takes integers in some layers, and
-# keeps sums and coordinates in bfloat16 where that leaves it far from its own float64.
-LEFT_OUT = r"^(bernoulli|poisson).*backward|^F\..*int64|(matrix_exp|grid_sample).*bfloat16"
+LEFT_OUT = "|".join([
+    r"^(bernoulli|poisson).*backward",  # PyTorch gives them a gradient of zero, and wick none
+    r"^F\..*int64",  # PyTorch takes integers in some layers
+    r"(matrix_exp|grid_sample|logcumsumexp).*bfloat16",  # PyTorch is far from its own float64
+    r"^cholesky_inverse.*backward",  # PyTorch's gradient fails its own gradcheck
+])
 # Only their shapes can be compared: they are random, or free in sign or order.
 UNDETERMINED = """
     empty_like rand_like randn_like bernoulli poisson multinomial F.dropout F.dropout2d F.alpha_dropout F.gumbel_softmax

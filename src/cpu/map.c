@@ -48,7 +48,8 @@ typedef struct extent {
   int64_t columns, rows;
 } extent;
 
-static void move(wk_convert_loop *convert, patch to, patch from, extent tile) {
+/* Inline, as passing patches through memory stalls for as long as a tile takes to convert. */
+WK_INLINE void move(wk_convert_loop *convert, patch to, patch from, extent tile) {
   if (to.down == to.across * tile.columns && from.down == from.across * tile.columns) {
     convert(tile.rows * tile.columns, to.data, to.across, from.data, from.across);
   } else if (tile.columns < SHORT_ROW && tile.columns < tile.rows) {
@@ -69,7 +70,7 @@ static bool is_worth_transposing(patch to, patch from, extent tile) {
 }
 
 /* As `move`, for an input, which may run down the tile. One of another dtype is turned first, and then converted. */
-static void load(wk_convert_loop *convert, bool same_dtype, patch to, patch from, extent tile) {
+WK_INLINE void load(wk_convert_loop *convert, bool same_dtype, patch to, patch from, extent tile) {
   if (!is_worth_transposing(to, from, tile)) {
     move(convert, to, from, tile);
     return;
