@@ -1,4 +1,4 @@
--- Every file and every spec starts from one seed, so that a run's outcome does not depend on luck or on what ran before.
+-- Every file and every spec starts from one seed, so that no outcome depends on luck or on what ran before.
 local busted = require "busted"
 local wick = require "wick"
 

@@ -44,19 +44,26 @@ function conversion.slots(module, recurse)
   return slots
 end
 
----Makes a module hold new tensors, and cannot fail. A parameter keeps its identity. A buffer is replaced instead, as
+---Makes a module hold new tensors, all or none. A parameter keeps its identity. A buffer is replaced instead, as
 ---the tensor that was registered may still be its giver's too.
 ---@param slots wick.nn.Slot[]
 ---@param replacements table<wick.Tensor, wick.Tensor>
 ---@param grads table<wick.Tensor, wick.Tensor> the parameters' new gradients
 function conversion.install(slots, replacements, grads)
+  -- The bookkeeping of an assignment may run out of memory, so all of it comes before the first change.
+  for _, slot in ipairs(slots) do
+    if replacements[slot.tensor] and not core.is_parameter(slot.tensor) then
+      slot.owner[slot.key] = slot.tensor
+      tree.adopt(slot.owner, replacements[slot.tensor])
+    end
+  end
   for _, slot in ipairs(slots) do
     local tensor, replacement = slot.tensor, replacements[slot.tensor]
     if replacement and core.is_parameter(tensor) then
       core.rebind(tensor, replacement)
       tensor.grad = grads[tensor]
     elseif replacement then
-      slot.owner[slot.key] = replacement
+      getmetatable(slot.owner).fields[slot.key] = replacement
     end
   end
 end
