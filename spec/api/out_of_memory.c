@@ -50,6 +50,11 @@ static void *lua_allocate(void *context, void *memory, size_t old_bytes, size_t 
   return NULL;
 }
 
+/* Lua has no other words for a stack that it lacks the memory to grow. */
+static bool is_luas_own(const char *error) {
+  return strstr(error, "not enough memory") || strstr(error, "stack overflow");
+}
+
 typedef struct attempt {
   lua_State *L;
   _Atomic int64_t *left;
@@ -86,8 +91,7 @@ static void exhaust(lua_State *L, const char *name, _Atomic int64_t *left) {
     on_threads(1, act, &try);
     if (!try.status) break;
     const char *error = lua_tostring(L, -1);
-    if (!CHECK(strstr(error, "OutOfMemoryError") || strstr(error, "not enough memory")))
-      printf("%s: %s\n", name, error);
+    if (!CHECK(strstr(error, "OutOfMemoryError") || is_luas_own(error))) printf("%s: %s\n", name, error);
     lua_pop(L, 1);
     if (!CHECK(call(L, 0, 0, name, try.allowed))) return;
   }
@@ -118,7 +122,8 @@ static void survives_wicks_allocations_failing(void) { CHECK(leaked_by_failing(&
 static void survives_luas_allocations_failing(void) { CHECK(leaked_by_failing(&lua_allocations_left) == 0); }
 
 static bool ran_out(lua_State *L, int top) {
-  return CHECK(wk_get_error().kind == WK_OUT_OF_MEMORY_ERROR) && CHECK(lua_gettop(L) == top);
+  return CHECK(wk_get_error().kind == WK_OUT_OF_MEMORY_ERROR || is_luas_own(wk_get_error().message)) &&
+         CHECK(lua_gettop(L) == top);
 }
 
 /* No protected call surrounds these, so a raise would end the process. */
