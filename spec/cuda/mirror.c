@@ -38,7 +38,8 @@ static bool is_due(const wk_launch *launch) {
 
 /* These are launched differently on the cpu (WK_SIDE_BY_SIDE), so routines_on_gpu.lua compares their operators. */
 static bool takes_columns_side_by_side(const wk_kernel *kernel) {
-  return kernel && (strstr(kernel->source, "WK_SCAN(") || strstr(kernel->source, "WK_MOST_CHANNELS"));
+  return kernel && (strstr(kernel->source, "WK_SCAN(") || strstr(kernel->source, "WK_WALK(") ||
+                    strstr(kernel->source, "WK_MOST_CHANNELS"));
 }
 
 static void report(void) {
@@ -135,8 +136,10 @@ static bool compare(const wk_launch *launch, wk_tensor *const *operands, wk_devi
 static bool run_on_both(const wk_launch *launch, wk_device device) {
   wk_tensor *operands[MOST_OPERANDS] = {0};
   bool partly_sorted = launch->routine == WK_SORT && launch->ints.count > 1 && launch->ints.at[1] > 0;
-  /* Libraries differ in the signs of vectors, and in what they leave in a matrix that they used up. */
-  bool is_open_ended = launch->routine >= WK_CHOLESKY && launch->routine <= WK_SVD;
+  /* Libraries differ in the signs of vectors, and in what they leave in a matrix that they used up. Past a matrix's
+     rank, rounding alone decides its reflectors. */
+  bool is_open_ended = (launch->routine >= WK_CHOLESKY && launch->routine <= WK_SVD) ||
+                       (launch->kernel && strcmp(launch->kernel->name, "small_qr") == 0);
   bool comparable = !partly_sorted && !is_open_ended && !takes_columns_side_by_side(launch->kernel) &&
                     wk_cuda_backend.supports(launch->routine, (int)launch->dtype);
   for (int i = 0; comparable && i < launch->outputs.count + launch->inputs.count; i++) {

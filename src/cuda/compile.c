@@ -107,9 +107,13 @@ const void *wk_cuda_compile(const char *source, int architecture, bool afresh) {
   bool caching = find_cache(folder);
   if (caching) snprintf(path, sizeof path, "%s/%016" PRIx64, folder, key);
 
+  /* An operator may launch more work after one of its steps has failed, and a miss must not replace that error. */
+  wk_error earlier = *wk_last_error();
   image code = {0};
-  if (caching && !afresh && read_cached(path, key, &code)) return code.bytes;
-  if (!run_nvrtc(source, options, native, &code)) return NULL;
-  if (caching && wk_os_make_folders(folder, false)) write_cached(path, key, code);
+  if (!caching || afresh || !read_cached(path, key, &code)) {
+    if (!run_nvrtc(source, options, native, &code)) return NULL;
+    if (caching && wk_os_make_folders(folder, false)) write_cached(path, key, code);
+  }
+  *wk_last_error() = earlier;
   return code.bytes;
 }
