@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "core/routines.h"
+#include "cpu/counts.h"
 #include "cpu/isa.h"
 #include "cpu/pool.h"
 
@@ -41,8 +42,6 @@ typedef struct job {
   char *memory;
   int64_t share; /* each worker's bytes of it */
 } job;
-
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static int64_t next_radix(int64_t length) {
   if (length % 2 == 0) return length % 4 == 0 ? 4 : 2;

@@ -26,7 +26,7 @@ static void TYPED(find_roots)(void *table, int64_t n, bool inverse) {
   enum { MOST_FINE = 128 };
   const double turn = (inverse ? 1 : -1) * 6.283185307179586476925 / (double)n;
   double fine_re[MOST_FINE] = {0}, fine_im[MOST_FINE] = {0};
-  int64_t fine = least((int64_t)sqrt((double)n), MOST_FINE);
+  int64_t fine = wk_least((int64_t)sqrt((double)n), MOST_FINE);
   for (int64_t k = 0; k < fine; k++) {
     fine_re[k] = cos(turn * (double)k);
     fine_im[k] = sin(turn * (double)k);
@@ -34,7 +34,7 @@ static void TYPED(find_roots)(void *table, int64_t n, bool inverse) {
   for (int64_t first = 0; first < n; first += fine) {
     double re = cos(turn * (double)first), im = sin(turn * (double)first);
     T *roots = (T *)table + 2 * first;
-    int64_t count = least(fine, n - first);
+    int64_t count = wk_least(fine, n - first);
     WK_SIMD
     for (int64_t k = 0; k < count; k++) {
       roots[2 * k] = (T)(re * fine_re[k] - im * fine_im[k]);
@@ -216,7 +216,7 @@ STEP void TYPED(move_rows)(const job *j, const wk_tensor *tensor, int64_t top, p
   T *rows[LANES];
   bool adjacent = paired;
   for (int lane = 0; lane < LANES; lane++) {
-    rows[lane] = TYPED(row_of)(tensor, least(top + lane, j->rows - 1));
+    rows[lane] = TYPED(row_of)(tensor, wk_least(top + lane, j->rows - 1));
     adjacent &= rows[lane] - rows[0] == 2 * lane;
   }
   int64_t done = 0;
@@ -261,7 +261,7 @@ STEP void TYPED(combine_lanes)(const job *j, const pack *data, number *whole) {
       turns[lane].im[k] = roots[lane * k * unit].im;
     }
   for (int64_t next = 0; next < each; next += LANES) {
-    const int64_t first = least(next, each - LANES);
+    const int64_t first = wk_least(next, each - LANES);
     vector re[LANES], im[LANES];
     for (int k = 0; k < LANES; k++) {
       re[k] = data[first + k].re;
