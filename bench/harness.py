@@ -50,13 +50,15 @@ class Peer:
 
     def result(self):
         with self.setting(THREADS) as call:
-            return torch.as_tensor(call())
+            return torch.as_tensor(call()).cpu()
 
     def seconds(self, threads, repeats):
         with self.setting(threads) as call:
             start = time.perf_counter()
             for _ in range(repeats):
                 call()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
             return time.perf_counter() - start
 
 
@@ -119,9 +121,9 @@ class Wick:
         self.folder = Path(folder)
         tensors = {name: tensor.detach().contiguous().clone() for name, tensor in race.inputs.items()}
         safetensors.torch.save_file(tensors, self.folder / "inputs.safetensors")
-        names = "".join(f"local {name} = inputs.{name}\n" for name in race.inputs if name.isidentifier())
-        code = f"local wick, nn, F, inputs = ...\n{names}{race.setup}\nreturn function() return {race.wick} end\n"
-        (self.folder / "case.lua").write_text(code)
+        names = "".join(f"local {name} = inputs.{name}:to(device)\n" for name in race.inputs if name.isidentifier())
+        code = f"local wick, nn, F, inputs = ...\nlocal device = {lua_string(race.device)}\n{names}{race.setup}\n"
+        (self.folder / "case.lua").write_text(f"{code}return function() return {race.wick} end\n")
         self.process = subprocess.Popen(
             [LUA, Path(__file__).with_name("serve.lua"), folder, "grad" if race.grad else "no_grad"],
             stdin=subprocess.PIPE,
@@ -147,7 +149,7 @@ class Wick:
 
 @dataclasses.dataclass
 class Race:
-    wick: str  # a Lua expression, which sees wick, nn, F, inputs and each input by its name
+    wick: str  # a Lua expression, which sees wick, nn, F, device, inputs and each input by its name
     peers: list
     inputs: dict = dataclasses.field(default_factory=dict)
     setup: str = ""  # Lua statements, run once before it
@@ -155,6 +157,7 @@ class Race:
     atol: float = 1e-4
     rtol: float = 1e-4
     grad: bool = False
+    device: str = "cpu"  # where wick puts the inputs that it sees by name
     steps: int = 1  # what times are divided by, where a call takes several steps
     flops: float = 0  # of a call, to show wick's rate
     turn_seconds: float = 0.1

@@ -51,6 +51,7 @@ class Trial:
     dtype: str
     layout: str
     direction: str
+    device: str
 
     def __str__(self):
         return f"{self.name}{self.call[1:]} {self.size} {self.dtype} {self.layout} {self.direction}"
@@ -59,7 +60,7 @@ class Trial:
         """The call's inputs by name, and the names of those that are not masks or positions."""
         inputs = Inputs(draw, self.size == "large")
         names = dict.fromkeys(re.findall(r"(?<![\w.'])[a-z_]+(?![\w='(])", self.call))
-        values = {name: getattr(inputs, name)() for name in names if hasattr(inputs, name)}
+        values = {name: getattr(inputs, name)().to(self.device) for name in names if hasattr(inputs, name)}
         numbers = [name for name, value in values.items() if value.is_floating_point()]
         for name in numbers:
             values[name] = (values[name] * 10 if self.dtype == "int64" else values[name]).to(getattr(torch, self.dtype))
@@ -102,9 +103,10 @@ class Trial:
         except (RuntimeError, TypeError, ValueError, IndexError):
             return None
         peer = PyTorch(eval(f"lambda: {call}", values), backward)
-        if self.size == "small":
+        if self.size == "small" or self.device != "cpu":
             peer.threads = (1,)
         race = Race(lua, [peer], inputs, "\n".join(setup), grad=backward, turn_seconds=0.008, rest_seconds=0.008)
+        race.device = self.device
         race.check = lambda result: self.check(result, peer.result().detach())
         return race
 
@@ -120,11 +122,12 @@ class Trial:
             raise Failure("wick and PyTorch disagree")
 
 
-def races(patterns, variants, draw):
+def races(patterns, variants, device, draw):
     """Each operator at each size as plain float32, and in as many other variants as are asked for."""
     for call, names in CALLS.items():
         for name, size in itertools.product(names.split(), MEANS):
-            trials = (Trial(name, call, size, *variant) for variant in [VARIANTS[0], *draw.sample(VARIANTS[1:], len(VARIANTS) - 1)])
+            order = [VARIANTS[0], *draw.sample(VARIANTS[1:], len(VARIANTS) - 1)]
+            trials = (Trial(name, call, size, *variant, device) for variant in order)
             wanted = (trial for trial in trials if all(re.search(pattern, str(trial)) for pattern in patterns))
             yield from itertools.islice(((trial, race) for trial in wanted if (race := trial.race(draw))), variants)
 
@@ -138,13 +141,15 @@ def main():
     parser.add_argument("patterns", nargs="*", help="regular expressions that a trial's line must all match")
     parser.add_argument("--variants", type=int, default=3, help="of dtype, layout and direction, for each call and size")
     parser.add_argument("--rounds", type=int, default=4, help="turns that each contender takes")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     options = parser.parse_args()
     torch.manual_seed(options.seed)
+    torch.backends.cudnn.allow_tf32 = False  # as in wick
     warnings.simplefilter("ignore")
 
     rows, failures = [], 0
-    for trial, race in races(options.patterns, options.variants, random.Random(options.seed)):
+    for trial, race in races(options.patterns, options.variants, options.device, random.Random(options.seed)):
         try:
             best = race.measure(options.rounds)[1]
             rows.append((best["PyTorch"] / best["wick"], best["wick"], trial))

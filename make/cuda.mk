@@ -7,7 +7,7 @@ CUDA_ARCHITECTURES = 80 90
 $(BUILD)/obj/cuda/source.o: $(wildcard src/core/scalar/*.h src/cuda/kernels/*)
 
 .PHONY: test-cuda test-cuda-toolkit test-cuda-declarations test-stand-in stand-in
-.PHONY: gpu-bundle test-gpu test-gpu-on-stand-in bench-gpu
+.PHONY: gpu-bundle test-gpu test-gpu-on-stand-in bench-gpu sweep-gpu
 test: test-cuda
 
 test-cuda: ready
@@ -74,3 +74,6 @@ test-gpu-on-stand-in: gpu-bundle stand-in
 
 bench-gpu:
 	$(QUIET)$(MAKE) bench ARGS="gpu/ gpt2/gpu"
+
+sweep-gpu:
+	$(QUIET)$(MAKE) sweep ARGS="--device cuda $(ARGS)"
