@@ -65,6 +65,24 @@ describe("the cpu's matrix product", function()
     end
   end)
 
+  it("stays exact as weights take each other's room for packed copies", function()
+    local x, weights = wick.ones(16, 512), {}
+    for i = 1, 4 do
+      weights[i] = wick.full({ 512, 512 }, i)
+    end
+    collectgarbage()
+    wick.set_memory_limit(wick.memory_stats().allocated_bytes + 2.5 * weights[1].nbytes)
+    finally(function()
+      wick.set_memory_limit(nil)
+    end)
+    for turn = 0, 11 do
+      local i = turn % 4 + 1
+      for _ = 1, 7 do
+        assert.equal(512 * i, wick.scope(F.linear, x, weights[i])[16][512])
+      end
+    end
+  end)
+
   it("tells apart the views of one storage", function()
     local x, weight = wick.ones(16, 128), wick.arange(1, 7):view(6, 1, 1) * wick.ones(128, 128)
     for _ = 1, 3 do

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "core/os.h"
+#include "core/ring.h"
 #include "cpu/cpu.h"
 
 /* AddressSanitizer is told which part of a block is a live tensor's. */
@@ -25,37 +26,19 @@ enum {
   KEPT_ON_GROWTH_BYTES = 32 << 20,
 };
 
-/* Rings: each block is in its class's, and in the one of all blocks. Both run from the newest. */
-typedef struct link {
-  struct link *next, *previous;
-} link;
-
 /* Kept apart from the memory, so that pages that were never touched stay that way. */
 typedef struct block {
-  link by_age, by_class;
+  wk_link by_age, by_class; /* in the ring of all cached blocks, and in its class's */
   char *data;
   int64_t capacity;
 } block;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static link all, classes[CLASS_COUNT];
-
-static void link_insert(link *ring, link *item) {
-  if (!ring->next) ring->next = ring->previous = ring;
-  *item = (link){ring->next, ring};
-  ring->next = ring->next->previous = item;
-}
-
-static void link_remove(const link *item) {
-  item->next->previous = item->previous;
-  item->previous->next = item->next;
-}
-
-static bool is_empty(const link *ring) { return !ring->next || ring->next == ring; }
+static wk_link all, classes[CLASS_COUNT];
 
 static int class_shift(int64_t bytes) { return 63 - __builtin_clzll((uint64_t)bytes) - CLASS_BITS; }
 
-static link *class_of(int64_t capacity) {
+static wk_link *class_of(int64_t capacity) {
   int shift = class_shift(capacity);
   return &classes[((int64_t)shift << CLASS_BITS) + (capacity >> shift) - (1 << CLASS_BITS)];
 }
@@ -88,14 +71,14 @@ static void block_free(block *old) {
 static _Atomic int64_t *cached_bytes(void) { return &wk_memory_account_of(WK_CPU_DEVICE)->cached_bytes; }
 
 static block *take(block *cached) {
-  link_remove(&cached->by_age);
-  link_remove(&cached->by_class);
+  wk_unlink(&cached->by_age);
+  wk_unlink(&cached->by_class);
   *cached_bytes() -= cached->capacity;
   return cached;
 }
 
 static void shrink_to(int64_t bytes) {
-  while (*cached_bytes() > bytes) block_free(take((block *)all.previous));
+  while (*cached_bytes() > bytes) block_free(take(WK_MEMBER_AT(all.previous, block, by_age)));
 }
 
 static void release(wk_storage *storage) {
@@ -108,8 +91,8 @@ static void release(wk_storage *storage) {
     return;
   }
   pthread_mutex_lock(&lock);
-  link_insert(&all, &old->by_age);
-  link_insert(class_of(old->capacity), &old->by_class);
+  wk_link_into(&all, &old->by_age);
+  wk_link_into(class_of(old->capacity), &old->by_class);
   *cached_bytes() += old->capacity;
   shrink_to(bound);
   pthread_mutex_unlock(&lock);
@@ -118,9 +101,9 @@ static void release(wk_storage *storage) {
 static block *reuse(int64_t capacity) {
   block *found = NULL;
   pthread_mutex_lock(&lock);
-  const link *ring = class_of(capacity);
-  if (!is_empty(ring)) {
-    found = take((block *)((char *)ring->next - offsetof(block, by_class)));
+  const wk_link *ring = class_of(capacity);
+  if (!wk_is_alone(ring)) {
+    found = take(WK_MEMBER_AT(ring->next, block, by_class));
   } else {
     int64_t rest = *cached_bytes() - capacity;
     shrink_to(rest > KEPT_ON_GROWTH_BYTES ? rest : KEPT_ON_GROWTH_BYTES);
@@ -160,4 +143,8 @@ void wk_cpu_trim(wk_device device) {
 static void take_lock(void) { pthread_mutex_lock(&lock); }
 static void drop_lock(void) { pthread_mutex_unlock(&lock); }
 
-void wk_cpu_allocator_start(void) { wk_os_at_fork(take_lock, drop_lock, drop_lock); }
+void wk_cpu_allocator_start(void) {
+  wk_link_alone(&all);
+  for (int i = 0; i < CLASS_COUNT; i++) wk_link_alone(&classes[i]);
+  wk_os_at_fork(take_lock, drop_lock, drop_lock);
+}

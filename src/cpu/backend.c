@@ -32,6 +32,7 @@ void wk_cpu_start(void) {
   for (wk_isa isa = WK_BASELINE; cap && isa < wk_cpu_isa; isa++)
     if (strcmp(cap, wk_isa_names[isa]) == 0) wk_cpu_isa = isa;
   wk_cpu_allocator_start();
+  wk_packings_start();
 }
 
 static bool supports(int routine, int dtype) {

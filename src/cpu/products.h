@@ -31,6 +31,7 @@ typedef struct wk_packing_order {
   void *packed; /* set to the kept copy, if there is one */
 } wk_packing_order;
 
+void wk_packings_start(void);
 /* Finds the packed copy that `storage` keeps, making one when the same weights come a second time unchanged. The
    caller has the storage's copies to itself until it hands the result, which may be NULL, back. */
 struct wk_packings *wk_borrow_packing(wk_storage *storage, wk_packing_order *order);

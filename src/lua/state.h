@@ -158,7 +158,7 @@ void wk_lua_push_scalar(lua_State *L, wk_value value);
 int wk_lua_call(lua_State *L, const wk_function *function);
 
 enum {
-  WK_LEAST_BUDGET = 8 << 20,
+  WK_LEAST_BUDGET = 24 << 20,
   WK_MOST_BUDGET = 80 << 20,
   WK_STEP_BYTES = 256 << 10, /* of debt, before a step of the collector is worth taking */
 };
