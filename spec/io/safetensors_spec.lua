@@ -292,13 +292,25 @@ describe("wick.save", function()
   )
 
   it(
-    "leaves the old file whole when the process is killed part-way #posix",
-    with_path(function(file)
+    "leaves the old file whole, and no other, when the process is killed part-way #posix",
+    with_path(function(file, folder)
       wick.save({ x = wick.ones(1) }, file)
       -- The signal for too large a file ends the process in the middle of a write.
       local code = ("local wick = require 'wick'; pcall(wick.save, { x = wick.zeros(100000) }, %q)"):format(file)
       assert.is_false((support.run_lua(code, "exec 2>&-; ulimit -c 0; ulimit -f 16")))
       support.close({ 1 }, wick.load(file).x)
+      assert.same({ file }, dir.getfiles(folder))
+    end)
+  )
+
+  it(
+    "removes a draft that nothing has written to for a day #posix",
+    with_path(function(file, folder)
+      local touch = "(cd %s && touch -t 200001010000 .wick-1-0.tmp notes.tmp && touch .wick-2-0.tmp)"
+      assert(support.run_lua(("require('wick').save({}, %q)"):format(file), touch:format(utils.quote_arg(folder))))
+      local left = dir.getfiles(folder)
+      table.sort(left)
+      assert.same({ folder .. "/.wick-2-0.tmp", file, folder .. "/notes.tmp" }, left)
     end)
   )
 

@@ -3,9 +3,11 @@
 #include "core/os_files.h"
 
 #ifndef _WIN32
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -149,33 +151,72 @@ wk_file *wk_file_open(const char *path) {
   return regular_file_fault(&status) ? wk_file_fail(file, "read", regular_file_fault(&status)) : file;
 }
 
-/* Creates the draft in the target's folder, as a rename cannot cross file systems. */
-static bool open_draft(wk_file *file, char *name, mode_t mode) {
-  static atomic_uint drafts;
+/* A path in the target's folder, as a rename cannot cross file systems. It lasts until the next. */
+static char *beside_target(const wk_file *file, const char *name) {
   const char *slash = strrchr(file->target, '/');
-  int folder_length = slash ? (int)(slash - file->target) + 1 : 0;
+  char *path = file->target + PATH_MAX;
+  size_t folder_length = slash ? (size_t)(slash - file->target) + 1 : 0;
+  memcpy(path, file->target, folder_length);
+  snprintf(path + folder_length, DRAFT_BYTES - folder_length, "%s", name);
+  return path;
+}
+
+/* Its writer may be on another machine, so only its age can show that a draft was abandoned. */
+static void remove_abandoned_drafts(const char *path) {
+  enum { DAY = 24 * 60 * 60 };
+  DIR *folder = opendir(path);
+  if (!folder) return;
+  struct stat status;
+  for (const struct dirent *entry; (entry = readdir(folder));)
+    if (fnmatch(".wick-*-*.tmp", entry->d_name, 0) == 0 &&
+        fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && status.st_mtime < time(NULL) - DAY)
+      unlinkat(dirfd(folder), entry->d_name, 0);
+  closedir(folder);
+}
+
+/* Links the open file to a free name, or if none is open, creates one there. */
+static bool name_draft(wk_file *file, mode_t mode) {
+  static atomic_uint drafts;
+  char name[64], open_file[64];
+  snprintf(open_file, sizeof open_file, "/proc/self/fd/%d", file->descriptor);
   do {
-    snprintf(name, DRAFT_BYTES, "%.*s.wick-%ld-%u.tmp", folder_length, file->target, (long)getpid(), drafts++);
-    file->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  } while (file->descriptor < 0 && errno == EEXIST);
-  if (file->descriptor >= 0) file->draft = name;
+    unsigned number = drafts++;
+    /* Ever more rarely, as a folder that is being filled would otherwise be listed for each file. */
+    if (!(number & (number - 1))) remove_abandoned_drafts(beside_target(file, "."));
+    snprintf(name, sizeof name, ".wick-%ld-%u.tmp", (long)getpid(), number);
+    char *path = beside_target(file, name);
+    if (file->descriptor < 0) {
+      file->descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+      if (file->descriptor >= 0) file->draft = path;
+    } else if (linkat(AT_FDCWD, open_file, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0) {
+      file->draft = path;
+    }
+  } while (!file->draft && errno == EEXIST);
   return file->draft;
+}
+
+/* Where the file system allows, a draft has no name until it is whole, and so dies with a process that is killed. */
+static bool open_draft(wk_file *file, mode_t mode) {
+#ifdef O_TMPFILE
+  if (access("/proc/self/fd", F_OK) == 0)
+    file->descriptor = open(beside_target(file, "."), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+#endif
+  return file->descriptor >= 0 || name_draft(file, mode);
 }
 
 wk_file *wk_file_create(const char *path) {
   wk_file *file = wk_file_new(path, PATH_MAX + DRAFT_BYTES);
   if (!file) return NULL;
   file->target = (char *)(file + 1);
-  char *draft = file->target + PATH_MAX;
   struct stat status;
   if (stat(path, &status) != 0) {
     if (errno != ENOENT || !*path) return wk_file_fail(file, "write", errno);
     snprintf(file->target, PATH_MAX, "%s", path);
-    return open_draft(file, draft, 0666) ? file : wk_file_fail(file, "write", errno);
+    return open_draft(file, 0666) ? file : wk_file_fail(file, "write", errno);
   }
   if (regular_file_fault(&status)) return wk_file_fail(file, "write", regular_file_fault(&status));
   /* The outcome is that of writing in place: links are followed, and permissions are obeyed and kept. */
-  if (access(path, W_OK) != 0 || !realpath(path, file->target) || !open_draft(file, draft, 0600))
+  if (access(path, W_OK) != 0 || !realpath(path, file->target) || !open_draft(file, 0600))
     return wk_file_fail(file, "write", errno);
   fchmod(file->descriptor, status.st_mode & 0777);
   return file;
@@ -183,7 +224,8 @@ wk_file *wk_file_create(const char *path) {
 
 bool wk_file_commit(wk_file *file) {
   /* The data reaches the disk before the name does, or a power cut could leave the name on an empty file. */
-  if (fsync(file->descriptor) != 0 || rename(file->draft, file->target) != 0) return wk_file_fail(file, "write", errno);
+  if (fsync(file->descriptor) != 0 || !(file->draft || name_draft(file, 0)) || rename(file->draft, file->target) != 0)
+    return wk_file_fail(file, "write", errno);
   file->draft = NULL;
   return true;
 }

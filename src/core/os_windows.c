@@ -133,6 +133,28 @@ int64_t wk_os_read_at(int descriptor, void *to, size_t bytes, int64_t offset) {
   return GetLastError() == ERROR_HANDLE_EOF ? 0 : -1;
 }
 
+/* The system deletes a doomed file when it is closed, as it is if the process is killed. */
+static bool set_doomed(const wk_file *file, bool is_doomed) {
+  FILE_DISPOSITION_INFO fate = {is_doomed};
+  return SetFileInformationByHandle(handle_of(file->descriptor), FileDispositionInfo, &fate, sizeof fate);
+}
+
+/* Leaves the descriptor negative, and sets errno, if it fails. */
+static void open_descriptor(wk_file *file, const char *path, DWORD access, DWORD creation, int flags) {
+  HANDLE handle = CreateFileW(WIDE(path), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL,
+                              creation, FILE_ATTRIBUTE_NORMAL, NULL);
+  if (handle == INVALID_HANDLE_VALUE) {
+    DWORD error = GetLastError();
+    errno = error == ERROR_FILE_EXISTS      ? EEXIST
+            : error == ERROR_PATH_NOT_FOUND ? ENOENT
+            : error == ERROR_DISK_FULL      ? ENOSPC
+                                            : EACCES;
+    return;
+  }
+  file->descriptor = _open_osfhandle((intptr_t)handle, flags | O_NOINHERIT);
+  if (file->descriptor < 0) CloseHandle(handle);
+}
+
 wk_file *wk_file_create(const char *path) {
   static atomic_uint drafts;
   wk_file *file = wk_file_new(path, LONGEST_PATH + DRAFT_BYTES);
@@ -144,10 +166,11 @@ wk_file *wk_file_create(const char *path) {
   char *draft = file->target + LONGEST_PATH;
   do {
     snprintf(draft, DRAFT_BYTES, "%s.wick-%lu-%u.tmp", path, GetCurrentProcessId(), drafts++);
-    file->descriptor = _wopen(WIDE(draft), O_WRONLY | O_CREAT | O_EXCL | O_BINARY | O_NOINHERIT, S_IREAD | S_IWRITE);
+    open_descriptor(file, draft, GENERIC_WRITE | DELETE, CREATE_NEW, 0);
   } while (file->descriptor < 0 && errno == EEXIST);
   if (file->descriptor < 0) return wk_file_fail(file, "write", errno);
   file->draft = draft;
+  set_doomed(file, true);
   return file;
 }
 
@@ -155,9 +178,9 @@ static bool replace(const char *from, const char *to) {
   return MoveFileExW(WIDE(from), WIDE(to), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH);
 }
 
-/* An open file cannot be renamed. */
 bool wk_file_commit(wk_file *file) {
   if (_commit(file->descriptor) != 0) return wk_file_fail(file, "write", errno);
+  set_doomed(file, false);
   _close(file->descriptor);
   file->descriptor = -1;
   if (!replace(file->draft, file->target)) return wk_file_fail(file, "write", EACCES);
@@ -169,12 +192,7 @@ bool wk_file_commit(wk_file *file) {
 wk_file *wk_file_append(const char *path) {
   wk_file *file = wk_file_new(path, 0);
   if (!file) return NULL;
-  HANDLE handle = CreateFileW(WIDE(path), GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL,
-                              OPEN_ALWAYS, FILE_ATTRIBUTE_NORMAL, NULL);
-  if (handle == INVALID_HANDLE_VALUE)
-    return wk_file_fail(file, "write", GetLastError() == ERROR_PATH_NOT_FOUND ? ENOENT : EACCES);
-  file->descriptor = _open_osfhandle((intptr_t)handle, O_APPEND | O_NOINHERIT);
-  if (file->descriptor < 0) CloseHandle(handle);
+  open_descriptor(file, path, GENERIC_WRITE, OPEN_ALWAYS, O_APPEND);
   file->size = file->descriptor < 0 ? -1 : _filelengthi64(file->descriptor);
   return file->size < 0 ? wk_file_fail(file, "write", errno) : file;
 }
