@@ -168,7 +168,9 @@ static bool reserve_workspace(job *j) {
   /* A count that comes as a float may have been rounded down. */
   int64_t work = (int64_t)((real == WK_FLOAT32 ? wanted.single : wanted.wide[0]) * (1 + 1e-6)) + 1;
   /* These bound what each routine documents. */
-  int64_t m = j->m, n = j->n, reals = 0, integers = 8 * n + 3;
+  int64_t m = j->m, n = j->n, reals = 0, integers = j->launch->routine >= WK_EIGH ? 8 * n + 3 : 0;
+  /* geqrf needs n. It asks for a block of rows, even of a matrix with fewer, and that count can overflow. */
+  if (j->launch->routine == WK_QR && (work < n || work > m * n)) work = m * n;
   if (j->is_complex && j->launch->routine >= WK_EIGH)
     reals = j->launch->routine == WK_EIG    ? 2 * n
             : j->launch->routine == WK_EIGH ? 2 * n * n + 5 * n + 1

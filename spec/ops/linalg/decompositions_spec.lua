@@ -12,6 +12,16 @@ local function assert_orthonormal(columns)
   same(identity(columns, columns:size(-1)), columns.mH:matmul(columns))
 end
 
+describe("a very wide matrix", function()
+  it("is factored in little more memory than its own", function()
+    local a = wick.ones(1, 1e6)
+    collectgarbage()
+    wick.set_memory_limit(wick.memory_stats().allocated_bytes + 20e6)
+    finally(wick.set_memory_limit)
+    assert.is_true(a:geqrf():equal(a))
+  end)
+end)
+
 for _, dtype in ipairs(matrices.DTYPES) do
   for _, shape in ipairs({ { 40, 5, 3 }, { 2, 3, 5 }, { 140, 133 } }) do
     describe(("%s matrices of %s"):format(dtype, table.concat(shape, " by ")), function()
