@@ -17,7 +17,7 @@ hub.PARAMETERS = "string name, *, string revision=main, bool refresh=false, stri
   .. "string endpoint=None, string token=None, bool local_files_only=None, callable? progress=None"
 
 local variable = core.get_variable
-local MOST_REDIRECTS, MOST_TRIES, PARTIAL_CONTENT = 10, 4, 206
+local MOST_REDIRECTS, MOST_TRIES, WHOLE_CONTENT, PARTIAL_CONTENT = 10, 4, 200, 206
 
 local function is_set(name)
   return ({ ["1"] = true, on = true, yes = true, ["true"] = true })[(variable(name) or ""):lower()] or false
@@ -120,7 +120,7 @@ end
 local function await(transfer, report)
   while true do
     local bytes, status, headers, failure = core.advance_transfer(transfer)
-    if status then return status, headers, failure end
+    if status then return status, headers, failure, bytes end
     if report then report(bytes) end
   end
 end
@@ -130,12 +130,12 @@ function Source:request(url, path, report)
   local seconds = tonumber(variable(path and "HF_HUB_DOWNLOAD_TIMEOUT" or "HF_HUB_ETAG_TIMEOUT") or "")
   seconds = seconds and seconds >= 1 and math.floor(math.min(seconds, 1e6)) or 10
   local transfer = core.start_transfer(url, self.token, variable("SSL_CERT_FILE"), path, seconds)
-  local status, text, failure = finally(transfer, pcall(await, transfer, report))
+  local status, text, failure, bytes = finally(transfer, pcall(await, transfer, report))
   local headers = {}
   for name, value in text:gmatch("\n([%w-]+):[ \t]*([^\r\n]*)") do
     headers[name:lower()] = value
   end
-  return status, headers, failure
+  return status, headers, failure, bytes
 end
 
 function Source:fail(file, cause, hint)
@@ -181,9 +181,10 @@ local function size_of(path)
 end
 
 ---The bytes gather under another name, and stay there after a failure, so that the next try asks only for the rest.
+---That name is not the one that huggingface_hub uses, as its unfinished files can have holes.
 function Source:download(file, blob, size)
   if is_file(blob) then return end
-  local partial, tries = blob .. ".incomplete", 0
+  local partial, tries = blob .. ".wick.incomplete", 0
   local show = self.progress == nil and show_progress(file, size)
   local function report(bytes)
     if bytes > size then self:fail(file, "the server sent more than the file's size") end
@@ -193,14 +194,17 @@ function Source:download(file, blob, size)
   if size_of(partial) > size or not is_file(partial) then core.write_file(partial, "") end
   local furthest = size_of(partial)
   while size_of(partial) ~= size do
-    local status, _, failure = self:request(self:url(file), partial, report)
+    local asked_from = size_of(partial)
+    local status, headers, failure, bytes = self:request(self:url(file), partial, report)
     report(size_of(partial))
-    -- A whole answer of another size, such as a proxy's page, is not the start of the file.
-    local is_wrong = not failure and status < 400 and status ~= PARTIAL_CONTENT and size_of(partial) ~= size
+    -- A proxy's page is not the start of the file, and libcurl does not check that a part is the one asked for.
+    local is_wrong = status == WHOLE_CONTENT and not failure and bytes ~= size
+      or status == PARTIAL_CONTENT and tonumber((headers["content-range"] or ""):match("%d+") or "") ~= asked_from
+      or bytes ~= size_of(partial) -- another machine wrote to it, on a file system whose locks are local
     if is_wrong then core.write_file(partial, "") end
     tries, furthest = size_of(partial) > furthest and 1 or tries + 1, math.max(furthest, size_of(partial))
     if size_of(partial) ~= size and (tries == MOST_TRIES or status >= 400 and status < 500) then
-      self:refuse(file, status, failure or status < 400 and "the answer is not of the file's size")
+      self:refuse(file, status, failure or status < 300 and "the answer does not fit the file")
     end
   end
   core.move_file(partial, blob)

@@ -11,7 +11,8 @@ io.stdout:flush()
 
 local BODY, COMMIT = ("0123456789"):rep(1000), ("c"):rep(40)
 
-local was_intercepted = false
+local was_intercepted, was_misplaced, was_shared = false, false, false
+local BREAKS_OFF_ONCE = { stalls = true, whole = true, misplaces = true, strays = true, shares = true }
 
 local function described(model, file)
   local etag = model == "escapes" and "../../escape" or file:gsub("%W", "")
@@ -35,9 +36,16 @@ local function answer(method, path, headers)
     was_intercepted = true
     return 200, "", "<html>Log in first</html>"
   end
-  local sent = model == "drops" and 1500
-    or (model == "stalls" or model == "whole" and not headers.range) and 3000
-    or nil
+  if method == "GET" and model == "misplaces" and first > 0 and not was_misplaced then
+    was_misplaced = true
+    return 206, ("Content-Range: bytes 1-%d/%d\r\n"):format(#BODY - first, #BODY), BODY:sub(2, 1 + #BODY - first)
+  end
+  if method == "GET" and model == "strays" and first > 0 then return 302, "", "Moved, but not to anywhere" end
+  if method == "GET" and model == "shares" and first == 0 and not was_shared then
+    local partial = assert(io.open(folder .. "/hub/models--mock--shares/blobs/file.wick.incomplete", "ab"))
+    was_shared = partial:write("from another machine") and partial:close()
+  end
+  local sent = model == "drops" and 1500 or BREAKS_OFF_ONCE[model] and not headers.range and 3000 or nil
   local range = first > 0 and ("Content-Range: bytes %d-%d/%d\r\n"):format(first, #BODY - 1, #BODY) or ""
   local body = BODY:sub(first + 1) .. (method == "GET" and model == "overflows" and "more" or "")
   return first > 0 and 206 or 200, described(model, file) .. range, body, sent

@@ -1,5 +1,7 @@
 #include "io/transfer.h"
 
+#include <string.h>
+
 #include "core/error.h"
 #include "core/library.h"
 #include "core/os.h"
@@ -44,6 +46,7 @@ enum {
   CURLOPT_NOSIGNAL = 99,
   CURLOPT_HTTPAUTH = 107,
   CURLOPT_PROTOCOLS = 181,
+  CURLOPT_REDIR_PROTOCOLS = 182,
   CURLOPT_WRITEDATA = 10001,
   CURLOPT_URL = 10002,
   CURLOPT_RANGE = 10007,
@@ -57,9 +60,12 @@ enum {
 };
 enum { CURL_GLOBAL_DEFAULT = 3, CURLPROTO_HTTP = 1, CURLPROTO_HTTPS = 2, CURLAUTH_BEARER = 1 << 6 };
 enum { CURLINFO_RESPONSE_CODE = 0x200002, CURLE_HTTP_RETURNED_ERROR = 22, CURL_ERROR_SIZE = 256 };
-enum { PARTIAL_CONTENT = 206, MOST_HEADER_BYTES = 1 << 20, POLL_MILLISECONDS = 100 };
+enum { WHOLE_CONTENT = 200, PARTIAL_CONTENT = 206, MOST_HEADER_BYTES = 1 << 20, POLL_MILLISECONDS = 100 };
 
-static void start_curl(void) { curl.curl_global_init(CURL_GLOBAL_DEFAULT); }
+/* Unless this is 0, libcurl must not be used. */
+static int start_result;
+
+static void start_curl(void) { start_result = curl.curl_global_init(CURL_GLOBAL_DEFAULT); }
 
 struct wk_transfer {
   wk_object object;
@@ -67,7 +73,7 @@ struct wk_transfer {
   wk_file *file;
   wk_buffer *headers;
   wk_transfer_state state;
-  bool has_body, is_broken;
+  bool has_body, is_broken, is_refusal;
   char failure[CURL_ERROR_SIZE];
 };
 
@@ -82,6 +88,8 @@ static void end_transfer(void *object) {
 
 static size_t take_header(const char *data, size_t size, size_t count, void *context) {
   wk_transfer *t = context;
+  /* Each redirect, and a proxy, has an answer of its own. */
+  if (size * count >= 5 && memcmp(data, "HTTP/", 5) == 0) t->headers->length = 0;
   if (t->headers->length > MOST_HEADER_BYTES) return 0;
   t->is_broken = !wk_buffer_append(t->headers, data, size * count);
   return t->is_broken ? 0 : size * count;
@@ -90,8 +98,11 @@ static size_t take_header(const char *data, size_t size, size_t count, void *con
 static size_t take_body(const char *data, size_t size, size_t count, void *context) {
   wk_transfer *t = context;
   curl.curl_easy_getinfo(t->easy, CURLINFO_RESPONSE_CODE, &t->state.status);
+  /* CURLOPT_FAILONERROR lets through redirects that lead nowhere, and some demands for a password. */
+  t->is_refusal = t->state.status != WHOLE_CONTENT && t->state.status != PARTIAL_CONTENT;
+  if (t->is_refusal) return 0;
   /* A server may answer a request for the rest with the whole. */
-  bool starts_again = !t->has_body && t->state.status != PARTIAL_CONTENT;
+  bool starts_again = !t->has_body && t->state.status == WHOLE_CONTENT;
   if (starts_again) t->state.bytes = 0;
   t->has_body = true;
   t->is_broken = (starts_again && !wk_file_empty(t->file)) || !wk_file_write(t->file, data, size * count);
@@ -99,8 +110,10 @@ static size_t take_body(const char *data, size_t size, size_t count, void *conte
   return t->is_broken ? 0 : size * count;
 }
 
-static void set_options(wk_transfer *t, wk_request request) {
-#define SET(option, value) curl.curl_easy_setopt(t->easy, CURLOPT_##option, value)
+/* Gives 0, or the first fault. */
+static int set_options(wk_transfer *t, wk_request request) {
+  int fault = 0;
+#define SET(option, value) fault = fault ? fault : curl.curl_easy_setopt(t->easy, CURLOPT_##option, value)
   SET(URL, request.url);
   SET(PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
   SET(USERAGENT, "wick");
@@ -115,8 +128,10 @@ static void set_options(wk_transfer *t, wk_request request) {
   if (request.certificates) SET(CAINFO, request.certificates);
   if (request.token) SET(HTTPAUTH, (long)CURLAUTH_BEARER);
   if (request.token) SET(XOAUTH2_BEARER, request.token);
-  if (!t->file) return;
+  if (!t->file) return fault;
   SET(FOLLOWLOCATION, 1L);
+  /* Nothing else vouches for the bytes. */
+  if (strncmp(request.url, "https:", 6) == 0) SET(REDIR_PROTOCOLS, (long)CURLPROTO_HTTPS);
   SET(MAXREDIRS, 10L);
   SET(FAILONERROR, 1L);
   SET(BUFFERSIZE, 512L << 10);
@@ -125,20 +140,28 @@ static void set_options(wk_transfer *t, wk_request request) {
   t->state.bytes = t->file->size;
   if (t->state.bytes) SET(RANGE, wk_text("%lld-", (long long)t->state.bytes));
 #undef SET
+  return fault;
+}
+
+static void *fail_to_start(int result) {
+  return wk_fail(WK_IO_ERROR, "libcurl could not start a download: %s", curl.curl_easy_strerror(result));
 }
 
 wk_transfer *wk_transfer_start(wk_request request) {
-  wk_transfer *t = wk_library_open(&curl_library, "Downloading") ? wk_object_new(sizeof *t, end_transfer) : NULL;
+  if (!wk_library_open(&curl_library, "Downloading")) return NULL;
+  if (start_result) return fail_to_start(start_result);
+  wk_transfer *t = wk_object_new(sizeof *t, end_transfer);
   if (!t) return NULL;
   t->easy = curl.curl_easy_init();
   t->multi = curl.curl_multi_init();
   t->headers = wk_retain(wk_buffer_new());
   t->file = request.path ? wk_retain(wk_file_append(request.path)) : NULL;
   t->state = (wk_transfer_state){0};
-  t->has_body = t->is_broken = false;
+  t->has_body = t->is_broken = t->is_refusal = false;
   t->failure[0] = 0;
   if (!t->headers || (request.path && !t->file)) return NULL;
-  if (t->easy) set_options(t, request);
+  int fault = t->easy ? set_options(t, request) : 0;
+  if (fault) return fail_to_start(fault);
   if (t->easy && t->multi && curl.curl_multi_add_handle(t->multi, t->easy) == 0) return t;
   return wk_fail(WK_OUT_OF_MEMORY_ERROR, "Out of memory for a download");
 }
@@ -152,7 +175,7 @@ bool wk_transfer_advance(wk_transfer *t, wk_transfer_state *state) {
   if (end) {
     t->state.is_over = true;
     curl.curl_easy_getinfo(t->easy, CURLINFO_RESPONSE_CODE, &t->state.status);
-    if (end->data.result != 0 && end->data.result != CURLE_HTTP_RETURNED_ERROR)
+    if (end->data.result != 0 && end->data.result != CURLE_HTTP_RETURNED_ERROR && !t->is_refusal)
       t->state.failure = t->failure[0] ? t->failure : curl.curl_easy_strerror(end->data.result);
   }
   t->state.headers = wk_buffer_string(t->headers);

@@ -9,8 +9,8 @@ typedef struct wk_request {
   const char *url;
   const char *token;        /* or NULL. It is not passed on to another host */
   const char *certificates; /* a file of those to trust, or NULL for the system's */
-  /* The file that the body goes to. Only what it lacks is asked for, and redirects are followed. With NULL, only the
-     headers are asked for, and a redirect is an answer. */
+  /* The file that the body goes to. Only what it lacks is asked for, and redirects are followed, though never from
+     https to http. With NULL, only the headers are asked for, and a redirect is an answer. */
   const char *path;
   long patience; /* the seconds of silence that end it */
 } wk_request;
@@ -21,8 +21,8 @@ typedef struct wk_transfer_state {
   bool is_over;
   const char *failure; /* NULL if there has been none; an HTTP status is not one */
   long status;
-  int64_t bytes; /* in the file */
-  wk_string headers;
+  int64_t bytes;     /* in the file */
+  wk_string headers; /* of the last answer */
 } wk_transfer_state;
 
 wk_transfer *wk_transfer_start(wk_request request);
