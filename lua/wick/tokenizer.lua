@@ -14,10 +14,10 @@ local wick = require "wick"
 ---@field model_max_length? number
 ---@field chat_template? string Jinja
 ---@field special_tokens table<string, string> by role, such as "eos_token"
----@field package normalizer function[]
+---@field package normalize fun(text: string): string
 ---@field package encoding table
 ---@field package layouts table
----@field package decoder function[]
+---@field package join fun(tokens: string[]): string
 ---@field package added table<string|integer, wick.AddedToken> by content and by id
 ---@field package raw wick.AddedTokens those that are found before normalizing
 ---@field package normalized wick.AddedTokens
@@ -25,14 +25,10 @@ local wick = require "wick"
 local Tokenizer = {}
 Tokenizer.__index = Tokenizer
 
-local function through(steps, value)
-  for i = 1, #steps do
-    value = steps[i](value)
-  end
-  return value
-end
+local MAX_TEXT_BYTES = 2 ^ 28
 
 local function check_text(text)
+  if #text > MAX_TEXT_BYTES then errors.raise("ValueError", "The text is over 256 MB", "encode it in parts") end
   if core.is_utf8(text) then return text end
   errors.raise("ValueError", "The text is not UTF-8", "convert it, and do not cut a string inside a character")
 end
@@ -43,10 +39,10 @@ local ADDED_TOKEN = "size id, string content, bool special=false, bool single_wo
 local function build(spec)
   local given = json.fields("a tokenizer", "table model, table added_tokens=None", spec)
   local self = setmetatable({
-    normalizer = components.normalizer(spec.normalizer),
+    normalize = components.normalizer(spec.normalizer),
     encoding = components.encoding(spec.pre_tokenizer, given.model),
     layouts = components.layouts(spec.post_processor),
-    decoder = components.decoder(spec.decoder),
+    join = components.decoder(spec.decoder),
     added = {},
     special_tokens = {},
   }, Tokenizer --[[@as table]])
@@ -54,7 +50,7 @@ local function build(spec)
   for _, item in ipairs(given.added_tokens or {}) do
     local token = json.fields("an added token", ADDED_TOKEN, item)
     self.added[token.content], self.added[token.id] = token, token
-    token.text = token.normalized and through(self.normalizer, token.content) or token.content
+    token.text = token.normalized and self.normalize(token.content) or token.content
     local found_in = token.normalized and normalized or raw
     found_in[token.text] = token
   end
@@ -140,7 +136,7 @@ end)
 local function text_ids(self, text, call)
   local ids, encoding, skips_special = {}, self.encoding, call.split_special_tokens
   self.raw:split(check_text(text), skips_special, ids, function(stretch, starts_text)
-    self.normalized:split(through(self.normalizer, stretch), skips_special, ids, function(plain, starts_stretch)
+    self.normalized:split(self.normalize(stretch), skips_special, ids, function(plain, starts_stretch)
       if call.is_guarded then plain = plain:gsub(Added.GUARD, "") end
       core.encode_text(
         encoding,
@@ -245,17 +241,22 @@ function Tokenizer:__call(...)
   }
 end
 
+local function shown_token(self, id, skips_special)
+  local added = self.added[id]
+  if not added then return core.token_text(self.encoding.vocabulary, id) end
+  return not (skips_special and added.special) and added.text or nil
+end
+
 local function decode(self, ids, skips_special)
-  local tokens, count, vocabulary = {}, 0, self.encoding.vocabulary
+  local tokens, count = {}, 0
   for _, id in ipairs(ids) do
-    local added = self.added[id]
-    local token = added and added.text or core.token_text(vocabulary, id)
-    if token and not (skips_special and added and added.special) then
+    local token = shown_token(self, id, skips_special)
+    if token then
       count = count + 1
       tokens[count] = token
     end
   end
-  return table.concat(through(self.decoder, tokens))
+  return self.join(tokens)
 end
 
 local DECODE = signature.new("decode", "ints ids, bool skip_special_tokens=false")
@@ -277,7 +278,9 @@ function Tokenizer:decode_stream(context, options)
   local window, skips_special = DECODE:unpack(context or {}, options or {})
   local known, shown = #window, decode(self, window, skips_special)
   return function(id)
-    window[#window + 1] = id and DECODE:check_as("ids", "int", id)
+    id = id and DECODE:check_as("ids", "int", id)
+    if id and not shown_token(self, id, skips_special) then return "" end
+    window[#window + 1] = id
     local text = decode(self, window, skips_special)
     if #text <= #shown or id and text:sub(-3) == components.REPLACEMENT then return "" end
     local fresh, recent = text:sub(#shown + 1), {}

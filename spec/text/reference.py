@@ -85,6 +85,17 @@ TOKENIZERS = {
     ),
 }
 
+# Each shows something that PCRE2 would otherwise take in another sense.
+PATTERNS = r"(?=(\d{3})+(?!\d)) ^ $ a*|b \b \B \w+ \W+ [\w]+ \h+ \v \d{,2} \u4e16 \p{Han}+ \P{Han}+ [\p{Katakana}]+".split()
+PATTERN_TEXT = "12345678 abba\nहिन्दी x_y ²Ⅷ Ⓐ\x0b世界、カター。"
+
+
+def marked(pattern):
+    """The text with a bar for each match, and the pieces that a split makes of it."""
+    pieces = p.Split(Regex(pattern), "isolated").pre_tokenize_str(PATTERN_TEXT)
+    return [pattern, n.Replace(Regex(pattern), "|").normalize_str(PATTERN_TEXT), [piece for piece, _ in pieces]]
+
+
 MESSAGES = [
     {"role": "system", "content": " Be brief. "},
     {"role": "user", "content": "Héllo\n"},
@@ -126,6 +137,8 @@ def rendered(template):
 reference = {
     "texts": TEXTS,
     "tokenizers": {name: results(tokenizer) for name, tokenizer in TOKENIZERS.items()},
+    "pattern_text": PATTERN_TEXT,
+    "patterns": [marked(pattern) for pattern in PATTERNS],
     "messages": MESSAGES,
     "templates": [[template, rendered(template)] for template in TEMPLATES],
 }

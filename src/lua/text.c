@@ -5,6 +5,7 @@
 #include "text/encode.h"
 #include "text/unicode.h"
 
+#define FINDER "wick.finder"
 #define PATTERN "wick.pattern"
 #define VOCABULARY "wick.vocabulary"
 
@@ -30,39 +31,45 @@ static int text_in_form(lua_State *L) {
   return wk_lua_leave_string(&frame, holder, wk_text_in_form(text, form));
 }
 
+/* (source, is_metered) */
 static int new_pattern(lua_State *L) {
   wk_string source = wk_lua_check_string(L, 1);
+  bool is_metered = lua_toboolean(L, 2);
   wk_lua_frame frame;
   wk_lua_holder *holder = wk_lua_enter_for_object(&frame, L, PATTERN);
-  return wk_lua_leave_object(&frame, holder, wk_pattern_new(source));
+  return wk_lua_leave_object(&frame, holder, wk_pattern_new(source, is_metered));
 }
 
 typedef struct replacing {
   wk_string before, after;
   bool keeps_match;
+  lua_Number most_bytes;
   wk_buffer *out;
 } replacing;
 
 static bool replace_stretch(void *context, wk_string stretch, bool is_match) {
   const replacing *r = context;
-  if (r->out && r->out->length > WK_MAX_TEXT_BYTES)
-    return wk_fail(WK_VALUE_ERROR, "The tokenizer's replacements take the text over 256 MB");
+  if ((lua_Number)r->out->length > r->most_bytes) return false;
   if (!is_match) return wk_buffer_append(r->out, stretch.at, stretch.length);
   return wk_buffer_append(r->out, r->before.at, r->before.length) &&
          wk_buffer_append(r->out, stretch.at, r->keeps_match ? stretch.length : 0) &&
          wk_buffer_append(r->out, r->after.at, r->after.length);
 }
 
-/* (text, pattern, replacement), or (text, pattern, before, after) to surround each match instead. */
+/* (text, most bytes, pattern, replacement), or with `before, after` last, to surround each match instead. Once the
+   result is over the most bytes it is left unfinished. */
 static int replace_matches(lua_State *L) {
   wk_string text = check_text(L, 1);
-  wk_pattern *pattern = wk_lua_check_held(L, 2, PATTERN);
-  replacing r = {.before = wk_lua_check_string(L, 3), .keeps_match = !lua_isnoneornil(L, 4)};
-  r.after.at = luaL_optlstring(L, 4, "", &r.after.length);
+  wk_pattern *pattern = wk_lua_check_held(L, 3, PATTERN);
+  replacing r = {
+      .before = wk_lua_check_string(L, 4), .keeps_match = !lua_isnoneornil(L, 5), .most_bytes = luaL_checknumber(L, 2)};
+  r.after.at = luaL_optlstring(L, 5, "", &r.after.length);
   wk_lua_frame frame;
   wk_lua_holder *holder = wk_lua_enter_for_object(&frame, L, WK_LUA_BUFFER);
   r.out = wk_buffer_new();
-  return wk_lua_leave_string(&frame, holder, wk_pattern_partition(pattern, text, replace_stretch, &r) ? r.out : NULL);
+  bool ok =
+      r.out && (wk_pattern_partition(pattern, text, replace_stretch, &r) || (lua_Number)r.out->length > r.most_bytes);
+  return wk_lua_leave_string(&frame, holder, ok ? r.out : NULL);
 }
 
 /* `at` is NULL unless the value is a string. */
@@ -132,6 +139,47 @@ static int token_text(lua_State *L) {
   return 1;
 }
 
+static wk_finder *read_finder(lua_State *L, wk_string prefix) {
+  wk_buffer *words = wk_buffer_new();
+  for (lua_pushnil(L); words && lua_next(L, 1); lua_pop(L, 1)) {
+    wk_string text = string_at(L, -2);
+    if (!text.at || text.length < prefix.length || memcmp(text.at, prefix.at, prefix.length) != 0) continue;
+    wk_word word = {{text.at + prefix.length, text.length - prefix.length}, (int32_t)lua_tointeger(L, -1)};
+    if (!wk_buffer_append(words, &word, sizeof word)) return NULL;
+  }
+  return words ? wk_finder_new((wk_word *)words->at, words->length / sizeof(wk_word)) : NULL;
+}
+
+/* (ids by word, prefix) gives a finder of what follows the prefix, in the words that have it. */
+static int new_finder(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  wk_string prefix = wk_lua_check_string(L, 2);
+  wk_lua_frame frame;
+  wk_lua_holder *holder = wk_lua_enter_for_object(&frame, L, FINDER);
+  return wk_lua_leave_object(&frame, holder, read_finder(L, prefix));
+}
+
+/* (finder, text) gives an array, with a position and an id for each place where a word starts, in order. */
+static int find_words(lua_State *L) {
+  const wk_finder *finder = wk_lua_check_held(L, 1, FINDER);
+  wk_string text = wk_lua_check_string(L, 2);
+  wk_lua_frame frame;
+  wk_lua_holder *holder = wk_lua_enter_for_object(&frame, L, WK_LUA_BUFFER);
+  wk_buffer *found = wk_buffer_new();
+  wk_lua_leave_object(&frame, holder, wk_find_words(finder, text, found) ? found : NULL);
+  lua_newtable(L);
+  int position = 0;
+  for (size_t i = found ? found->length / sizeof(wk_found) : 0; i--;) {
+    const wk_found *word = (const wk_found *)found->at + i;
+    lua_pushinteger(L, (lua_Integer)word->start + 1);
+    lua_rawseti(L, -2, ++position);
+    lua_pushinteger(L, word->id);
+    lua_rawseti(L, -2, ++position);
+  }
+  WK_HOLD(holder->object, NULL);
+  return 1;
+}
+
 /* Leaves the field on the stack, and gives its index. */
 static int field(lua_State *L, int table, const char *name) {
   luaL_checkstack(L, LUA_MINSTACK, NULL);
@@ -164,8 +212,9 @@ static void read_encoding(lua_State *L, int table, wk_encoding *encoding) {
   encoding->vocabulary = wk_lua_check_held(L, field(L, table, "vocabulary"), VOCABULARY);
   encoding->spells_bytes = lua_toboolean(L, field(L, table, "spells_bytes"));
   encoding->unknown = (int32_t)luaL_optinteger(L, field(L, table, "unknown"), WK_NO_TOKEN);
-  encoding->prefix = string_at(L, field(L, table, "prefix"));
-  encoding->is_word_piece = encoding->prefix.at;
+  bool is_word_piece = lua_toboolean(L, field(L, table, "first_pieces"));
+  encoding->first_pieces = is_word_piece ? wk_lua_check_held(L, lua_gettop(L), FINDER) : NULL;
+  encoding->later_pieces = is_word_piece ? wk_lua_check_held(L, field(L, table, "later_pieces"), FINDER) : NULL;
   encoding->longest_word = (size_t)luaL_optinteger(L, field(L, table, "longest_word"), 0);
   encoding->prefers_whole_words = lua_toboolean(L, field(L, table, "prefers_whole_words"));
   encoding->falls_back_on_bytes = lua_toboolean(L, field(L, table, "falls_back_on_bytes"));
@@ -197,6 +246,8 @@ const luaL_Reg wk_lua_text_functions[] = {
     {"new_pattern", new_pattern},
     {"replace_matches", replace_matches},
     {"new_vocabulary", new_vocabulary},
+    {"new_finder", new_finder},
+    {"find_words", find_words},
     {"token_id", token_id},
     {"token_text", token_text},
     {"encode_text", encode_text},

@@ -8,7 +8,7 @@
 typedef struct job {
   const wk_encoding *encoding;
   wk_buffer *ids;
-  wk_buffer *spelling, *symbols, *queue; /* reused for each word */
+  wk_buffer *spelling, *symbols, *queue, *found; /* reused for each word */
 } job;
 
 static int32_t id_of(const job *j, wk_string token) {
@@ -19,25 +19,33 @@ static bool emit(job *j, int32_t id) { return id == WK_NO_TOKEN || wk_buffer_app
 
 static bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
+/* The longest piece that starts there, or NULL. It drops those that start earlier. */
+static const wk_found *piece_at(wk_buffer *found, size_t start) {
+  for (; found->length; found->length -= sizeof(wk_found)) {
+    const wk_found *piece = (const wk_found *)(found->at + found->length) - 1;
+    if (piece->start >= start) return piece->start == start ? piece : NULL;
+  }
+  return NULL;
+}
+
 /* WordPiece: the longest token that fits, again and again. If none does, the whole word is unknown. */
 static bool encode_pieces(job *j, wk_string word) {
   const wk_encoding *encoding = j->encoding;
-  size_t characters = 0, before = j->ids->length, longest = wk_longest_token(encoding->vocabulary);
+  size_t characters = 0, before = j->ids->length;
   for (size_t i = 0; i < word.length; i++) characters += !is_continuation(word.at[i]);
   if (characters > encoding->longest_word) return emit(j, encoding->unknown);
-  for (size_t first = 0, end; first < word.length; first = end) {
-    wk_string prefix = {encoding->prefix.at, first ? encoding->prefix.length : 0};
-    int32_t id = WK_NO_TOKEN;
-    for (end = word.length - first > longest ? first + longest : word.length; end > first; end--) {
-      if (end < word.length && is_continuation(word.at[end])) continue;
-      id = wk_token_id(encoding->vocabulary, prefix, (wk_string){word.at + first, end - first});
-      if (id != WK_NO_TOKEN) break;
-    }
-    if (id == WK_NO_TOKEN) {
+  int32_t whole = id_of(j, word);
+  if (whole != WK_NO_TOKEN) return emit(j, whole);
+  if (!wk_find_words(encoding->first_pieces, word, j->found)) return false;
+  for (size_t start = 0; start < word.length;) {
+    const wk_found *piece = piece_at(j->found, start);
+    if (!piece) {
       j->ids->length = before;
       return emit(j, encoding->unknown);
     }
-    if (!emit(j, id)) return false;
+    bool is_first = !start;
+    start += piece->length;
+    if (!emit(j, piece->id) || (is_first && !wk_find_words(encoding->later_pieces, word, j->found))) return false;
   }
   return true;
 }
@@ -196,12 +204,12 @@ static bool split(job *j, int level, wk_string text) {
     return wk_pattern_partition(encoding->splits[level].pattern, text, take_stretch, &s) && split(j, level + 1, s.held);
   }
   if (encoding->spells_bytes && !spell_bytes(j, &text)) return false;
-  return encoding->is_word_piece ? encode_pieces(j, text) : encode_pairs(j, text);
+  return encoding->first_pieces ? encode_pieces(j, text) : encode_pairs(j, text);
 }
 
 wk_buffer *wk_encode(const wk_encoding *encoding, wk_string text) {
   if (text.length > WK_MAX_TEXT_BYTES)
-    return wk_fail(WK_VALUE_ERROR, "The text is over 256 MB" WK_HINT "encode it in parts");
-  job j = {encoding, wk_buffer_new(), wk_buffer_new(), wk_buffer_new(), wk_buffer_new()};
-  return j.ids && j.spelling && j.symbols && j.queue && split(&j, 0, text) ? j.ids : NULL;
+    return wk_fail(WK_VALUE_ERROR, "The text is over 1 GB once normalized" WK_HINT "encode it in parts");
+  job j = {encoding, wk_buffer_new(), wk_buffer_new(), wk_buffer_new(), wk_buffer_new(), wk_buffer_new()};
+  return j.ids && j.spelling && j.symbols && j.queue && j.found && split(&j, 0, text) ? j.ids : NULL;
 }

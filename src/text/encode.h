@@ -2,10 +2,11 @@
 #ifndef WK_TEXT_ENCODE_H
 #define WK_TEXT_ENCODE_H
 
+#include "text/finder.h"
 #include "text/pattern.h"
 #include "text/vocabulary.h"
 
-enum { WK_MAX_SPLITS = 32, WK_MAX_TEXT_BYTES = 1 << 28 };
+enum { WK_MAX_SPLITS = 32, WK_MAX_TEXT_BYTES = 1000000000 };
 
 /* What becomes of the stretches that a pattern matches. */
 typedef enum wk_split_behavior {
@@ -30,8 +31,8 @@ typedef struct wk_encoding {
   bool spells_bytes; /* each byte of a word becomes a printable character */
   int32_t unknown;   /* or WK_NO_TOKEN, to drop what the vocabulary lacks */
 
-  bool is_word_piece;
-  wk_string prefix;    /* of a piece that continues a word */
+  /* For WordPiece, or NULL. The second has the tokens that continue a word, without their prefix. */
+  const wk_finder *first_pieces, *later_pieces;
   size_t longest_word; /* in characters; a longer one is unknown */
 
   bool prefers_whole_words, falls_back_on_bytes, fuses_unknown;

@@ -6,12 +6,14 @@
 
 typedef struct wk_pattern wk_pattern; /* a wk_object */
 
-wk_pattern *wk_pattern_new(wk_string source);
+/* A pattern that is not known to take linear time must be metered. It is then slower, and fails rather than take
+ * longer. */
+wk_pattern *wk_pattern_new(wk_string source, bool is_metered);
 
 /* Returning false stops the search, and passes on an error. */
 typedef bool wk_stretch_visitor(void *context, wk_string stretch, bool is_match);
 
-/* Visits the matches and the gaps between them, in order, leaving out any that is empty. The text must be UTF-8. */
+/* Visits the matches and the gaps between them, in order. Only a match can be empty. The text must be UTF-8. */
 bool wk_pattern_partition(wk_pattern *pattern, wk_string text, wk_stretch_visitor *visit, void *context);
 
 #endif

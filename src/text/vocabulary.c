@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "text/hashing.h"
 
 typedef struct entry {
   uint32_t start, length; /* in the text; an empty slot has no start */
@@ -13,7 +14,7 @@ typedef struct entry {
 struct wk_vocabulary {
   wk_object object;
   wk_buffer *text, *entries, *entries_by_id, *merges;
-  size_t entry_mask, merge_mask, longest;
+  size_t entry_mask, merge_mask;
   uint32_t merge_count;
 };
 
@@ -30,12 +31,6 @@ static bool add_zeros(wk_buffer *buffer, size_t bytes) {
   return added && memset(added, 0, bytes);
 }
 
-static size_t mask_for(size_t count) {
-  size_t slots = 2;
-  while (slots < 2 * count) slots *= 2;
-  return slots - 1;
-}
-
 wk_vocabulary *wk_vocabulary_new(size_t tokens, size_t merges) {
   wk_vocabulary *made = wk_object_new(sizeof *made, free_vocabulary);
   if (!made) return NULL;
@@ -43,16 +38,14 @@ wk_vocabulary *wk_vocabulary_new(size_t tokens, size_t merges) {
   made->entries = wk_retain(wk_buffer_new());
   made->entries_by_id = wk_retain(wk_buffer_new());
   made->merges = wk_retain(wk_buffer_new());
-  made->entry_mask = mask_for(tokens);
-  made->merge_mask = mask_for(merges);
-  made->longest = made->merge_count = 0;
+  made->entry_mask = wk_mask_for(tokens);
+  made->merge_mask = wk_mask_for(merges);
+  made->merge_count = 0;
   bool ok = made->entries_by_id && add_zeros(made->text, 1) &&
             add_zeros(made->entries, (made->entry_mask + 1) * sizeof(entry)) &&
             add_zeros(made->merges, (made->merge_mask + 1) * sizeof(wk_merge));
   return ok ? made : NULL;
 }
-
-static size_t scatter(uint64_t key) { return (size_t)(key * 0x9E3779B97F4A7C15U >> 32); }
 
 /* Fowler, Noll and Vo's, which can go on from one string to the next. */
 static uint64_t hash(uint64_t so_far, wk_string string) {
@@ -61,7 +54,7 @@ static uint64_t hash(uint64_t so_far, wk_string string) {
 }
 
 static entry *entry_slot(const wk_vocabulary *vocabulary, wk_string start, wk_string rest) {
-  for (size_t place = scatter(hash(hash(0xCBF29CE484222325U, start), rest));; place++) {
+  for (size_t place = wk_scatter(hash(hash(0xCBF29CE484222325U, start), rest));; place++) {
     entry *slot = (entry *)vocabulary->entries->at + (place & vocabulary->entry_mask);
     const char *text = vocabulary->text->at + slot->start;
     if (!slot->start || (slot->length == start.length + rest.length && memcmp(text, start.at, start.length) == 0 &&
@@ -71,7 +64,7 @@ static entry *entry_slot(const wk_vocabulary *vocabulary, wk_string start, wk_st
 }
 
 static wk_merge *merge_slot(const wk_vocabulary *vocabulary, int32_t left, int32_t right) {
-  for (size_t place = scatter((uint64_t)left * WK_MAX_TOKENS + (uint64_t)right);; place++) {
+  for (size_t place = wk_scatter((uint64_t)left * WK_MAX_TOKENS + (uint64_t)right);; place++) {
     wk_merge *slot = (wk_merge *)vocabulary->merges->at + (place & vocabulary->merge_mask);
     if (!slot->rank || (slot->left == left && slot->right == right)) return slot;
   }
@@ -91,7 +84,6 @@ bool wk_vocabulary_add(wk_vocabulary *vocabulary, wk_string token, double id) {
   if (needed > by_id->length && !add_zeros(by_id, needed - by_id->length)) return false;
   if (!wk_buffer_append(vocabulary->text, token.at, token.length)) return false;
   *entry_slot(vocabulary, token, nothing) = ((entry *)by_id->at)[added.id] = added;
-  if (token.length > vocabulary->longest) vocabulary->longest = token.length;
   return true;
 }
 
@@ -115,8 +107,6 @@ wk_string wk_token_text(const wk_vocabulary *vocabulary, int64_t id) {
   entry found = ((const entry *)by_id->at)[id];
   return (wk_string){found.start ? vocabulary->text->at + found.start : NULL, found.length};
 }
-
-size_t wk_longest_token(const wk_vocabulary *vocabulary) { return vocabulary->longest; }
 
 const wk_merge *wk_find_merge(const wk_vocabulary *vocabulary, int32_t left, int32_t right) {
   const wk_merge *slot = merge_slot(vocabulary, left, right);

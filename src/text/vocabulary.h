@@ -23,7 +23,6 @@ bool wk_vocabulary_add_merge(wk_vocabulary *vocabulary, wk_string left, wk_strin
 int32_t wk_token_id(const wk_vocabulary *vocabulary, wk_string start, wk_string rest);
 /* `at` is NULL if no token has the id. */
 wk_string wk_token_text(const wk_vocabulary *vocabulary, int64_t id);
-size_t wk_longest_token(const wk_vocabulary *vocabulary);
 /* NULL if the two do not merge. */
 const wk_merge *wk_find_merge(const wk_vocabulary *vocabulary, int32_t left, int32_t right);
 

@@ -1,6 +1,7 @@
 ---Finds the added tokens, such as <|endoftext|>, that are taken from a text before it is split into words.
 local components = require "wick.tokenizer.components"
 local core = require "wick.core"
+local regex = require "wick.tokenizer.regex"
 
 ---@class wick.AddedToken
 ---@field id integer
@@ -13,45 +14,31 @@ local core = require "wick.core"
 ---@field normalized boolean
 
 ---@class wick.AddedTokens
----@field by_text table<string, wick.AddedToken>
----@field lengths table<integer, integer[]> of the tokens that start with each byte, longest first
----@field starts? string a Lua pattern for those bytes
+---@field tokens wick.AddedToken[]
+---@field finder userdata of their texts, which gives their positions in `tokens`
 local Added = {}
 Added.__index = Added
-
-local function descending(a, b)
-  return a > b
-end
 
 ---@param by_text table<string, wick.AddedToken>
 ---@return wick.AddedTokens
 function Added.new(by_text)
-  local lengths, starts, seen = {}, {}, {}
-  by_text[""] = nil
-  for text in pairs(by_text) do
-    local byte = text:byte()
-    if not lengths[byte] then
-      lengths[byte], starts[#starts + 1] = {}, byte == 0 and "%c" or text:sub(1, 1):gsub("%p", "%%%0")
-    end
-    if not seen[#text * 256 + byte] then table.insert(lengths[byte], #text) end
-    seen[#text * 256 + byte] = true
+  local tokens, positions = {}, {}
+  for text, token in pairs(by_text) do
+    tokens[#tokens + 1] = token
+    positions[text] = #tokens
   end
-  for _, list in pairs(lengths) do
-    table.sort(list, descending)
-  end
-  local class = starts[1] and "[" .. table.concat(starts) .. "]"
-  return setmetatable({ by_text = by_text, lengths = lengths, starts = class }, Added)
+  return setmetatable({ tokens = tokens, finder = core.new_finder(positions, "") }, Added)
 end
 
 local patterns = setmetatable({}, {
-  __index = function(known, regex)
-    known[regex] = components.pattern(regex)
-    return known[regex]
+  __index = function(known, source)
+    known[source] = regex.new(source)
+    return known[source]
   end,
 })
 
-local function without(regex, text)
-  return core.replace_matches(text, patterns[regex], "")
+local function without(source, text)
+  return core.replace_matches(text, #text, patterns[source], "")
 end
 
 local function touches_word(text, first, last)
@@ -60,27 +47,10 @@ local function touches_word(text, first, last)
   return without("[" .. components.WORD .. "]", neighbours) ~= neighbours
 end
 
----The leftmost token from a position on, and of those the longest.
----@return wick.AddedToken? token
----@return integer first
----@return integer last
-function Added:find(text, from, skips_special)
-  local first = self.starts and text:find(self.starts, from)
-  while first do
-    local resume = first + 1
-    for _, length in ipairs(self.lengths[text:byte(first)] or {}) do
-      local last = first + length - 1
-      local token = last <= #text and self.by_text[text:sub(first, last)]
-      if token then
-        local passed = token.special and skips_special or token.single_word and touches_word(text, first, last)
-        if not passed then return token, first, last end
-        resume = last + 1
-        break
-      end
-    end
-    first = text:find(self.starts, resume)
-  end
-  return nil, #text + 1, #text
+---For each place where a token starts, that position and then the longest such token's in `tokens`.
+---@return integer[]
+function Added:find(text)
+  return self.tokens[1] and core.find_words(self.finder, text) or {}
 end
 
 ---U+FFFF, which Unicode reserves for a program's own use.
@@ -90,14 +60,15 @@ Added.GUARD = "\239\191\191"
 ---@param text string
 ---@return string
 function Added:guard(text)
-  local pieces, from = {}, 1
-  repeat
-    local token, first = self:find(text, from, false)
-    local _, last = text:find("^.[\128-\191]*", first)
-    pieces[#pieces + 1] = text:sub(from, last) .. (token and token.special and Added.GUARD or "")
-    from = (last or #text) + 1
-  until not token
-  return table.concat(pieces)
+  local found, pieces, from = self:find(text), {}, 1
+  for i = 1, #found, 2 do
+    if self.tokens[found[i + 1]].special then
+      local _, last = text:find("^.[\128-\191]*", found[i])
+      pieces[#pieces + 1], from = text:sub(from, last), last + 1
+    end
+  end
+  pieces[#pieces + 1] = text:sub(from)
+  return table.concat(pieces, Added.GUARD)
 end
 
 ---Appends the id of each token to `ids`, and calls `encode(between, is_first)` for the text around them.
@@ -106,15 +77,23 @@ end
 ---@param ids integer[]
 ---@param encode fun(between: string, is_first: boolean)
 function Added:split(text, skips_special, ids, encode)
-  local from, previous = 1, nil
-  repeat
-    local token, first, last = self:find(text, from, skips_special)
-    local between = from == 1 and not token and text or text:sub(from, first - 1)
+  local found, from, resume, previous = self:find(text), 1, 1, nil
+  local function encode_between(between, token)
     if previous and previous.rstrip then between = without([[\A\s+]], between) end
     if token and token.lstrip then between = without([[(?<!\s)\s++\z]], between) end
     if between ~= "" then encode(between, from == 1) end
-    ids[#ids + 1], from, previous = token and token.id, last + 1, token
-  until not token
+  end
+  for i = 1, #found, 2 do
+    local first, token = found[i], self.tokens[found[i + 1]]
+    if first >= resume then
+      resume = first + #token.text
+      if not (token.special and skips_special or token.single_word and touches_word(text, first, resume - 1)) then
+        encode_between(text:sub(from, first - 1), token)
+        ids[#ids + 1], from, previous = token.id, resume, token
+      end
+    end
+  end
+  encode_between(from == 1 and text or text:sub(from))
 end
 
 return Added

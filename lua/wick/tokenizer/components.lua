@@ -2,66 +2,63 @@
 local core = require "wick.core"
 local errors = require "wick.errors"
 local json = require "wick.json"
+local regex = require "wick.tokenizer.regex"
+local signature = require "wick.signature"
 
 local components = {}
 
----Unicode's White_Space. PCRE2's own \s also takes U+180E.
-local SPACES = [[\t-\r\x{85}\p{Z}]]
+local MAX_STEPS, MAX_GROWTH, SPARE_BYTES = 256, 16, 256
+local pattern, literal = regex.new, regex.literal
 
----@param regex string as Oniguruma reads it
-local function pattern(regex)
-  local depth, previous = 0, ""
-  return core.new_pattern(
-    (
-      regex:gsub("\\?.", function(item)
-        local pair = previous .. item
-        previous = item
-        if depth > 0 and pair == "&&" or depth > 1 and (pair == "[^" or pair == "[:") then
-          errors.raise("NotImplementedError", ("wick has no %s inside a pattern's class"):format(pair))
-        end
-        -- PCRE2 has no classes within classes, and a plain one only adds its members.
-        if item == "[" or item == "]" and depth > 0 then
-          depth = depth + (item == "[" and 1 or -1)
-          return depth > (item == "[" and 1 or 0) and "" or item
-        end
-        if item == "\\s" then return depth > 0 and SPACES or "[" .. SPACES .. "]" end
-        if item == "\\S" and depth == 0 then return "[^" .. SPACES .. "]" end
-      end)
-    )
-  )
+---The most bytes that the steps of one stage may make of so many. Unicode's normal forms give up to 11 for one.
+local function room_for(bytes)
+  return MAX_GROWTH * bytes + SPARE_BYTES
 end
-components.pattern = pattern
 
-local function literal(text)
-  return pattern((text:gsub("[%p]", "\\%0")))
+local function check_growth(text, room)
+  if #text <= room then return text end
+  local message = "The tokenizer's replacements take the text past the limit of %d times its size"
+  errors.raise("ValueError", message:format(MAX_GROWTH))
 end
+
+---Each step passes over all of a text, so a long list would take time in proportion to both.
+local function check_length(what, length)
+  if length > MAX_STEPS then
+    errors.raise("ValueError", ("The %s is past the limit of %d parts"):format(what, MAX_STEPS))
+  end
+end
+
+---What the tokenizers package takes for the characters of a word.
+components.WORD = regex.WORD .. [[\x{200C}\x{200D}]]
 
 local function pattern_in(spec)
   local given = json.fields("a pattern", "string Regex=None, string String=None", spec.pattern)
-  return given.Regex and pattern(given.Regex) or literal(json.fields("a pattern", "string String", given).String)
+  return given.Regex and regex.metered(given.Regex) or literal(json.fields("a pattern", "string String", given).String)
 end
 
 local function replacing(compiled, before, after)
-  return function(text)
-    return core.replace_matches(text, compiled, before, after)
+  return function(text, room)
+    return core.replace_matches(text, room, compiled, before, after)
   end
 end
 
 ---Calls the builder for a component, or for each in a Sequence, with the component and `target`.
 local function build(what, builders, list_key, spec, target)
-  if spec == nil then return target end
-  local kind = json.fields(what, "string type", spec).type
-  if kind ~= "Sequence" then
-    json.choose(what, builders, kind)(spec, target)
-    return target
+  local count = 0
+  local function add(part)
+    count = count + 1
+    check_length(what, count)
+    local kind = json.fields(what, "string type", part).type
+    if kind ~= "Sequence" then return json.choose(what, builders, kind)(part, target) end
+    for _, inner in ipairs(json.fields(what, "table " .. list_key, part)[list_key]) do
+      add(inner)
+    end
   end
-  for _, part in ipairs(json.fields(what, "table " .. list_key, spec)[list_key]) do
-    build(what, builders, list_key, part, target)
-  end
+  if spec ~= nil then add(spec) end
   return target
 end
 
----Each adds functions from text to text to a list.
+---Each adds to a list some functions from a text, and the room for its result, to that result.
 local normalizers = {}
 
 for _, form in ipairs({ "NFC", "NFD", "NFKC", "NFKD", "Lowercase" }) do
@@ -112,9 +109,16 @@ function normalizers.BertNormalizer(spec, steps)
   if spec.lowercase then normalizers.Lowercase(nil, steps) end
 end
 
----@return (fun(text: string): string)[]
+---@return fun(text: string): string
 function components.normalizer(spec)
-  return build("normalizer", normalizers, "normalizers", spec, {})
+  local steps = build("normalizer", normalizers, "normalizers", spec, {})
+  return function(text)
+    local room = room_for(#text)
+    for _, step in ipairs(steps) do
+      text = check_growth(step(text, room), room)
+    end
+    return text
+  end
 end
 
 ---Each adds to an encoding, as src/text/encode.h has it, whose `rewrite(text, is_first)` comes before any split.
@@ -155,8 +159,6 @@ function pre_tokenizers.WhitespaceSplit(spec, encoding)
   add_split(spec, encoding, pattern([[\s+]]), "Removed")
 end
 
-components.WORD = [[\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200C}\x{200D}]]
-
 function pre_tokenizers.Whitespace(spec, encoding)
   add_split(spec, encoding, pattern(("[%s]+|[^%s\\s]+"):format(components.WORD, components.WORD)), "Removed", true)
 end
@@ -178,9 +180,15 @@ function pre_tokenizers.ByteLevel(spec, encoding)
   encoding.spells_bytes = true
 end
 
+local function check_character(text)
+  if text:find("^.[\128-\191]*$") then return end
+  errors.raise("ValueError", ("Expected one character but got %s"):format(signature.show(text)))
+end
+
 local function read_metaspace(spec)
   local FIELDS = "string replacement, {always|first|never} prepend_scheme=always, bool split=true"
   local given = json.fields("Metaspace", FIELDS, spec)
+  check_character(given.replacement)
   if spec.add_prefix_space == false then given.prepend_scheme = "never" end
   return given
 end
@@ -189,7 +197,7 @@ function pre_tokenizers.Metaspace(spec, encoding)
   local given = read_metaspace(spec)
   local mark, scheme, mark_spaces = given.replacement, given.prepend_scheme, replacing(literal(" "), given.replacement)
   set_rewrite(spec, encoding, function(text, is_first)
-    text = mark_spaces(text)
+    text = mark_spaces(text, math.huge)
     local prepends = (scheme == "always" or scheme == "first" and is_first) and text:sub(1, #mark) ~= mark
     return prepends and mark .. text or text
   end)
@@ -222,7 +230,9 @@ function models.WordPiece(spec, encoding)
   local FIELDS = "string unk_token, string continuing_subword_prefix=##, depth max_input_chars_per_word=100"
   spec = json.fields("WordPiece", "table vocab, " .. FIELDS, spec)
   set_vocabulary(encoding, spec.vocab, {}, spec.unk_token)
-  encoding.prefix, encoding.longest_word = spec.continuing_subword_prefix, spec.max_input_chars_per_word
+  encoding.first_pieces = core.new_finder(spec.vocab, "")
+  encoding.later_pieces = core.new_finder(spec.vocab, spec.continuing_subword_prefix)
+  encoding.longest_word = spec.max_input_chars_per_word
 end
 
 ---@return table encoding for core.encode_text
@@ -269,6 +279,7 @@ function post_processors.TemplateProcessing(spec, layouts)
   spec = json.fields(spec.type, "table single, table pair, table special_tokens", spec)
   for _, name in ipairs({ "single", "pair" }) do
     layouts[name] = {}
+    check_length("template", #spec[name])
     for i, item in ipairs(spec[name]) do
       layouts[name][i] = template_item(item, spec.special_tokens)
     end
@@ -279,13 +290,14 @@ function components.layouts(spec)
   return build("post-processor", post_processors, "processors", spec, { single = { FIRST }, pair = { FIRST, SECOND } })
 end
 
----Each adds a function from an array of tokens to another.
+---Each adds a function from an array of tokens, and the room for all of its result, to another array.
 local decoders = {}
 
 local function each_token(steps, change)
-  steps[#steps + 1] = function(tokens)
+  steps[#steps + 1] = function(tokens, room)
     for i, token in ipairs(tokens) do
-      tokens[i] = change(token, i)
+      tokens[i] = check_growth(change(token, room, i), room)
+      room = room - #tokens[i]
     end
     return tokens
   end
@@ -330,7 +342,7 @@ end
 
 function decoders.WordPiece(spec, steps)
   spec = json.fields("WordPiece", "string prefix=##, bool cleanup=true", spec)
-  each_token(steps, function(token, i)
+  each_token(steps, function(token, _, i)
     if i > 1 then token = token:sub(1, #spec.prefix) == spec.prefix and token:sub(#spec.prefix + 1) or " " .. token end
     for _, untidy in ipairs(spec.cleanup and token:find("%p") and TIDYINGS or {}) do
       token = token:gsub(untidy, without_spaces)
@@ -346,16 +358,17 @@ end
 function decoders.Metaspace(spec, steps)
   spec = read_metaspace(spec)
   local mark = literal(spec.replacement)
-  each_token(steps, function(token, i)
-    return core.replace_matches(token, mark, i == 1 and spec.prepend_scheme ~= "never" and "" or " ")
+  each_token(steps, function(token, room, i)
+    return core.replace_matches(token, room, mark, i == 1 and spec.prepend_scheme ~= "never" and "" or " ")
   end)
 end
 
 function decoders.Strip(spec, steps)
   spec = json.fields("Strip", "string content, size start, size stop", spec)
+  check_character(spec.content)
   local item = "(?:" .. spec.content:gsub("%p", "\\%0") .. ")"
   if spec.start > 0 then each_token(steps, replacing(pattern(("\\A%s{1,%d}"):format(item, spec.start)), "")) end
-  if spec.stop > 0 then each_token(steps, replacing(pattern(("%s{1,%d}\\z"):format(item, spec.stop)), "")) end
+  if spec.stop > 0 then each_token(steps, replacing(regex.metered(("%s{1,%d}\\z"):format(item, spec.stop)), "")) end
 end
 
 function decoders.Fuse(_, steps)
@@ -381,13 +394,19 @@ function decoders.ByteFallback(_, steps)
   end
 end
 
----@return (fun(tokens: string[]): string[])[]
+---@return fun(tokens: string[]): string
 function components.decoder(spec)
   local steps = build("decoder", decoders, "decoders", spec, {})
-  if spec == nil then each_token(steps, function(token, i)
-    return i > 1 and " " .. token or token
-  end) end
-  return steps
+  return function(tokens)
+    local bytes = 0
+    for _, token in ipairs(tokens) do
+      bytes = bytes + #token + 1
+    end
+    for _, step in ipairs(steps) do
+      tokens = step(tokens, room_for(bytes))
+    end
+    return table.concat(tokens, spec == nil and " " or "")
+  end
 end
 
 return components
