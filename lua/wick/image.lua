@@ -1,5 +1,6 @@
 ---wick.image: PNG and JPEG files, and the steps that prepare a picture for a model.
 ---An image is {channels, height, width}.
+local Span = require "wick.formats.span"
 local core = require "wick.core"
 local errors = require "wick.errors"
 local signature = require "wick.signature"
@@ -7,18 +8,22 @@ local wick = require "wick"
 
 local image = {}
 
-local MOST_EXIF_BYTES = 65536
+local MOST_EXIF_BYTES, MOST_PIXELS, LONGEST_PNG_SIDE, HEAD_BYTES = 65536, 2 ^ 28, 1e6, 2 ^ 20
+
+local function big_endian(digits)
+  local value = 0
+  for i = 1, #digits do
+    value = value * 256 + digits:byte(i)
+  end
+  return value
+end
 
 ---The orientation in the Exif data that starts there, from 1 to 8, which is how cameras say that they were held.
 local function orientation_at(bytes, at)
   local tiff = bytes:sub(at, at + MOST_EXIF_BYTES)
   local function number(offset, size)
-    local digits, value = tiff:sub(offset + 1, offset + size), 0
-    if tiff:sub(1, 2) == "II" then digits = digits:reverse() end
-    for i = 1, #digits do
-      value = value * 256 + digits:byte(i)
-    end
-    return value
+    local digits = tiff:sub(offset + 1, offset + size)
+    return big_endian(tiff:sub(1, 2) == "II" and digits:reverse() or digits)
   end
   local ORIENTATION_TAG, ENTRY_BYTES, directory = 0x112, 12, math.min(number(4, 4), #tiff)
   for entry = directory + 2, directory + 1 + number(directory, 2) * ENTRY_BYTES, ENTRY_BYTES do
@@ -42,15 +47,29 @@ end
 
 local START_OF_SCAN = 0xDA
 
----Where a JPEG's pixels start, and its Exif data. As in libjpeg, bytes between segments are passed over.
+---Where a JPEG's pixels start, its Exif data, and its size. As in libjpeg, bytes between segments are passed over.
 local function jpeg_landmarks(bytes)
-  local at, exif_at = 3, nil
+  local at, exif_at, size_at = 3, nil, nil
   while true do
     at = bytes:find("\255[\192-\254]..", at)
-    if not at or bytes:byte(at + 1) == START_OF_SCAN then return at, exif_at end
+    if not at or bytes:byte(at + 1) == START_OF_SCAN then return at, exif_at, size_at end
     exif_at = exif_at or bytes:match("^\255\225..Exif..()", at)
+    size_at = size_at or bytes:match("^\255[\192-\195\201-\203]...()", at)
     at = at + 2 + bytes:byte(at + 2) * 256 + bytes:byte(at + 3)
   end
+end
+
+---Refuses a picture that is too large by the start of its file, if that says.
+local function check_size(bytes, name)
+  local width, height = bytes:match("^\137PNG........IHDR(....)(....)")
+  local size_at = bytes:find("^\255\216") and select(3, jpeg_landmarks(bytes))
+  if size_at then
+    height, width = bytes:match("^(..)(..)", size_at)
+  end
+  width, height = big_endian(width or ""), big_endian(height or "")
+  if 1.0 * width * height <= MOST_PIXELS and math.max(width, height) <= LONGEST_PNG_SIDE then return end
+  local message = "Cannot decode %s: %.0f by %.0f is over the limit of 2^28 pixels, or of 1,000,000 on a side"
+  errors.raise("IOError", message:format(name, width, height))
 end
 
 local function decode_jpeg(bytes, name)
@@ -90,6 +109,7 @@ local function decode_any(bytes, name)
 end
 
 local function decode(bytes, name, mode)
+  check_size(bytes, name)
   local x = decode_any(bytes, name)
   if mode == "GRAY" then
     x = to_bytes(x[1]:float():mul_(0.299):add_(x[2], { alpha = 0.587 }):add_(x[3], { alpha = 0.114 })):unsqueeze(1)
@@ -110,7 +130,11 @@ local DECODE, LOAD = signature.new("decode", "string bytes" .. MODE), signature.
 ---@return wick.Tensor image uint8, on the cpu
 function image.load(path, options)
   local call = LOAD:bind(path, options)
-  return wick.scope(decode, core.read_file(call.path), "'" .. call.path .. "'", call.mode)
+  local name = "'" .. call.path .. "'"
+  if (select(2, core.path_kind(call.path)) or 0) > 8 * HEAD_BYTES then
+    check_size(Span.with_file(call.path, Span.text, 0, HEAD_BYTES), name)
+  end
+  return wick.scope(decode, core.read_file(call.path), name, call.mode)
 end
 
 ---As `load`, from the contents of a file.
@@ -153,7 +177,6 @@ function image.save(x, path)
   core.write_file(path, wick.scope(encode, SAVE, x))
 end
 
-local MOST_PIXELS = 2 ^ 28
 local RESIZE = signature.new("resize", "Tensor image, ints size, {nearest|bilinear|bicubic} interpolation=bilinear")
 
 ---Resizes an image or a batch, with antialiasing. On uint8, bilinear and bicubic give Pillow's very bytes.

@@ -1,9 +1,11 @@
 -- The files in spec/io/formats are written by the script beside them.
+local pieces = require "spec.io.pieces"
 local support = require "spec.support"
 local utils = require "pl.utils"
 local wick = require "wick"
 
 local FOLDER = "spec/io/formats/"
+local gguf_of, integer, legacy_of = pieces.gguf_of, pieces.integer, pieces.legacy_of
 local GRID = { { 0, 1, 2 }, { 3, 4, 5 } }
 
 local function contents(name)
@@ -15,33 +17,8 @@ local function replaced(bytes, old, new)
   return bytes:sub(1, first - 1) .. new .. bytes:sub(last + 1)
 end
 
-local function integer(value, size)
-  local bytes = {}
-  for i = 1, size do
-    bytes[i], value = string.char(value % 256), math.floor(value / 256)
-  end
-  return table.concat(bytes)
-end
-
-local function text(value)
-  return integer(#value, 8) .. value
-end
-
-local function gguf_start(tensor_count, key_count)
-  return "GGUF" .. integer(3, 4) .. integer(tensor_count, 8) .. integer(key_count, 8)
-end
-
-local function gguf_of(type, size, data)
-  local start = gguf_start(1, 0) .. text("w") .. integer(1, 4) .. integer(size, 8) .. integer(type, 4) .. integer(0, 8)
-  return start .. ("\0"):rep(-#start % 32) .. data
-end
-
-local function legacy_of(pickle, storages)
-  return contents("legacy.pt"):sub(1, 15) .. "N.N." .. pickle .. "." .. (storages or "].")
-end
-
 describe("a PyTorch file", function()
-  for _, name in ipairs({ "checkpoint.pt", "legacy.pt", "protocol4.pt" }) do
+  for _, name in ipairs({ "checkpoint.pt", "legacy.pt", "protocol4.pt", "protocol5.pt" }) do
     it("gives its tensors under dotted names, and the rest as metadata: " .. name, function()
       local tensors, metadata = wick.load(FOLDER .. name, { metadata = true })
       assert.same({ { 1.5, -2 } }, tensors["model.weight"]:tolist())
@@ -53,6 +30,7 @@ describe("a PyTorch file", function()
       assert.same({ true, false }, tensors.mask:tolist())
       assert.same({ 0, 2 }, tensors.empty.shape)
       assert.same({ 7 }, tensors.buffer:tolist())
+      assert.equal("raw", metadata.bytes)
       for i, score in ipairs({ "-0.75", "1.5", "-3", "200", "true" }) do
         assert.equal(score, metadata["scores." .. i - 1])
       end
@@ -62,6 +40,19 @@ describe("a PyTorch file", function()
       end
     end)
   end
+
+  it("gives every digit of a large integer, such as a seed", function()
+    local cases = {
+      ["9007199254740993"] = "\1\0\0\0\0\0\32",
+      ["18446744073709551615"] = ("\255"):rep(8) .. "\0",
+      ["-18446744073709551616"] = ("\0"):rep(8) .. "\255",
+      ["1000000000000000000"] = "\0\0\100\167\179\182\224\13",
+    }
+    for digits, bytes in pairs(cases) do
+      local file = legacy_of("}U\4seed\138" .. string.char(#bytes) .. bytes .. "s")
+      assert.same({ seed = digits }, select(2, wick.deserialize(file, { metadata = true })))
+    end
+  end)
 
   it("gives a lone tensor as it is", function()
     assert.same(GRID, wick.load(FOLDER .. "lone.pt"):tolist())
@@ -101,6 +92,12 @@ describe("a NumPy file", function()
     local bytes = contents("deflated.npz")
     local at = bytes:find("PK\1\2", 1, true) + 16
     support.raises("IOError", "checksum", wick.deserialize, bytes:sub(1, at - 1) .. "1234" .. bytes:sub(at + 4))
+  end)
+
+  it("gives every array, though the count of them has wrapped", function()
+    local bytes = contents("stored.npz")
+    local wrapped = bytes:sub(1, -15) .. "\1\0\1\0" .. bytes:sub(-10)
+    assert.equal(wick.serialize(wick.deserialize(bytes)), wick.serialize(wick.deserialize(wrapped)))
   end)
 
   it("names an array of objects, which `names` can leave out", function()
@@ -195,32 +192,6 @@ describe("every format", function()
       end)
     end)
   end
-
-  it("refuses a description past the limit by its stated size, without reading it", function()
-    local array = gguf_start(0, 1) .. text("key") .. integer(9, 4)
-    local starts = {
-      integer(100000001, 8) .. "{",
-      gguf_start(5000000, 0),
-      array .. integer(8, 4) .. integer(13000000, 8),
-      legacy_of("X" .. integer(100000001, 4)),
-    }
-    support.with_folder(function(folder)
-      for _, start in ipairs(starts) do
-        local file = assert(io.open(folder .. "/file", "wb"))
-        assert(file:write(start) and file:seek("set", 130000000) and file:write("end") and file:close())
-        support.raises("IOError", "past the limit of 100000000", wick.load, folder .. "/file")
-      end
-    end)
-    support.raises("IOError", "limit of 8 arrays", wick.deserialize, array .. (integer(9, 4) .. integer(1, 8)):rep(99))
-  end)
-
-  it("refuses a pickle that unpacks to far more than a real one would", function()
-    support.raises("IOError", "64 times its packed size", wick.load, FOLDER .. "swollen.pt")
-  end)
-
-  it("refuses a small pickle that stands for countless names", function()
-    support.raises("IOError", "contains itself", wick.deserialize, legacy_of("K\1" .. ("q\0h\0\134"):rep(60)))
-  end)
 
   it("leaves alone a safetensors file whose length looks like a pickle", function()
     local header = "{}" .. (" "):rep(0x280 - 2)

@@ -1,6 +1,7 @@
 /* Stretches of a file or a string as tensors, for wick/formats/span.lua, which explains a bad range before it gets
    here. */
 #include "io/inflate.h"
+#include "io/survey.h"
 #include "lua/holder.h"
 #include "lua/state.h"
 
@@ -56,4 +57,17 @@ static int read_span(lua_State *L) {
   return wk_lua_leave_tensor(&frame, ok ? values : NULL);
 }
 
-const luaL_Reg wk_lua_spans_functions[] = {{"open_file", open_file}, {"read_span", read_span}, {NULL, NULL}};
+/* (file or string, offset, format, schema) raises if what starts there is past a limit. */
+static int survey(lua_State *L) {
+  enum { PICKLE, GGUF };
+  wk_source source = check_source(L, 1);
+  int64_t offset = check_up_to(L, 2, source.size);
+  int format = luaL_checkoption(L, 3, NULL, (const char *const[]){"pickle", "gguf", "protobuf", NULL});
+  bool ok = format == PICKLE ? wk_survey_pickle(&source, offset)
+            : format == GGUF ? wk_survey_gguf(&source, offset)
+                             : wk_survey_protobuf(&source, offset, wk_lua_check_string(L, 4));
+  return ok ? 0 : wk_lua_raise(L, NULL);
+}
+
+const luaL_Reg wk_lua_spans_functions[] = {
+    {"open_file", open_file}, {"read_span", read_span}, {"survey", survey}, {NULL, NULL}};

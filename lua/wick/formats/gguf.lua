@@ -3,8 +3,7 @@ local QUANTIZED = require "wick.formats.gguf_blocks"
 local Span = require "wick.formats.span"
 local wick = require "wick"
 
-local DEFAULT_ALIGNMENT, MAX_NESTING = 32, 8
-local LEAST_KEY_BYTES, LEAST_ENTRY_BYTES, LENGTH_BYTES = 13, 24, 8
+local DEFAULT_ALIGNMENT = 32
 local STRING, ARRAY, BOOLEAN = 8, 9, 7
 -- stylua: ignore
 local INTEGERS = {
@@ -20,38 +19,32 @@ local DTYPES = {
 }
 local UNREAD_TYPES = { [10] = "Q2_K", [11] = "Q3_K", [20] = "IQ4_NL", [23] = "IQ4_XS", [39] = "MXFP4" }
 
----Checks for room ahead, so that a count which is too large is refused before any of its items are read.
-local function expect(span, least_bytes)
-  span:check_range(span.at, least_bytes)
-  span:check_description(span.at + least_bytes)
+---The survey leaves a count that the file has no room for to be explained here, before any of its items are read.
+local function read_count(span)
+  local count = span:integer(8)
+  span:check_range(span.at, count)
+  return count
 end
 
 local function read_string(span)
   return span:take(span:integer(8))
 end
 
-local function read_value(span, kind, depth)
-  span:check_description(span.at)
-  if INTEGERS[kind] then return span:integer(INTEGERS[kind][1], INTEGERS[kind][2]) end
+local function read_value(span, kind)
+  if INTEGERS[kind] then return span:exact_integer(INTEGERS[kind][1], INTEGERS[kind][2]) end
   if FLOATS[kind] then return span:numbers(1, FLOATS[kind])[1] end
   if kind == BOOLEAN then return span:byte() ~= 0 end
   if kind == STRING then return read_string(span) end
   if kind ~= ARRAY then span:fail(("its metadata has a value of the unknown type %d"):format(kind)) end
-  if depth > MAX_NESTING then span:fail(("its metadata nests past the limit of %d arrays"):format(MAX_NESTING)) end
-  local item_kind, count, items = span:integer(4), span:integer(8), {}
-  expect(
-    span,
-    count * 1.0 * (item_kind == STRING and LENGTH_BYTES or INTEGERS[item_kind] and INTEGERS[item_kind][1] or 1)
-  )
+  local item_kind, count, items = span:integer(4), read_count(span), {}
   if FLOATS[item_kind] then return span:numbers(count, FLOATS[item_kind]) end
   for i = 1, count do
-    items[i] = read_value(span, item_kind, depth + 1)
+    items[i] = read_value(span, item_kind)
   end
   return items
 end
 
 local function read_entry(span)
-  span:check_description(span.at)
   local name, shape = read_string(span), {}
   for _ = 1, span:integer(4) do
     table.insert(shape, 1, span:integer(8))
@@ -94,11 +87,11 @@ return function(span, request)
   if version ~= 2 and version ~= 3 then
     span:fail(("its GGUF version is %.0f"):format(version), "wick reads versions 2 and 3, in little-endian order")
   end
-  local tensor_count, key_count, metadata, entries = span:integer(8), span:integer(8), {}, {}
-  expect(span, tensor_count * 1.0 * LEAST_ENTRY_BYTES + key_count * 1.0 * LEAST_KEY_BYTES)
+  span:survey("gguf")
+  local tensor_count, key_count, metadata, entries = read_count(span), read_count(span), {}, {}
   for _ = 1, key_count do
     local key = read_string(span)
-    metadata[key] = read_value(span, span:integer(4), 1)
+    metadata[key] = read_value(span, span:integer(4))
   end
   for i = 1, tensor_count do
     entries[i] = read_entry(span)

@@ -12,7 +12,7 @@ local pickle = {}
 ---@field persistent fun(id: any): table
 
 local NONE = { kind = "none" }
-local STOP, MAX_INSTRUCTIONS, MAX_NAME_BYTES = ("."):byte(), 10000000, 1000
+local STOP, MAX_NAME_BYTES = ("."):byte(), 1000
 
 ---@return string
 function pickle.kind(value)
@@ -78,7 +78,7 @@ end
 
 local function integer(size, signed)
   return function(self)
-    self:push(self.span:integer(size or self.span:byte(), signed))
+    self:push(self.span:exact_integer(size or self.span:byte(), signed))
   end
 end
 
@@ -132,12 +132,13 @@ local function call(self)
   self:push(callee.call(arguments))
 end
 
+-- src/io/survey.c must know the size of each one's operand.
 -- stylua: ignore
 local OPCODES = {
   ["\128"] = skip(1), ["\149"] = skip(8), -- the protocol, and a frame's length
   N = constant(NONE), ["\136"] = constant(true), ["\137"] = constant(false),
   K = integer(1), M = integer(2), J = integer(4, true), ["\138"] = integer(nil, true),
-  U = text(1), T = text(4), C = text(1), B = text(4), X = text(4), ["\140"] = text(1),
+  U = text(1), T = text(4), C = text(1), B = text(4), X = text(4), ["\140"] = text(1), ["\150"] = text(8),
   [")"] = tuple(0), ["\133"] = tuple(1), ["\134"] = tuple(2), ["\135"] = tuple(3), t = tuple(), ["\145"] = tuple(),
   ["]"] = empty("list"), ["\143"] = empty("list"), a = extend("list", 1), e = extend("list"), ["\144"] = extend("list"),
   ["}"] = empty("dict"), s = extend("dict", 2), u = extend("dict"),
@@ -168,21 +169,20 @@ function OPCODES:Q()
   self:push(self.rules.persistent(self:pop()))
 end
 
----Reads one pickle, from where the span is.
+---Reads one pickle, from where the span is. One that is deflated is limited by its size instead of its instructions.
 ---@param span wick.Span
 ---@param rules wick.PickleRules
 ---@return any
 function pickle.read(span, rules)
   local machine =
     setmetatable({ span = span, rules = rules, stack = {}, marks = {}, memo = {}, remembered = 0 }, Machine)
-  for _ = 1, MAX_INSTRUCTIONS do
-    span:check_description(span.at)
+  if not span.packed_size then span:survey("pickle") end
+  while true do
     local code = span:byte()
     if code == STOP then return machine:pop() end
     local step = OPCODES[string.char(code)] or machine:fail(("%d is not an instruction for data"):format(code))
     step(machine)
   end
-  span:fail(("its pickle is past the limit of %d instructions"):format(MAX_INSTRUCTIONS))
 end
 
 return pickle

@@ -1,6 +1,7 @@
 ---What torch.save writes: a pickle whose tensors are views of storages, which lie beside it in a zip archive or, before
 ---PyTorch 1.6, after it.
 local Span = require "wick.formats.span"
+local flatten = require "wick.formats.flatten"
 local numpy = require "wick.formats.numpy"
 local pickle = require "wick.formats.pickle"
 local wick = require "wick"
@@ -15,8 +16,7 @@ local STORAGES = {
   ComplexFloat = wick.complex64, ComplexDouble = wick.complex128,
 }
 local SAVE_STATE_DICT = "wick runs no Python; save only tensors, as in torch.save(model.state_dict(), path)"
-local MAX_NESTING, MAX_NAME_BYTES, NAME_BYTES_PER_BYTE = 64, 1000, 200
-local SMALL_PICKLE_BYTES, MAX_PICKLE_RATIO = 100000, 64
+local SMALL_PICKLE_BYTES, MAX_PICKLE_RATIO, MAX_DEFLATED_PICKLE_BYTES = 100000, 64, 10000000
 
 local function rebuild_tensor(span, arguments)
   local storage, offset, shape, strides, flags = arguments[1], arguments[2], arguments[3], arguments[4], arguments[7]
@@ -74,7 +74,8 @@ local function numpy_scalar(span, arguments)
   end
   local value = Span.of_string(bytes)
   if dtype == wick.bool then return value:byte() ~= 0 end
-  return dtype.is_floating_point and value:numbers(1, dtype)[1] or value:integer(#bytes, arguments[1]:find("^i") ~= nil)
+  if dtype.is_floating_point then return value:numbers(1, dtype)[1] end
+  return value:exact_integer(#bytes, arguments[1]:find("^i") ~= nil)
 end
 
 ---A tensor with attributes of its own, as nn.Buffer makes: {function, class, arguments, attributes}.
@@ -104,6 +105,8 @@ local FUNCTIONS = {
   ["torch.torch_version.TorchVersion"] = first_argument,
   ["__builtin__.bytes"] = decode_bytes,
   ["builtins.set"] = first_argument,
+  ["__builtin__.bytearray"] = first_argument,
+  ["builtins.bytearray"] = first_argument,
   ["_codecs.encode"] = decode_bytes,
   ["numpy.dtype"] = first_argument,
   ["numpy.core.multiarray.scalar"] = numpy_scalar,
@@ -147,46 +150,6 @@ local function new_rules(span)
   return rules, storages
 end
 
-local function text_of(value)
-  if type(value) ~= "number" then return tostring(value) end
-  for digits = 15, 17 do
-    local text = ("%." .. digits .. "g"):format(value)
-    if tonumber(text) == value or digits == 17 then return (text:gsub(",", ".")) end
-  end
-end
-
----Gives the tensors, and the other values as text, under the keys that lead to them, joined by dots.
-local function flatten(span, root, pickle_bytes)
-  -- A pickle can refer to one list many times, so a few bytes could stand for any number of names.
-  local views, metadata, name_bytes = {}, {}, 0
-  local function visit(value, name, depth)
-    name_bytes = name_bytes + #name + 1
-    span:check_description(name_bytes)
-    if depth > MAX_NESTING or name_bytes > NAME_BYTES_PER_BYTE * pickle_bytes or #name > MAX_NAME_BYTES then
-      local cause = "it contains itself, or is past the limit of %d levels or of %d bytes in a name"
-      span:fail(cause:format(MAX_NESTING, MAX_NAME_BYTES))
-    end
-    local prefix, sort = depth > 0 and name .. "." or "", kind(value)
-    if sort == "tensor" then
-      if views[name] then span:fail("two tensors are named " .. Span.quote(name)) end
-      views[name] = value
-    elseif sort == "list" then
-      for i, item in ipairs(value) do
-        visit(item, prefix .. (i - 1), depth + 1)
-      end
-    elseif sort == "dict" then
-      for i = 1, #value, 2 do
-        if type(value[i]) == "table" then span:fail("it has a key that is neither a string nor a number") end
-        visit(value[i + 1], prefix .. text_of(value[i]), depth + 1)
-      end
-    elseif type(value) ~= "table" then
-      metadata[name] = text_of(value)
-    end
-  end
-  visit(root, "", 0)
-  return views, metadata
-end
-
 local function read_storage(storage, request, big_endian)
   return request:read(storage.span, 0, storage.count, { dtype = storage.dtype, big_endian = big_endian })
 end
@@ -217,11 +180,13 @@ function pytorch.read_archive(files, folder, request)
   end
   span:check_description(span.size)
   -- Each byte of a pickle can cost a hundred in tables.
-  if span.size > SMALL_PICKLE_BYTES and span.size > MAX_PICKLE_RATIO * (span.packed_size or span.size) then
-    span:fail(
-      ("its pickle is past the limit of %d times its packed size"):format(MAX_PICKLE_RATIO),
-      "use the file as torch.save wrote it"
-    )
+  local packed_size = span.packed_size
+  if
+    packed_size
+    and span.size > math.min(math.max(SMALL_PICKLE_BYTES, MAX_PICKLE_RATIO * packed_size), MAX_DEFLATED_PICKLE_BYTES)
+  then
+    local cause = "its compressed pickle is past the limit of %d bytes, or of %d times its packed size"
+    span:fail(cause:format(MAX_DEFLATED_PICKLE_BYTES, MAX_PICKLE_RATIO), "use the file as torch.save wrote it")
   end
   local rules, storages = new_rules(span)
   local root = pickle.read(span, rules)

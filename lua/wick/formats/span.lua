@@ -124,6 +124,13 @@ function Span:check_description(size)
   self:fail(("its names and metadata are past the limit of %d bytes"):format(MAX_DESCRIPTION_BYTES))
 end
 
+---Refuses what comes next if it is past a limit of its format. See src/io/survey.h. The span must not be deflated.
+---@param format "pickle"|"gguf"|"protobuf"
+---@param schema? string
+function Span:survey(format, schema)
+  core.survey(self.origin.handle, self.start + self.at, format, schema)
+end
+
 ---@return string
 function Span:text(offset, size)
   self:check_range(offset, size)
@@ -169,6 +176,35 @@ function Span:integer(size, signed)
     value = value * 256 + byte(window, i)
   end
   return floor(value)
+end
+
+---The decimal digits of a little-endian integer of any size.
+local function digits_of(bytes, is_negative)
+  local BASE, groups = 1e9, { 0 }
+  for i = #bytes, 1, -1 do
+    -- The magnitude of a negative number is its complement, plus one.
+    local carry = is_negative and (i == 1 and 256 or 255) - byte(bytes, i) or byte(bytes, i)
+    for j, group in ipairs(groups) do
+      groups[j], carry = (group * 256 + carry) % BASE, floor((group * 256 + carry) / BASE)
+    end
+    groups[#groups + 1] = carry > 0 and carry or nil
+  end
+  local digits = ""
+  for j, group in ipairs(groups) do
+    digits = (j == #groups and "%.0f" or "%09.0f"):format(group) .. digits
+  end
+  return (is_negative and "-" or "") .. digits
+end
+
+---As `integer`, but one that would be rounded, such as a seed, comes as its digits.
+---@param size integer
+---@param signed? boolean
+---@return integer|string
+function Span:exact_integer(size, signed)
+  local value = self:integer(size, signed)
+  if -2 ^ 53 < value and value < 2 ^ 53 then return value end
+  self.at = self.at - size
+  return digits_of(self:take(size), value < 0)
 end
 
 ---@param count integer

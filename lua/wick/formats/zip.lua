@@ -1,7 +1,7 @@
 ---The directory of a zip archive. Its names are only ever keys: nothing is written or opened by them.
 local Span = require "wick.formats.span"
 
-local END_BYTES, MAX_COMMENT_BYTES, LOCATOR_BYTES, ENTRY_BYTES = 22, 65535, 20, 46
+local END_BYTES, MAX_COMMENT_BYTES, LOCATOR_BYTES = 22, 65535, 20
 local IN_ZIP64_FIELD, STORED, DEFLATED, MAX_DEFLATE_RATIO = 0xFFFFFFFF, 0, 8, 1032
 
 local function expect(span, at, signature)
@@ -9,7 +9,8 @@ local function expect(span, at, signature)
   if span:take(4) ~= signature then span:fail("its zip directory is damaged", Span.FETCH_AGAIN) end
 end
 
----@return integer count, integer offset
+---Its count of files is not used, as some writers let that wrap at 65,536.
+---@return integer size, integer offset
 local function find_directory(span)
   local tail_at = math.max(span.size - END_BYTES - MAX_COMMENT_BYTES, 0)
   local found = span:text(tail_at, span.size - tail_at):match("^.*()PK\5\6" .. ("."):rep(END_BYTES - 4))
@@ -19,13 +20,11 @@ local function find_directory(span)
   if span:take(4) == "PK\6\7" then
     span:take(4)
     expect(span, span:integer(8), "PK\6\6")
-    span:take(28)
-    local count, _, offset = span:integer(8), span:take(8), span:integer(8)
-    return count, offset
+    span:take(36)
+    return span:integer(8), span:integer(8)
   end
-  span.at = end_at + 10
-  local count, _, offset = span:integer(2), span:take(4), span:integer(4)
-  return count, offset
+  span.at = end_at + 12
+  return span:integer(4), span:integer(4)
 end
 
 local function read_entry(span)
@@ -71,10 +70,10 @@ end
 ---@return table<string, wick.Span> files
 ---@return string[] names in the archive's order
 return function(span)
-  local count, offset = find_directory(span)
-  span:check_description(count * 1.0 * ENTRY_BYTES)
-  local directory, files, names, packed = span:part(offset, span.size - offset), {}, {}, 0
-  while #names < count do
+  local size, offset = find_directory(span)
+  local directory, files, names, packed = span:part(offset, size), {}, {}, 0
+  span:check_description(size)
+  while directory.at < size do
     local entry = read_entry(directory)
     if files[entry.name] then span:fail("two of its files are named " .. Span.quote(entry.name)) end
     names[#names + 1], files[entry.name], packed = entry.name, contents(span, entry), packed + entry.packed_size

@@ -98,7 +98,7 @@ local function read_external(span, stored, dtype, count, label)
   end
   local offset = tonumber((place.offset or "0"):match("^%d+$") or "")
   if not offset then span:fail(("the data of %s has no usable offset"):format(label)) end
-  return Span.with_file((span.origin.path:match("^.*/") or "") .. location, function(data)
+  return Span.with_file((span.origin.path:match("^.*[/\\]") or "./") .. location, function(data)
     return read_raw(data:part(offset, tonumber(place.length or "") or count * dtype.itemsize), dtype, count, label)
   end)
 end

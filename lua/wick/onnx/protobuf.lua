@@ -9,7 +9,6 @@ local protobuf = {}
 ---@field repeated? boolean
 
 local VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
-local MAX_NESTING, MAX_FIELDS = 64, 2000000
 
 ---@return any ...
 local function fail(span, cause)
@@ -53,22 +52,21 @@ end
 
 local WIRES = { int = VARINT, float = FIXED32 }
 
-local function read_message(span, schema, stop, depth, budget)
-  if depth > MAX_NESTING then span:fail(("it nests past the limit of %d messages"):format(MAX_NESTING)) end
-  local message = {}
-  for _, field in pairs(schema) do
-    message[field[1]] = field.repeated and {} or nil
+local function add(message, field, value)
+  local name = field[1]
+  if field.repeated then
+    local list = rawget(message, name) or {}
+    list[#list + 1] = value
+    value = list
   end
-  local function add(field, value)
-    budget.fields = budget.fields - 1
-    if budget.fields < 0 then span:fail(("it is past the limit of %d fields"):format(MAX_FIELDS)) end
-    local list = field.repeated and message[field[1]]
-    if list then list[#list + 1] = value end
-    message[field[1]] = list or value
-  end
+  message[name] = value
+end
+
+local function read_message(span, schema, stop, metatables)
+  local message = setmetatable({}, metatables[schema])
   while span.at < stop do
     local tag = varint(span)
-    if tag < 8 then fail(span, "a field has no number") end
+    if tag < 8 or tag >= 2 ^ 32 then fail(span, "a field has no number") end
     local field, wire = schema[math.floor(tag / 8)], tag % 8
     local first, last = extent(span, wire)
     local sort = field and field[2]
@@ -78,26 +76,50 @@ local function read_message(span, schema, stop, depth, budget)
     end
     span.at = first
     if type(sort) == "table" then
-      add(field, read_message(span, sort, last, depth + 1, budget))
+      add(message, field, read_message(span, sort, last, metatables))
     elseif sort == "string" then
-      add(field, span:take(last - first))
+      add(message, field, span:take(last - first))
     elseif sort == "span" or sort == "packed" then
-      add(field, span:part(first, last - first))
+      add(message, field, span:part(first, last - first))
     elseif sort then
       while span.at < last do
-        add(field, sort == "int" and varint(span) or span:numbers(1, wick.float32)[1])
+        add(message, field, sort == "int" and varint(span) or span:numbers(1, wick.float32)[1])
       end
+      if span.at > last then fail(span, "a number runs past its field") end
     end
     span.at = last
   end
   return message
 end
 
----@param span wick.Span
----@param schema table<integer, wick.ProtoField> by field number
----@return table
+local SURVEYED_SORTS, FIRST_MESSAGE, SCHEMA_FIELDS = { int = 1, float = 2 }, 3, 32
+
+---Gives the schema as src/io/survey.h has it, and for each sort of message a metatable that supplies its empty lists.
+local function compile(root)
+  local schemas, rows, bytes, metatables = { root }, { [root] = 0 }, {}, {}
+  for _, schema in ipairs(schemas) do
+    local empty_lists = {}
+    for number = 0, SCHEMA_FIELDS - 1 do
+      local field = schema[number] or {}
+      local sort = field[2]
+      if type(sort) == "table" and not rows[sort] then
+        rows[sort], schemas[#schemas + 1] = #schemas, sort
+      end
+      bytes[#bytes + 1] = string.char(rows[sort] and FIRST_MESSAGE + rows[sort] or SURVEYED_SORTS[sort] or 0)
+      if field.repeated then empty_lists[field[1]] = {} end
+    end
+    metatables[schema] = { __index = empty_lists }
+  end
+  return table.concat(bytes), metatables
+end
+
+---@param span wick.Span a whole file
+---@param schema table<integer, wick.ProtoField> by field number, below 32
+---@return table message in which a list that is empty is shared, and must stay so
 function protobuf.read(span, schema)
-  return read_message(span, schema, span.size, 1, { fields = MAX_FIELDS })
+  local surveyed, metatables = compile(schema)
+  span:survey("protobuf", surveyed)
+  return read_message(span, schema, span.size, metatables)
 end
 
 return protobuf

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import zipfile
 from pathlib import Path
 
 import gguf
@@ -20,6 +19,7 @@ checkpoint = {
     "steps": torch.tensor([-1, 2**40]),
     "mask": torch.tensor([True, False]),
     "empty": torch.zeros(0, 2),
+    "bytes": bytearray(b"raw"),
     "buffer": torch.nn.Buffer(torch.tensor([7.0])),
     "scores": [np.float64(-0.75), np.float32(1.5), np.int64(-3), np.uint8(200), np.bool_(True)],
     "notes": {"epoch": 3, "lr": 0.1, "best": True, "name": "größe", "none": None, 7: -(2**33)},
@@ -27,10 +27,9 @@ checkpoint = {
 torch.save(checkpoint, "checkpoint.pt")
 torch.save(checkpoint, "legacy.pt", _use_new_zipfile_serialization=False)
 torch.save(checkpoint, "protocol4.pt", pickle_protocol=4)
+torch.save(checkpoint, "protocol5.pt", pickle_protocol=5)
 torch.save(grid, "lone.pt")
 torch.save({"args": argparse.Namespace(lr=1)}, "object.pt")
-with zipfile.ZipFile("swollen.pt", "w", zipfile.ZIP_DEFLATED) as archive:
-    archive.writestr("data.pkl", b"]" * 2_000_000 + b".")
 
 grid = grid.numpy()
 np.save("grid.npy", grid)
