@@ -60,6 +60,15 @@ function support.raises(kind, fragments, fn, ...)
   return err
 end
 
+---Collects until nothing is left to, and gives the bytes of the tensors that remain. LuaJIT's traces hold closures.
+function support.held_bytes()
+  if jit then jit.flush() end
+  for _ = 1, 4 do
+    collectgarbage()
+  end
+  return wick.memory_stats().allocated_bytes
+end
+
 ---Calls `fn` with an empty folder, which is removed afterwards.
 function support.with_folder(fn)
   local folder = os.tmpname()

@@ -1,6 +1,7 @@
 ---Tensors over the host's memory, and from strings of bytes.
 local core = require "wick.core"
 local errors = require "wick.errors"
+local pins = require "wick.pins"
 local signature = require "wick.signature"
 
 local exchange = {}
@@ -28,30 +29,11 @@ local function check_pointer(pointer, call, expected)
   return pointer
 end
 
----What keeps each block of the host's memory alive, under a watch on that memory. Views, graphs and plans hold memory
----where Lua cannot see, so each cycle of the collector asks which is still viewed.
----@type table<userdata, table>
-local owners = {}
-local sweep = { is_due = false }
-
-local function sweep_later()
-  if not sweep.is_due then core.drop_userdata(sweep) end
-  sweep.is_due = true
-end
-
-function sweep.__gc()
-  sweep.is_due = false
-  for watch in next, owners do
-    if not core.is_viewed(watch) then owners[watch] = nil end
-  end
-  if next(owners) then sweep_later() end
-end
-
 ---@class wick.PointerOptions
 ---@field dtype? wick.DtypeLike float32 by default
 ---@field strides? integer[] in elements; packed by default
 ---@field device? wick.DeviceLike where the memory is; the cpu by default
----@field owner? any kept alive while any tensor views the memory, so it should not hold such a tensor itself
+---@field owner? any kept alive while any tensor views the memory
 
 local POINTER_OPTIONS = { dtype = true, strides = true, device = true, owner = true }
 
@@ -66,8 +48,7 @@ function exchange.from_pointer(pointer, shape, options)
   options = options or {}
   local tensor = core.from_pointer(address, shape, options.dtype, options.strides, options.device, bytes)
   if options.owner ~= nil or type(pointer) == "cdata" then
-    owners[core.watch_memory(tensor)] = { pointer, options.owner }
-    sweep_later()
+    pins.add({ watch = core.watch_memory(tensor), pointer = pointer, owner = options.owner })
   end
   return tensor
 end

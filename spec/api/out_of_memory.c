@@ -19,6 +19,7 @@ static const char cases[] =
     "  wick.no_grad(function() for _, p in ipairs(other:parameters()) do p:add_(1) end end)\n"
     "  local state, compiled = other:state_dict(), wick.compile(model)\n"
     "  if name == 'step' then model(x):sum():backward() end\n"
+    "  if name == 'hooks' then wick.ones(1):requires_grad_():register_hook(print) collectgarbage() end\n"
     "  local actions = {\n"
     "    load = function() model:load_state_dict(state) end,\n"
     "    deserialize = function() wick.deserialize(bytes) end,\n"
@@ -29,6 +30,15 @@ static const char cases[] =
     "    step = function() optimizer:step() end,\n"
     "    compile = function() for _ = 1, 2 do wick.no_grad(compiled, x) end end,\n"
     "    lists = function() wick.scope(function() return wick.tensor(x:sort(2):unbind()[1]:tolist()) end) end,\n"
+    "    hooks = function()\n"
+    "      local leaf = wick.ones(1):requires_grad_()\n"
+    "      local y, box = leaf * 2, {}\n"
+    "      y:register_hook(function(grad) return box and grad * 5 end)\n"
+    "      box[1], y = y + 1, nil\n"
+    "      collectgarbage() collectgarbage()\n"
+    "      box[1]:backward()\n"
+    "      assert(leaf.grad[1] == 10, 'the hook did not run')\n"
+    "    end,\n"
     "  }\n"
     "  return actions[name], function()\n"
     "    assert(wick.is_grad_enabled(), 'the grad mode has changed')\n"
@@ -37,8 +47,8 @@ static const char cases[] =
     "  end\n"
     "end";
 
-static const char *const names[] = {"load",     "deserialize", "serialize", "to",   "to_empty",
-                                    "backward", "step",        "compile",   "lists"};
+static const char *const names[] = {"load",     "deserialize", "serialize", "to",    "to_empty",
+                                    "backward", "step",        "compile",   "lists", "hooks"};
 
 static _Atomic int64_t lua_allocations_left = INT64_MAX;
 

@@ -27,6 +27,9 @@ for number = tonumber(arg[3] or 1), #targets do
     return calls.try(targets[number], seed, announce)
   end)
 end
-fuzz("sequence", sequences.try)
+local leak = sequences.leak_in(function()
+  fuzz("sequence", sequences.try)
+end)
 log:close()
-if faults > 0 then os.exit(3) end
+if leak then print(leak) end
+if leak or faults > 0 then os.exit(3) end

@@ -21,11 +21,14 @@ describe("hostile", function()
     assert.same({}, faults)
   end)
 
-  it("changes to a tensor that is in use do the same", function()
+  it("changes to a tensor that is in use do the same, and leak nothing", function()
     local faults = {}
-    for seed = 1, 1000 do
-      faults[#faults + 1] = sequences.try(seed)
-    end
+    local leak = sequences.leak_in(function()
+      for seed = 1, 1000 do
+        faults[#faults + 1] = sequences.try(seed)
+      end
+    end)
     assert.same({}, faults)
+    assert.is_nil(leak)
   end)
 end)

@@ -2,6 +2,7 @@
 -- a plan that holds it. Each statement must run or raise one of wick's errors.
 local arguments = require "spec.hostile.arguments"
 local stringx = require "pl.stringx"
+local support = require "spec.support"
 local wick = require "wick"
 
 local sequences = {}
@@ -116,10 +117,19 @@ function sequences.try(seed, announce)
       return ("sequence %d: %s, after\n%s"):format(seed, tostring(err), table.concat(sources, "\n", 1, i))
     end
   end
-  -- The hooks refer to this table, which would keep their graphs alive.
-  for key in pairs(shared) do
-    shared[key] = nil
+end
+
+---Gives what the sequences that `run` tries have left allocated, if anything.
+function sequences.leak_in(run)
+  local function held_bytes()
+    arguments.run("") -- lets go of the last tensor that was made
+    return support.held_bytes()
   end
+  wick.get_rng_state() -- makes the generator, which stays
+  local before = held_bytes()
+  run()
+  local leaked = held_bytes() - before
+  if leaked ~= 0 then return ("the sequences have leaked %d bytes"):format(leaked) end
 end
 
 return sequences

@@ -44,7 +44,7 @@ wk_tensor *wk_tensor_share(wk_tensor *tensor) {
 }
 
 wk_tensor *wk_tensor_retain(wk_tensor *tensor) { return wk_retain(tensor); }
-void wk_tensor_release(wk_tensor *tensor) { wk_let_go(tensor); }
+void wk_tensor_release(wk_tensor *tensor) { wk_release(tensor); }
 
 int wk_tensor_ndim(const wk_tensor *tensor) { return tensor->ndim; }
 const int64_t *wk_tensor_sizes(const wk_tensor *tensor) { return tensor->sizes; }

@@ -7,8 +7,6 @@
 /* The callback is given the tensor's finished gradient, and may give another. One that runs after accumulation is given
    the leaf. */
 bool wk_add_hook(wk_tensor *tensor, wk_callback *callback, bool after_accumulation);
-/* Whether the callback is one of the tensor's hooks, and only the holder of one reference to the tensor reaches it. */
-bool wk_alone_reaches_hook(wk_tensor *tensor, const wk_callback *callback);
 /* `grads` has a retained gradient, or NULL, for each result. */
 bool wk_run_hooks(wk_hook *first, wk_tensor **grads);
 bool wk_run_accumulation_hooks(wk_tensor *leaf);

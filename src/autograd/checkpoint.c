@@ -4,19 +4,7 @@
 #include "autograd/callbacks.h"
 #include "autograd/engine.h"
 
-typedef struct slot {
-  const wk_operator *op; /* that saved it; NULL for an input of the segment */
-  wk_tensor *tensor;     /* retained; an alias that has a storage only while it is an input or waits for its node */
-  const void *origin;    /* the storage that it first had; only ever compared */
-  uint64_t version;
-} slot;
-
-typedef struct wk_segment {
-  wk_object object;
-  wk_callback *recompute; /* retained; NULL once it has run */
-  int input_count, count;
-  slot slots[]; /* the inputs, then what each node saved */
-} wk_segment;
+typedef wk_segment_slot slot;
 
 static void destroy(void *object) {
   wk_segment *segment = object;

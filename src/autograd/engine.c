@@ -285,8 +285,8 @@ static bool run_vertex(const pass *pass, vertex *v) {
   for (int i = 0; i < result_count(v); i++) reached |= grads_of(v)[i] != NULL;
   if (!reached || !is_wanted(pass, v)) return true;
   wk_scope scope = wk_scope_open();
-  wk_object *hooks = v->node ? v->node->hooks : v->leaf->history.hooks;
-  bool ok = (!hooks || wk_run_hooks((wk_hook *)hooks, grads_of(v))) &&
+  wk_hook *hooks = v->node ? (wk_hook *)v->node->hooks : wk_hooks_of_leaf(v->leaf);
+  bool ok = (!hooks || wk_run_hooks(hooks, grads_of(v))) &&
             (!v->node || !v->node->retainers || fill_retainers(pass, v)) &&
             (v->node && v->runs ? run_node(pass, v) : v->is_input || accumulate(v->leaf, v->few[0]));
   wk_scope_close(scope, NULL);
@@ -357,7 +357,7 @@ static void end_pass(const pass *pass) {
   for (int i = 0; i < pass->count; i++) {
     drop_gradients(&pass->vertices[i]);
     wk_release(pass->vertices[i].node);
-    wk_let_go(pass->vertices[i].leaf);
+    wk_release(pass->vertices[i].leaf);
   }
   wk_free(pass->vertices);
 }

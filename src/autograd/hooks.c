@@ -30,21 +30,20 @@ bool wk_append_hook(wk_hook **list, wk_callback *callback, uint16_t output, bool
   return true;
 }
 
+/* The start of the list that a tensor's hooks are in. */
+static wk_hook **hooks_of(wk_tensor *tensor) {
+  wk_history *history = &tensor->history;
+  if (history->node) return (wk_hook **)&history->node->hooks;
+  bool stands_for_leaf = history->leaf && !history->leaf->history.node;
+  return (wk_hook **)(stands_for_leaf ? &history->leaf->history.hooks : &history->hooks);
+}
+
 bool wk_add_hook(wk_tensor *tensor, wk_callback *callback, bool after_accumulation) {
   if (!wk_check_in_graph(tensor)) return false;
   if (after_accumulation && tensor->history.node)
     return wk_fail(WK_RUNTIME_ERROR, "Only a leaf accumulates a gradient" WK_HINT "use x:register_hook instead");
   if (!tensor->history.node) wk_note_change(tensor);
-  return wk_append_hook((wk_hook **)wk_hooks_of(tensor), callback, tensor->history.output, after_accumulation);
-}
-
-bool wk_alone_reaches_hook(wk_tensor *tensor, const wk_callback *callback) {
-  const wk_history *history = &tensor->history;
-  if (!wk_is_only_reference(tensor) || history->leaf || (history->node && !wk_is_only_reference(history->node)))
-    return false;
-  const wk_hook *hook = (wk_hook *)*wk_hooks_of(tensor);
-  while (hook && hook->callback != callback) hook = hook->next;
-  return hook;
+  return wk_append_hook(hooks_of(tensor), callback, tensor->history.output, after_accumulation);
 }
 
 static bool replace_gradient(wk_callback *callback, wk_tensor **grad) {
@@ -80,6 +79,6 @@ static bool run_each(wk_hook *first, wk_tensor **grads, wk_tensor *leaf) {
 
 bool wk_run_hooks(wk_hook *first, wk_tensor **grads) { return run_each(first, grads, NULL); }
 
-bool wk_run_accumulation_hooks(wk_tensor *leaf) { return run_each((wk_hook *)*wk_hooks_of(leaf), NULL, leaf); }
+bool wk_run_accumulation_hooks(wk_tensor *leaf) { return run_each(*hooks_of(leaf), NULL, leaf); }
 
 bool wk_run_final_hooks(wk_hook *first) { return run_each(first, NULL, WK_NONE); }

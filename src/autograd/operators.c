@@ -22,7 +22,7 @@ typedef struct held {
 
 static void release_held(void *object) {
   const held *inputs = object;
-  for (int i = 0; i < inputs->count; i++) wk_let_go(inputs->tensors[i]);
+  for (int i = 0; i < inputs->count; i++) wk_release(inputs->tensors[i]);
 }
 
 /* The inputs are read after hooks have run, which may free them. So the scope holds them too. */

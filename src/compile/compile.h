@@ -5,6 +5,7 @@
 #define WK_COMPILE_COMPILE_H
 
 #include "core/tracer.h"
+#include "ops/census.h"
 
 typedef struct wk_plan wk_plan;   /* a wk_object */
 typedef struct wk_trace wk_trace; /* a wk_object */
@@ -42,6 +43,7 @@ wk_fit wk_plan_fit(const wk_plan *plan, wk_tensors arguments);
 /* A number that grows whenever a captured tensor that the plan only reads is changed. */
 uint64_t wk_plan_version(const wk_plan *plan);
 int wk_plan_result_count(const wk_plan *plan);
+wk_lister wk_list_plan;
 /* For arguments that fit. */
 bool wk_plan_run(wk_plan *plan, wk_tensors arguments, wk_tensor **results);
 

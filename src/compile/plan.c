@@ -28,7 +28,7 @@ void *wk_plan_memory(wk_plan *plan, size_t count, size_t size) {
 static void destroy(void *object) {
   wk_plan *plan = object;
   for (const wk_buffer *buffer = plan->buffers; buffer; buffer = buffer->next) wk_release(buffer->storage);
-  for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next) wk_let_go(effect->leaf);
+  for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next) wk_release(effect->leaf);
   for (int i = 0; i < plan->held_count; i++) wk_release(plan->held[i]);
   for (int i = 0; i < plan->stage_count; i++) wk_release(plan->stages[i].own);
   wk_release(plan->recording);
@@ -38,6 +38,14 @@ static void destroy(void *object) {
     next = block->next;
     wk_free(block);
   }
+}
+
+void wk_list_plan(wk_census *census, const void *object) {
+  const wk_plan *plan = object;
+  for (const wk_buffer *buffer = plan->buffers; buffer; buffer = buffer->next)
+    if (buffer->role == WK_CAPTURED) wk_census_count(census, buffer->storage, NULL);
+  for (const wk_grad_effect *effect = plan->effects; effect; effect = effect->next)
+    wk_census_count(census, effect->leaf, wk_list_tensor);
 }
 
 wk_plan *wk_plan_new(void) {

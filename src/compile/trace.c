@@ -290,7 +290,7 @@ static void abandon(void *object) {
     wk_release(trace->arguments[i]);
     wk_release(trace->stand_ins[i]);
   }
-  for (int i = 0; i < trace->leaf_count; i++) wk_let_go(trace->leaves[i]);
+  for (int i = 0; i < trace->leaf_count; i++) wk_release(trace->leaves[i]);
   for (wk_buffer *buffer = plan->buffers; buffer; buffer = buffer->next)
     if (buffer->traced) buffer->traced->witness = NULL;
   WK_HOLD(trace->plan, NULL);

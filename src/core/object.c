@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/locker.h"
+#include "core/tensor.h"
 
 _Thread_local wk_thread wk_this_thread;
 
@@ -78,10 +79,13 @@ void *wk_object_new(size_t bytes, void (*destroy)(void *object)) {
   return object;
 }
 
+static bool is_tensor(const wk_object *object) { return object->destroy == wk_none.object.destroy; }
+
 /* The holder of the only reference has no one to race with, so it skips the atomic write. */
 static bool drops_last_reference(wk_object *object) {
-  return atomic_load_explicit(&object->references, memory_order_acquire) == 1 ||
-         atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1;
+  if (atomic_load_explicit(&object->references, memory_order_acquire) == 1) return true;
+  if (is_tensor(object)) wk_break_cycles((wk_tensor *)object);
+  return atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1;
 }
 
 void wk_release(void *object) {

@@ -5,19 +5,24 @@
 
 #include "core/tracer.h"
 
-wk_tensor wk_none = {.object = {.references = 1 << 30}, .device = {WK_CPU, -1}, .sizes = {1}, .strides = {1}};
+/* Whoever else holds the gradient could yet give it a history that leads to the leaf, but cannot give an alias one. */
+static void keep_gradient_apart(wk_history *history) {
+  wk_scope scope = wk_scope_open();
+  if (history->grad->history.requires_grad)
+    WK_HOLD(history->grad, NULL);
+  else if (history->grad->object.references > 1)
+    WK_HOLD(history->grad, wk_tensor_alias(history->grad));
+  wk_scope_close(scope, NULL);
+}
 
-void wk_let_go(wk_tensor *tensor) {
-  wk_history *history = tensor ? &tensor->history : NULL;
-  if (history && history->stand_ins && tensor->object.references == history->stand_ins + 1) {
-    if (history->grad && history->grad->history.requires_grad) WK_HOLD(history->grad, NULL);
-    if (history->node) {
-      history->requires_grad = false;
-      WK_HOLD(history->hooks, NULL);
-      WK_HOLD(history->node, NULL);
-    }
-  }
-  wk_release(tensor);
+void wk_break_cycles(wk_tensor *tensor) {
+  wk_history *history = &tensor->history;
+  if (!history->stand_ins || tensor->object.references != history->stand_ins + 1) return;
+  if (history->grad) keep_gradient_apart(history);
+  if (!history->node) return;
+  history->requires_grad = false;
+  WK_HOLD(history->hooks, NULL);
+  WK_HOLD(history->node, NULL);
 }
 
 static void destroy(void *object) {
@@ -25,12 +30,15 @@ static void destroy(void *object) {
   const wk_history *history = &tensor->history;
   wk_release(tensor->storage);
   if (history->node) wk_release(history->node);
-  if (history->base) wk_let_go(history->base);
+  if (history->base) wk_release(history->base);
   if (history->leaf) atomic_fetch_sub_explicit(&history->leaf->history.stand_ins, 1, memory_order_relaxed);
   if (history->leaf) wk_release(history->leaf);
   if (history->grad) wk_release(history->grad);
   if (history->hooks) wk_release(history->hooks);
 }
+
+wk_tensor wk_none = {
+    .object = {.references = 1 << 30, .destroy = destroy}, .device = {WK_CPU, -1}, .sizes = {1}, .strides = {1}};
 
 static wk_tensor *blank(wk_dtype dtype, wk_device device) {
   wk_tensor *tensor = wk_object_new(sizeof *tensor, destroy);

@@ -96,9 +96,9 @@ wk_tensor *wk_tensor_new_like(const wk_tensor *like, wk_dtype dtype, wk_memory_f
 wk_tensor *wk_tensor_over(wk_storage *storage, wk_dtype dtype, wk_ints shape, wk_ints strides, int64_t offset);
 /* The same memory and geometry, with no history. After editing its geometry, call wk_tensor_refresh. */
 wk_tensor *wk_tensor_alias(const wk_tensor *tensor);
-/* wk_release, for what may be the last way to reach a leaf. Its gradient may have been computed from it, and so may
-   what was later written to it. So once only graphs hold it, it gives up both, which would be cycles. */
-void wk_let_go(wk_tensor *tensor);
+/* For wk_release to call before it drops one of several references. A leaf's gradient may have been computed from it,
+   and so may what was later written to it. So once only graphs hold it, it gives up both, which would be cycles. */
+void wk_break_cycles(wk_tensor *tensor);
 /* Recomputes numel and contiguous from ndim, sizes and strides. Fails on a negative size or an overflow. */
 wk_tensor *wk_tensor_refresh(wk_tensor *tensor);
 /* Makes the tensor a view of what `source` views, keeping its identity and its history. */

@@ -1,4 +1,4 @@
-/* What lua/wick/autograd needs to put its callbacks into a graph. Each function takes a callback's token first. */
+/* What lua/wick/autograd needs to put its callbacks into a graph. Each function takes a callback's watch first. */
 #include "autograd/callbacks.h"
 #include "autograd/engine.h"
 #include "lua/state.h"
@@ -28,11 +28,11 @@ static bool read_roles(lua_State *L, int index, int count, wk_ints *roles) {
   return items;
 }
 
-/* core.record_custom(token, name, inputs, saved, results, roles, materializes, holds_tensors) gives the new results. */
+/* core.record_custom(watch, name, inputs, saved, results, roles, materializes, holds_tensors) gives the new results. */
 static int record_custom(lua_State *L) {
-  enum { TOKEN = 1, NAME, INPUTS, SAVED, RESULTS, ROLES, MATERIALIZES, HOLDS_TENSORS };
+  enum { WATCH = 1, NAME, INPUTS, SAVED, RESULTS, ROLES, MATERIALIZES, HOLDS_TENSORS };
   wk_custom_call call = {.name = luaL_checkstring(L, NAME),
-                         .backward = wk_lua_check_callback(L, TOKEN),
+                         .backward = wk_lua_check_callback(L, WATCH),
                          .materializes = lua_toboolean(L, MATERIALIZES),
                          .holds_tensors = lua_toboolean(L, HOLDS_TENSORS)};
   luaL_checktype(L, ROLES, LUA_TTABLE);
@@ -44,7 +44,7 @@ static int record_custom(lua_State *L) {
   return wk_lua_leave(&frame, results.at, WK_VALUES(results));
 }
 
-/* core.add_hook(token, tensor, after_accumulation, name) */
+/* core.add_hook(watch, tensor, after_accumulation, name) */
 static int add_hook(lua_State *L) {
   const char *name = luaL_checkstring(L, 4);
   wk_callback *callback = wk_lua_check_callback(L, 1);
@@ -54,7 +54,7 @@ static int add_hook(lua_State *L) {
   return wk_lua_leave(&frame, wk_add_hook(tensor, callback, lua_toboolean(L, 3)), WK_NO_VALUES);
 }
 
-/* core.after_backward(token) gives whether the running pass did not have the callback yet. */
+/* core.after_backward(watch) gives whether the running pass did not have the callback yet. */
 static int after_backward(lua_State *L) {
   wk_callback *callback = wk_lua_check_callback(L, 1);
   wk_lua_frame frame;
@@ -74,7 +74,7 @@ static int next_serial(lua_State *L) {
   return 1;
 }
 
-/* core.checkpoint(token, inputs, results, since), where `since` is from core.next_serial. */
+/* core.checkpoint(watch, inputs, results, since), where `since` is from core.next_serial. */
 static int checkpoint(lua_State *L) {
   wk_callback *callback = wk_lua_check_callback(L, 1);
   uint64_t since = (uint64_t)luaL_checknumber(L, 4);

@@ -14,6 +14,8 @@
 
 #if LUA_VERSION_NUM < 502
 #define lua_rawlen lua_objlen
+#define lua_getuservalue lua_getfenv
+#define lua_setuservalue lua_setfenv
 #endif
 
 /* wick's data for one Lua state. It is upvalue 1 of every function that wk_lua_register adds. */

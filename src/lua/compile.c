@@ -1,6 +1,7 @@
 /* The C half of wick.compile. lua/wick/compile.lua turns a call's arguments into a flat array of tensors. */
 #include "compile/compile.h"
 
+#include "lua/pins.h"
 #include "lua/state.h"
 #include "ops/signature.h"
 #include "ops/watch.h"
@@ -18,6 +19,11 @@ static holder *to_holder(lua_State *L, int index) {
   holder *found = lua_touserdata(L, index);
   bool fits = found && lua_rawlen(L, index) == sizeof *found && (uintptr_t)found->mark - (uintptr_t)marks <= JOB;
   return fits ? found : NULL;
+}
+
+wk_plan *wk_lua_to_plan(lua_State *L, int index) {
+  const holder *found = to_holder(L, index);
+  return found && found->mark == &marks[PLAN] ? found->object : NULL;
 }
 
 static void *check_held(lua_State *L, int index, holding what) {
@@ -157,6 +163,7 @@ static int start_job(lua_State *L) {
   holder *held = push_holder(L, JOB);
   wk_lua_frame frame;
   wk_lua_enter(&frame, L, NULL);
+  wk_lua_wake(L, frame.state, 1);
   int count;
   wk_tensor **tensors = read_tensors(L, 2, &count, NULL);
   wk_fit fit = tensors ? wk_plan_fit(plan, (wk_tensors){tensors, count}) : WK_FITS;

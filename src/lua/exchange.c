@@ -1,11 +1,10 @@
 /* Pointers, DLPack and strings of bytes for wick/exchange.lua, which explains wrong arguments before they get here. */
 #include "ops/runtime/exchange.h"
 
-#include "lua/holder.h"
+#include "lua/pins.h"
 #include "lua/state.h"
 #include "ops/support.h"
 
-#define WATCH "wick.watch"
 #define EXPORT "wick.export"
 
 /* A light userdata, or LuaJIT's box for a `void *`. */
@@ -31,22 +30,8 @@ static int from_pointer(lua_State *L) {
 static int watch_memory(lua_State *L) {
   wk_storage *storage = wk_lua_check_tensor(L, 1, NULL)->storage;
   wk_lua_frame frame;
-  wk_lua_holder *holder = wk_lua_enter_for_object(&frame, L, WATCH);
+  wk_lua_holder *holder = wk_lua_enter_for_object(&frame, L, WK_LUA_WATCH);
   return wk_lua_leave_object(&frame, holder, storage);
-}
-
-static int is_viewed(lua_State *L) {
-  const wk_object *storage = ((wk_lua_holder *)luaL_checkudata(L, 1, WATCH))->object;
-  lua_pushboolean(L, storage && atomic_load(&storage->references) > 1);
-  return 1;
-}
-
-/* Makes garbage with this metatable, whose __gc so runs in the collector's next cycle. */
-static int drop_userdata(lua_State *L) {
-  lua_newuserdata(L, 0);
-  lua_pushvalue(L, 1);
-  lua_setmetatable(L, -2);
-  return 0;
 }
 
 static int data_ptr(lua_State *L) {
@@ -128,8 +113,9 @@ static int tobytes(lua_State *L) {
 }
 
 const luaL_Reg wk_lua_exchange_functions[] = {
-    {"from_pointer", from_pointer},   {"watch_memory", watch_memory}, {"is_viewed", is_viewed},
-    {"drop_userdata", drop_userdata}, {"data_ptr", data_ptr},         {"to_dlpack", to_dlpack},
-    {"take_dlpack", take_dlpack},     {"from_dlpack", from_dlpack},   {"is_light", is_light},
-    {"from_bytes", from_bytes},       {"tobytes", tobytes},           {NULL, NULL},
+    {"from_pointer", from_pointer}, {"watch_memory", watch_memory},
+    {"data_ptr", data_ptr},         {"to_dlpack", to_dlpack},
+    {"take_dlpack", take_dlpack},   {"from_dlpack", from_dlpack},
+    {"is_light", is_light},         {"from_bytes", from_bytes},
+    {"tobytes", tobytes},           {NULL, NULL},
 };

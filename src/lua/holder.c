@@ -1,5 +1,7 @@
 #include "lua/holder.h"
 
+#include "lua/pins.h"
+
 static int close_holder(lua_State *L) {
   wk_lua_holder *holder = luaL_checkudata(L, 1, lua_tostring(L, lua_upvalueindex(1)));
   WK_HOLD(holder->object, NULL);
@@ -19,6 +21,7 @@ wk_lua_holder *wk_lua_enter_for_object(wk_lua_frame *frame, lua_State *L, const 
     lua_setfield(L, -2, "__index");
   }
   lua_setmetatable(L, -2);
+  wk_lua_wake_arguments(L);
   wk_lua_enter(frame, L, NULL);
   return holder;
 }

@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "core/os.h"
+#include "lua/pins.h"
 #include "lua/state.h"
 
 enum { BUDGET_PER_HEAP_BYTE = 32, FULL_COLLECTION = -1, SLICE_KILOBYTES = 32, NANOSECONDS_PER_BYTE = 2 };
@@ -45,12 +46,24 @@ static void collect_protected(lua_State *L, wk_lua_state *state, int kilobytes, 
   if (lua_pcall(L, 2, 1, 0) == 0 && lua_toboolean(L, -1)) state->pace.mark = wk_this_thread.net_bytes;
   state->pace.running--;
   lua_pop(L, 1);
-  if (kilobytes == FULL_COLLECTION) state->pace.floor = wk_this_thread.net_bytes;
+  wk_lua_wake_arguments(L);
+}
+
+/* What the sweep of pins lets go of takes another cycle. */
+static void collect_in_full(lua_State *L, wk_lua_state *state) {
+  wk_lua_pace *pace = &state->pace;
+  pace->has_unpinned = false;
+  pace->is_full = true;
+  collect_protected(L, state, FULL_COLLECTION, 0);
+  pace->is_full = false;
+  if (pace->has_unpinned) collect_protected(L, state, FULL_COLLECTION, 0);
+  if (state->L) wk_lua_wake_all(L, state);
+  pace->floor = wk_this_thread.net_bytes;
 }
 
 void wk_lua_collect(wk_host *host) {
   wk_lua_state *state = (wk_lua_state *)host;
-  collect_protected(state->L, state, FULL_COLLECTION, 0);
+  collect_in_full(state->L, state);
 }
 
 void wk_lua_catch_up(lua_State *L, wk_lua_state *state) {
@@ -59,7 +72,7 @@ void wk_lua_catch_up(lua_State *L, wk_lua_state *state) {
   pace->debt = 0;
   /* Steps do not reach what a generational collector has aged, so steady growth earns a full collection. */
   if (held - pace->floor > 2 * (int64_t)WK_MOST_BUDGET + (pace->floor > 0 ? pace->floor / 2 : 0)) {
-    collect_protected(L, state, FULL_COLLECTION, 0);
+    collect_in_full(L, state);
     return;
   }
   int64_t heap_kilobytes = lua_gc(L, LUA_GCCOUNT, 0), budget = heap_kilobytes * 1024 * BUDGET_PER_HEAP_BYTE;
@@ -77,7 +90,7 @@ void wk_lua_leave_room(lua_State *L, wk_lua_state *state) {
   int64_t limit = account->limit, used = account->allocated_bytes;
   if (used < state->pace.used) state->pace.used = used;
   if (!limit || state->pace.off || used - state->pace.used <= (limit > used ? limit - used : 0)) return;
-  collect_protected(L, state, FULL_COLLECTION, 0);
+  collect_in_full(L, state);
   state->pace.used = wk_memory_account_of(WK_CPU_DEVICE)->allocated_bytes;
 }
 

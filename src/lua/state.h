@@ -32,12 +32,13 @@ typedef struct wk_lua_trail {
 typedef struct wk_lua_handle {
   wk_lua_link scope;        /* among those that a wick.scope will free; alone if none will */
   const wk_lua_link *owner; /* that scope; only ever compared */
-  const void *mark;         /* &wk_lua_handle_mark, which is quicker to check than a metatable */
+  const void *mark;         /* in wk_lua_marks, which is quicker to check than a metatable */
   wk_tensor *tensor;        /* NULL once freed */
   wk_lua_trail older;       /* of the handle made before this, which Lua is likely to finalise next */
 } wk_lua_handle;
 
-extern const char wk_lua_handle_mark;
+enum { WK_PLAIN_HANDLE, WK_ANCHOR_HANDLE /* see lua/wick/pins.lua */ };
+extern const char wk_lua_marks[];
 
 /* What belongs to one coroutine. */
 typedef struct wk_lua_context {
@@ -50,11 +51,13 @@ typedef struct wk_lua_context {
 
 typedef struct wk_lua_pace {
   bool off;
-  int running;   /* collections that wick has begun, in the middle of a call */
-  int64_t debt;  /* bytes allocated since the collector's last step */
-  int64_t mark;  /* the fewest bytes held since its last cycle ended: what is held beyond this may be garbage */
-  int64_t floor; /* the same, since its last full collection */
-  int64_t used;  /* the fewest bytes of the process's cpu tensors that wk_lua_leave_room has seen since it collected */
+  bool is_full;      /* wick has begun a full collection, */
+  bool has_unpinned; /* whose sweep has made more garbage */
+  int running;       /* collections that wick has begun, in the middle of a call */
+  int64_t debt;      /* bytes allocated since the collector's last step */
+  int64_t mark;      /* the fewest bytes held since its last cycle ended: what is held beyond this may be garbage */
+  int64_t floor;     /* the same, since its last full collection */
+  int64_t used; /* the fewest bytes of the process's cpu tensors that wk_lua_leave_room has seen since it collected */
 } wk_lua_pace;
 
 enum wk_lua_reference {
@@ -64,15 +67,15 @@ enum wk_lua_reference {
   WK_SCOPE_METATABLE,
   WK_CONSTANTS,    /* each dtype, device and format, by a number, so that there is one Lua value for each */
   WK_CONTEXTS,     /* weakly keyed by coroutine */
+  WK_ANCHORS,      /* weakly keyed by the holders that have a keeper */
   WK_PUSH_RESULTS, /* functions for lua_pcall, made in advance as making one may raise */
   WK_COLLECT,
   WK_SOURCE_PREFIX, /* of the chunk names of wick's Lua files */
   WK_MODULE_CALL,   /* these two are from core.track_modules */
   WK_MODULE_PATH,
   WK_LAYERS,    /* from core.describe_layer */
-  WK_CALL_BACK, /* these three are from core.open_callbacks */
+  WK_CALL_BACK, /* these two are from core.open_callbacks */
   WK_CALLBACK_ERROR,
-  WK_TOKEN_METATABLE,
   WK_REFERENCE_COUNT
 };
 
@@ -118,9 +121,20 @@ void wk_lua_abandon(wk_lua_frame *frame);
 /* Takes it out of its scope, and lets go of its tensor. */
 void wk_lua_empty_handle(wk_lua_handle *handle);
 
+/* For what takes no hold of the tensor. */
+static inline wk_lua_handle *wk_lua_peek_handle(lua_State *L, int index) {
+  wk_lua_handle *handle = lua_touserdata(L, index);
+  bool fits = handle && lua_rawlen(L, index) == sizeof *handle;
+  return fits && (uintptr_t)handle->mark - (uintptr_t)wk_lua_marks <= WK_ANCHOR_HANDLE ? handle : NULL;
+}
+
+/* For a value that is an anchor, or else no handle. */
+wk_lua_handle *wk_lua_wake_handle(lua_State *L, int index);
+
 static inline wk_lua_handle *wk_lua_to_handle(lua_State *L, int index) {
   wk_lua_handle *handle = lua_touserdata(L, index);
-  return handle && lua_rawlen(L, index) == sizeof *handle && handle->mark == &wk_lua_handle_mark ? handle : NULL;
+  if (!handle || lua_rawlen(L, index) != sizeof *handle) return NULL;
+  return handle->mark == &wk_lua_marks[WK_PLAIN_HANDLE] ? handle : wk_lua_wake_handle(L, index);
 }
 
 /* Sets the error for a value that is not a live tensor. */
@@ -179,7 +193,7 @@ void wk_lua_collect(wk_host *host);
 /* Before going back to the host's C code, which cannot collect when it meets a memory limit. It does not raise. */
 void wk_lua_leave_room(lua_State *L, wk_lua_state *state);
 
-/* The callback of a token from core.new_token. It raises if the value is none. */
+/* The callback of a watch from core.new_callback. It raises if the value is none. */
 struct wk_callback *wk_lua_check_callback(lua_State *L, int index);
 /* Pushes the error that a callback raised, if that is what the thread's error stands for. */
 bool wk_lua_push_callback_error(lua_State *L);

@@ -210,11 +210,11 @@ void wk_lua_empty_handle(wk_lua_handle *handle) {
   wk_tensor *tensor = handle->tensor;
   wk_lua_unlink(&handle->scope);
   handle->tensor = NULL;
-  wk_let_go(tensor);
+  wk_release(tensor);
 }
 
 static int finalize(lua_State *L) {
-  wk_lua_handle *handle = wk_lua_to_handle(L, 1);
+  wk_lua_handle *handle = wk_lua_peek_handle(L, 1);
   if (!handle) return 0;
   wk_prefetch(handle->older.tensor, offsetof(wk_tensor, sizes));
   wk_prefetch(handle->older.storage, sizeof(wk_storage));

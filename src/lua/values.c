@@ -4,13 +4,12 @@
 #include <string.h>
 
 #include "lua/state.h"
-#include "ops/graph.h"
 #include "ops/signature.h"
 
 /* Deeper than any argument goes, and so an end to a table that contains itself. */
 enum { DEEPEST_LIST = 4 };
 
-const char wk_lua_handle_mark = 0;
+const char wk_lua_marks[] = {[WK_PLAIN_HANDLE] = 0, [WK_ANCHOR_HANDLE] = 0};
 
 static wk_value read_number(lua_State *L, int index) {
 #if LUA_VERSION_NUM >= 503
@@ -145,7 +144,8 @@ wk_tensor *wk_lua_check_tensor(lua_State *L, int index, const char *name) {
 void wk_lua_fill_handle(lua_State *L, wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,
                         wk_tensor *tensor) {
   wk_lua_link *scope = context ? context->scope : NULL;
-  *handle = (wk_lua_handle){{&handle->scope, &handle->scope}, scope, &wk_lua_handle_mark, tensor, state->newest};
+  *handle =
+      (wk_lua_handle){{&handle->scope, &handle->scope}, scope, &wk_lua_marks[WK_PLAIN_HANDLE], tensor, state->newest};
   state->newest = (wk_lua_trail){tensor, tensor->storage};
   if (scope) wk_lua_link_into(scope, &handle->scope);
   wk_lua_push_reference(L, state, WK_TENSOR_METATABLE);
@@ -156,7 +156,6 @@ void wk_lua_push_tensor(lua_State *L, wk_tensor *tensor) {
   wk_lua_state *state = wk_lua_state_of(L);
   wk_lua_handle *handle = lua_newuserdata(L, sizeof *handle);
   wk_lua_fill_handle(L, state, wk_lua_context_of(L, state, false), handle, wk_retain(tensor));
-  if (wk_this_thread.host && !wk_wake_hooks(tensor)) wk_lua_raise(L, NULL);
 }
 
 bool wk_lua_check_integer(int64_t value) {

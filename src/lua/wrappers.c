@@ -3,11 +3,6 @@
  */
 #include "lua/wrappers.h"
 
-#if LUA_VERSION_NUM < 502
-#define lua_getuservalue lua_getfenv
-#define lua_setuservalue lua_setfenv
-#endif
-
 static const char mark = 0;
 
 static bool is_wrapper(lua_State *L, int index) {

@@ -19,12 +19,6 @@ static _Thread_local uint64_t next_serial;
 
 uint64_t wk_next_serial(void) { return next_serial; }
 
-bool wk_wake_hooks(wk_tensor *tensor) {
-  for (const wk_hook *hook = (wk_hook *)*wk_hooks_of(tensor); hook; hook = hook->next)
-    if (hook->callback->wake && !hook->callback->wake(hook->callback)) return false;
-  return true;
-}
-
 /* A node and all its lists are one allocation, handed out from the front. */
 static void *carve(char **spare, size_t count, size_t size) {
   void *piece = *spare;
@@ -69,10 +63,9 @@ void wk_stand_in_for_leaf(wk_tensor *alias, wk_tensor *leaf) {
   atomic_fetch_add_explicit(&leaf->history.stand_ins, 1, memory_order_relaxed);
 }
 
-static bool stand_in_for(wk_tensor *alias, wk_tensor *tensor) {
+static void stand_in_for(wk_tensor *alias, wk_tensor *tensor) {
   wk_take_history(alias, tensor);
   if (!tensor->history.node) wk_stand_in_for_leaf(alias, tensor->history.leaf ? tensor->history.leaf : tensor);
-  return wk_wake_hooks(alias);
 }
 
 static bool keep_argument(wk_node *node, int argument, bool with_data) {
@@ -83,7 +76,7 @@ static bool keep_argument(wk_node *node, int argument, bool with_data) {
     wk_tensor *tensor = tensors.at[k], *copy = keep_copy(node, tensor, with_data, argument);
     if (!copy) return false;
     if (!tensor->history.requires_grad) continue;
-    if (!stand_in_for(copy, tensor)) return false;
+    stand_in_for(copy, tensor);
     wk_tracer *tracer = wk_tracing();
     bool is_captured = tracer && tensor->storage && tensor->storage->trace != tracer->id;
     if (is_captured && copy->history.leaf && !tracer->use_leaf(tracer, copy->history.leaf)) return false;
@@ -211,8 +204,8 @@ void wk_take_history(wk_tensor *target, const wk_tensor *source) {
 wk_tensor *wk_graph_alias(wk_tensor *tensor) {
   if (tensor == WK_NONE) return tensor;
   wk_tensor *alias = tensor && wk_history_refresh(tensor) ? wk_tensor_alias(tensor) : NULL;
-  if (!alias || !tensor->history.requires_grad) return alias;
-  return stand_in_for(alias, tensor) ? alias : NULL;
+  if (alias && tensor->history.requires_grad) stand_in_for(alias, tensor);
+  return alias;
 }
 
 /* A node's copy of a leaf, or a compiled function's stand-in for one, has the leaf's gradient. */

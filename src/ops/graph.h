@@ -29,9 +29,6 @@ struct wk_callback {
   wk_object object;
   /* The scope owns the results, among which WK_NONE is nil. NULL once the host has withdrawn the function. */
   bool (*call)(wk_callback *callback, wk_values arguments, wk_tensors *results);
-  /* While a hook's tensor is held by one handle alone, the host may leave the function in that handle's keeping, so
-     that the two can be collected together. It then sets this, which must be called when anything else takes hold. */
-  bool (*wake)(wk_callback *callback);
 };
 
 /* Hooks form a list, in history.hooks of a leaf or in the hooks of a node. */
@@ -61,6 +58,21 @@ typedef struct wk_custom {
   int saved_outputs[]; /* for each saved tensor, which result it is, or -1 */
 } wk_custom;
 
+typedef struct wk_segment_slot {
+  const wk_operator *op; /* that saved it; NULL for an input of the segment */
+  wk_tensor *tensor;     /* retained; an alias that has a storage only while it is an input or waits for its node */
+  const void *origin;    /* the storage that it first had; only ever compared */
+  uint64_t version;
+} wk_segment_slot;
+
+/* The nodes of one checkpoint share it; see autograd/checkpoint.c. */
+typedef struct wk_segment {
+  wk_object object;
+  wk_callback *recompute; /* retained; NULL once it has run */
+  int input_count, count;
+  wk_segment_slot slots[]; /* the inputs, then what each node saved */
+} wk_segment;
+
 typedef struct wk_node {
   wk_object object;
   const wk_operator *op;
@@ -72,14 +84,14 @@ typedef struct wk_node {
   int saved_count;
   wk_saved *saved;
   int result_count;
-  wk_tensor **results;        /* copies with no history, which would be a cycle; WK_NONE for other values */
-  uint64_t serial;            /* counts the thread's nodes */
-  uint32_t trace;             /* the tracer that saw it made, or 0 */
-  bool spent;                 /* backward has freed what it saved */
-  int segment_at;             /* where its saved tensors are in the segment */
-  struct wk_segment *segment; /* retained; the checkpoint that has taken away its saved data, if one has */
-  wk_custom *custom;          /* retained; NULL for an operator */
-  wk_object *hooks;           /* retained; on its results */
+  wk_tensor **results; /* copies with no history, which would be a cycle; WK_NONE for other values */
+  uint64_t serial;     /* counts the thread's nodes */
+  uint32_t trace;      /* the tracer that saw it made, or 0 */
+  bool spent;          /* backward has freed what it saved */
+  int segment_at;      /* where its saved tensors are in the segment */
+  wk_segment *segment; /* retained; the checkpoint that has taken away its saved data, if one has */
+  wk_custom *custom;   /* retained; NULL for an operator */
+  wk_object *hooks;    /* retained; on its results */
   wk_retainer *retainers;
 } wk_node;
 
@@ -128,13 +140,10 @@ wk_tensor *wk_graph_alias(wk_tensor *tensor);
 /* Makes the gradients that reach `alias` go to the leaf. */
 void wk_stand_in_for_leaf(wk_tensor *alias, wk_tensor *leaf);
 
-/* The start of the list that a tensor's hooks are in. */
-static inline wk_object **wk_hooks_of(wk_tensor *tensor) {
-  wk_history *history = &tensor->history;
-  return history->node ? &history->node->hooks : history->leaf ? &history->leaf->history.hooks : &history->hooks;
+/* The hooks on a leaf that graphs hold. One that has since been given a node has a retainer in their place. */
+static inline wk_hook *wk_hooks_of_leaf(const wk_tensor *leaf) {
+  return leaf->history.node ? NULL : (wk_hook *)leaf->history.hooks;
 }
-/* Call it after taking hold of a tensor, or of its place in the graph; see wk_callback. */
-bool wk_wake_hooks(wk_tensor *tensor);
 
 /* Has backward fill the .grad of a tensor that has a node. */
 bool wk_retain_grad(wk_tensor *tensor);

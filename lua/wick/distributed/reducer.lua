@@ -26,7 +26,7 @@ local reducer_of = setmetatable({}, { __mode = "kv" })
 
 ---Has the running backward pass end with this reducer. Gives whether that is new, and there is something to average.
 local function enrol(self)
-  local is_new = core.after_backward(self.at_end.token)
+  local is_new = core.after_backward(self.at_end.watch)
   if is_new then
     self.pass, self.sharers = nil, nil
   end
