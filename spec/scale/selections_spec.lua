@@ -1,5 +1,7 @@
+local support = require "spec.support"
 local wick = require "wick"
-local F = wick.nn.functional
+
+local close, F = support.close, wick.nn.functional
 
 local function long(values)
   return wick.tensor(values, { dtype = "int64" })
@@ -38,6 +40,36 @@ describe("using a few rows of a large table takes memory only for those:", funct
       end)
     end
   end
+
+  -- What 2 becomes on meeting 1 and 5, with and without itself.
+  local REDUCED = { sum = { 8, 6 }, prod = { 10, 5 }, mean = { 8 / 3, 3 }, amax = { 5, 5 }, amin = { 1, 1 } }
+  for how, expected in pairs(REDUCED) do
+    for i, include_self in ipairs({ true, false }) do
+      it(
+        ("scatter_reduce_ and index_reduce_ by %s, %s self"):format(how, include_self and "with" or "without"),
+        function()
+          local options, values = { include_self = include_self }, wick.tensor({ { 1, 5 }, { 2, 2 }, { 5, 1 } })
+          local x, y = wick.full({ 9000, 2 }, 2), wick.full({ 2, 9000 }, 2)
+          within_kilobytes(function()
+            x:scatter_reduce_(1, long({ { 9000, 7 }, { 7, 3 }, { 9000, 7 } }), values, how, options)
+            if how ~= "sum" then y:index_reduce_(2, long({ 9000, 3, 9000 }), values.T, how, options) end
+          end)
+          local doubled = include_self and (how == "sum" or how == "prod") and 4 or 2
+          close({ { 2, doubled }, { doubled, expected[i] }, { expected[i], 2 } }, x[{ long({ 3, 7, 9000 }) }])
+          assert.equal(18000 - 2, x:eq(2):sum():item() + x:eq(4):sum():item())
+          if how ~= "sum" then
+            close({ { doubled, expected[i] }, { doubled, expected[i] } }, y[{ {}, long({ 3, 9000 }) }])
+          end
+        end
+      )
+    end
+  end
+
+  it("a scatter_reduce_ that fails, and changes nothing", function()
+    local x = wick.ones(9000)
+    support.raises("IndexError", "9001", x.scatter_reduce_, x, 1, long({ 1, 9001 }), wick.zeros(2), "amin")
+    assert.equal(1, x[1])
+  end)
 
   it("additions to a half, which are rounded once", function()
     local x = wick.full({ 9000 }, 256, { dtype = "bfloat16" })

@@ -185,11 +185,25 @@ static wk_tensor *identity_of(int64_t how, wk_dtype dtype) {
   return wk_integer((int64_t)(how == AMAX ? wk_dtypes[dtype].lowest : wk_dtypes[dtype].highest));
 }
 
+/* Reduces among the selected elements alone, where equal positions share the place of the first, and stores those. */
+static wk_tensor *reduce_few_in_place(wk_call *call, wk_tensor *src, int64_t how, bool include_self) {
+  wk_value dim = call->arg[1];
+  wk_tensor *index = WK_CALL(atleast_1d, call->arg[2]), *before = wk_gather(call->arg[0], dim, index);
+  wk_tensor *rows = WK_CALL(transpose, index, dim, -1), *order = before ? WK_CALL(argsort, rows, -1) : NULL;
+  wk_tensor *firsts = wk_gather(order, -1, WK_CALL(searchsorted, wk_gather(rows, -1, order), rows));
+  firsts = WK_CALL(transpose, firsts, dim, -1);
+  wk_tensor *after = WK_CALL(scatter_reduce, before, dim, firsts, src, how, include_self);
+  return WK_FORWARD(call, scatter, dim, index, wk_gather(after, dim, firsts));
+}
+
 static wk_tensor *reduce_into(wk_call *call, int64_t how, bool include_self) {
   wk_tensor *self = call->arg[0].tensor, *index = call->arg[2].tensor, *src = values_to_scatter(call);
   wk_value dim = call->arg[1];
   if (!src || (how != SUM && how != MEAN && !wk_check_real(self))) return NULL;
   if (how == SUM && include_self) return WK_FORWARD(call, scatter_add, dim, index, src);
+  enum { COST_OF_SORTING = 32 };
+  if (call->destination == self && index->numel > 0 && index->numel < self->numel / COST_OF_SORTING)
+    return reduce_few_in_place(call, src, how, include_self);
   wk_tensor *start = include_self ? self : wk_scatter(self, dim, index, identity_of(how, self->dtype));
   if (how == SUM) return wk_scatter_add(start, dim, index, src);
   if (how == MEAN) {
