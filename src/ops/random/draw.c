@@ -51,21 +51,37 @@ WK_KERNEL(draw_integers, VECTOR, {
   }
 })
 
-/* Fills `out` as one row of real numbers. They are drawn in `drawn`, and converted if out holds another type. */
+static bool draw_row(wk_generator *generator, wk_tensor *numbers, wk_launch launch) {
+  if (!numbers) return false;
+  launch.outputs = WK_TENSORS(numbers);
+  launch.dtype = numbers->dtype == WK_FLOAT64 ? WK_FLOAT64 : WK_FLOAT32;
+  launch.items = (numbers->numel - 1) / WK_RANDOM_BLOCK + 1;
+  launch.lanes = WK_RANDOM_LANES;
+  launch.cost = (int64_t)2 * WK_RANDOM_BLOCK;
+  return wk_draw(generator, launch);
+}
+
+/* Fills `out` as one row of real numbers. They are drawn in `drawn`, and converted a piece at a time if out holds
+   another type. */
 static wk_tensor *fill(wk_generator *generator, wk_tensor *out, wk_dtype drawn, wk_launch launch) {
+  enum { PIECE = 1 << 22 };
   int parts = wk_is_complex(out->dtype) ? 2 : 1;
   int64_t count = out->numel * parts;
   if (!count) return out;
   wk_tensor *row =
       wk_tensor_over(out->storage, wk_real_dtype(out->dtype), WK_INTS(count), WK_INTS(1), out->offset * parts);
   if (!row) return NULL;
-  wk_tensor *numbers = row->dtype == drawn ? row : wk_tensor_new(WK_INTS(count), drawn, out->device);
-  launch.outputs = WK_TENSORS(numbers);
-  launch.dtype = drawn == WK_FLOAT64 ? WK_FLOAT64 : WK_FLOAT32;
-  launch.items = (count - 1) / WK_RANDOM_BLOCK + 1;
-  launch.lanes = WK_RANDOM_LANES;
-  launch.cost = (int64_t)2 * WK_RANDOM_BLOCK;
-  return wk_draw(generator, launch) && (numbers == row || wk_assign(row, numbers)) ? out : NULL;
+  if (row->dtype == drawn || row->device.type == WK_META) return draw_row(generator, row, launch) ? out : NULL;
+  bool ok = true;
+  for (int64_t first = 0; ok && first < count; first += PIECE) {
+    wk_scope scope = wk_scope_open();
+    wk_ints size = WK_INTS(count - first < PIECE ? count - first : PIECE);
+    wk_tensor *numbers = wk_tensor_new(size, drawn, row->device);
+    ok = draw_row(generator, numbers, launch) &&
+         wk_assign(wk_tensor_over(row->storage, row->dtype, size, WK_INTS(1), row->offset + first), numbers);
+    wk_scope_close(scope, NULL);
+  }
+  return ok ? out : NULL;
 }
 
 static wk_dtype drawn_dtype(const wk_tensor *out) { return wk_dtypes[wk_real_dtype(out->dtype)].compute; }

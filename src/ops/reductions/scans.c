@@ -43,9 +43,11 @@ wk_tensor *wk_walk(const wk_kernel *kernel, wk_tensor *out, wk_tensors inputs, i
 }
 
 static wk_tensor *scan(wk_call *call, wk_dtype dtype) {
-  wk_tensor *self = call->arg[0].tensor;
-  return wk_walk(kernels[call->op->variant][wk_dtypes[dtype].category],
-                 wk_new_result(call, wk_shape(self), dtype, self->device), WK_TENSORS(self), call->arg[1].integer);
+  wk_tensor *self = call->arg[0].tensor, *out = wk_new_result(call, wk_shape(self), dtype, self->device);
+  /* A scan reads each element before it writes it, so a converted input needs no memory of its own. */
+  bool converts_in_place = self->dtype != dtype && dtype == WK_INT64;
+  if (converts_in_place && !(self = wk_assign(out, self))) return NULL;
+  return wk_walk(kernels[call->op->variant][wk_dtypes[dtype].category], out, WK_TENSORS(self), call->arg[1].integer);
 }
 
 enum { BLOCK = 128, FEW_COLUMNS = 16384 };

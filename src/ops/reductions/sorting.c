@@ -63,10 +63,33 @@ static bool check_rank_within(int64_t k, int64_t least, int64_t n) {
                            least, n, k);
 }
 
+/* Ranking widens its input, so a large one is ranked in pieces, and then the best of each. Ties keep their order. */
+static wk_ranked top_of_pieces(wk_tensor *self, int64_t dim, int64_t k, int64_t length, bool largest) {
+  int64_t count = self->sizes[dim] / length;
+  wk_tensor **found = wk_scratch((size_t)count, sizeof(wk_tensor *));
+  for (int64_t i = 0; found && i < count; i++) {
+    wk_scope scope = wk_scope_open();
+    wk_tensor *piece = wk_narrow(self, dim, i * length, i + 1 < count ? length : self->sizes[dim] - i * length);
+    found[i] = wk_scope_close(scope, piece ? wk_add(wk_rank(piece, dim, k, 0, largest).positions, i * length) : NULL);
+    if (!found[i]) found = NULL;
+  }
+  wk_tensor *positions = found ? wk_cat(((wk_tensors){found, (int)count}), dim) : NULL;
+  wk_tensor *candidates = wk_gather(self, dim, positions);
+  if (!candidates) return (wk_ranked){NULL, NULL};
+  wk_ranked best = wk_rank(candidates, dim, k, 0, largest);
+  return (wk_ranked){best.values, wk_gather(positions, dim, best.positions)};
+}
+
 static wk_tensor *topk(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   int64_t k = call->arg[1].integer, dim = call->arg[2].integer;
   if (!check_rank_within(k, 0, self->sizes[dim])) return NULL;
+  enum { PIECE = 1 << 20, LEAST_LENGTH_PER_RESULT = 64 };
+  if (self->dtype != wk_dtypes[self->dtype].compute && self->device.type == WK_CPU && self->numel > PIECE && k > 0 &&
+      k < self->sizes[dim] / LEAST_LENGTH_PER_RESULT) {
+    int64_t length = self->sizes[dim] / wk_pieces(self->numel, PIECE), least = k * LEAST_LENGTH_PER_RESULT;
+    return return_both(call, top_of_pieces(self, dim, k, length > least ? length : least, call->arg[3].integer));
+  }
   return return_both(call, wk_rank(self, dim, k, 0, call->arg[3].integer));
 }
 
