@@ -24,8 +24,17 @@ endif
 test-cuda-declarations:
 	$(QUIET)$(CXX) -std=c++17 -Isrc -isystem $(CUDA_HOME)/include -w -fsyntax-only spec/cuda/declarations.cpp
 
-test-cuda-sm_%: $(CUDA_BUILD)/compile_kernels
+test-cuda-sm_%: $(CUDA_BUILD)/compile_kernels $(CUDA_BUILD)/plan_attention $(CUDA_BUILD)/stub/libcuda.so.1
 	$(QUIET)LD_LIBRARY_PATH=$(CUDA_HOME)/lib64 WICK_CACHE_DIR=$(CUDA_BUILD)/cache $< $*
+	$(QUIET)LD_LIBRARY_PATH=$(CUDA_BUILD)/stub:$(CUDA_HOME)/lib64 $(CUDA_BUILD)/plan_attention $*
+
+$(CUDA_BUILD)/stub/libcuda.so.1:
+	@mkdir -p $(@D)
+	$(QUIET)ln -sf $(abspath $(CUDA_HOME))/lib64/stubs/libcuda.so $@
+
+$(CUDA_BUILD)/plan_attention: spec/cuda/plan_attention.c $(CORE_OBJECTS)
+	@mkdir -p $(@D)
+	$(QUIET)$(CC) $(REQUIRED_CFLAGS) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=wk_cuda_launch -o $@ $^ $(LDLIBS)
 
 $(CUDA_BUILD)/compile_kernels: spec/cuda/compile_kernels.c $(CORE_OBJECTS)
 	@mkdir -p $(@D)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/routines.h"
+#include "cuda/cudnn.h"
 
 enum { BATCH = 128, MOST_VARIANTS = 1 << 14 };
 
@@ -87,6 +87,7 @@ int main(int argc, char **argv) {
   for (int dtype = 0; dtype < WK_DTYPE_COUNT; dtype++) add_programs(dtype);
   add_kernel(&wk_cuda_copy_kernel, WK_MAP_ELEMENTS);
   add_kernel(&wk_cuda_finish_kernel, WK_MAP_ELEMENTS);
+  for (int i = 0; i < WK_MASK_KERNELS; i++) add_kernel(&wk_cuda_mask_kernels[i], WK_MAP_ELEMENTS);
   for (const wk_kernel_entry *entry = wk_kernels; entry; entry = entry->next) add_kernel(entry->kernel, entry->routine);
 
   bool passed = count <= MOST_VARIANTS && (has_required_routines() || report());

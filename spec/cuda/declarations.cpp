@@ -55,5 +55,4 @@ SAME_CHOICE(cudnnConvolutionBwdDataAlgoPerf_t)
 SAME_CHOICE(cudnnConvolutionBwdFilterAlgoPerf_t)
 
 /* wick ors these together. */
-static_assert(CUBLASLT_EPILOGUE_RELU_BIAS == (CUBLASLT_EPILOGUE_RELU | CUBLASLT_EPILOGUE_BIAS));
 static_assert(CUBLASLT_EPILOGUE_GELU_BIAS == (CUBLASLT_EPILOGUE_GELU | CUBLASLT_EPILOGUE_BIAS));

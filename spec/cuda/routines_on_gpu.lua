@@ -268,6 +268,15 @@ describe("a compiled function", function()
         randn(2, 2, 1, 1)
       )
     end)
+
+    it("keeps NaN through a product and " .. name, function()
+      local layer = replayed(function(x, weight, bias)
+        return activate(F.linear(x, weight, bias))
+      end)
+      local x = randn(2, 8)
+      x[{ 2, 3 }] = 0 / 0
+      assert.same({ 0, 16 }, layer(x:cuda(), randn(16, 8):cuda(), randn(16):cuda()):isnan():sum(2):tolist())
+    end)
   end
 end)
 

@@ -262,6 +262,16 @@ describe("the cache of kernels", function()
     end)
   end)
 
+  -- This loss goes on to launch work on its target after comparing its inputs has failed.
+  it("leaves an operator's error alone when it misses", function()
+    local code = [[
+      local wick = require "wick"
+      local x, wider, target = wick.ones(2, 3):cuda(), wick.ones(2, 4):cuda(), wick.ones(2):cuda()
+      print(pcall(wick.nn.functional.cosine_embedding_loss, x, wider, target))
+    ]]
+    assert.matches("^false\t.*ShapeError", select(2, support.run_lua(code, "export WICK_CACHE_DIR=$PWD")))
+  end)
+
   it("is done without where it cannot be written", function()
     support.with_folder(function(folder)
       utils.writefile(folder .. "/cuda", "in the way")

@@ -1,6 +1,7 @@
-/* Attention. A few queries, as in decoding, take one fused kernel. Many go through the tensor cores, as two matrix
-   products around a masked softmax, a slice of the queries at a time so that the scores' memory stays bounded. */
-#include "cuda/routines.h"
+/* Attention. A few queries, as in decoding, take one fused kernel, and many are offered to cuDNN. What it declines is
+   two matrix products around a masked softmax, a slice of the queries at a time so that the scores' memory is bounded.
+ */
+#include "cuda/cudnn.h"
 
 enum { FEW_QUERIES = 8, SLICE_SCORES = 1 << 26, SMALLEST_SLICE = 64 };
 
@@ -85,6 +86,8 @@ bool wk_cuda_attend(wk_gpu *gpu, const wk_launch *launch) {
   if (a.keys == 0) return wk_cuda_assign(gpu, out, wk_number(0));
   if (a.queries <= FEW_QUERIES && wk_cuda_most(a.depth, a.value_depth) <= WK_CUDA_ATTENTION_DEPTH)
     return attend_fused(gpu, &a, k);
+  wk_cuda_outcome outcome = wk_cudnn_attend(gpu, launch);
+  if (outcome != WK_CUDA_DECLINED) return outcome == WK_CUDA_QUEUED;
 
   int64_t slice = wk_cuda_most(SLICE_SCORES / a.batch / a.heads / a.keys / SMALLEST_SLICE, 1) * SMALLEST_SLICE;
   bool queued = true;

@@ -36,7 +36,7 @@ static wk_cuda_routine *routine_for(int routine) {
 static bool cudnn_takes(wk_dtype dtype) {
   for (const wk_gpu *gpu = wk_gpus; dtype == WK_BFLOAT16 && gpu < wk_gpus + WK_MAX_DEVICES; gpu++)
     if (gpu->started && gpu->properties.major < 8) return false;
-  return wk_is_floating(dtype) && wk_cuda_open(WK_CUDNN);
+  return wk_is_floating(dtype) && wk_cuda_has(WK_CUDNN);
 }
 
 static bool supports(int routine, int dtype) {

@@ -1,7 +1,7 @@
 /* Convolution and its two gradients, through cuDNN. */
-#include "cuda/routines.h"
+#include "cuda/cudnn.h"
 
-enum { MOST_DIMS = 5, MOST_AXES = 3, MOST_CHOICES = 8, WORKSPACE_BYTES = 1 << 30, ALIGNMENT = 16 };
+enum { MOST_DIMS = 5, MOST_AXES = 3, MOST_CHOICES = 8 };
 
 /* The three tensors of a convolution, whichever of them is being computed. */
 enum { IMAGE, FILTER, RESPONSE, ROLES };
@@ -73,7 +73,7 @@ static bool lies_as(const wk_tensor *tensor, bool channels_last) {
   wk_dims strides = packed_strides(wk_shape(tensor), channels_last);
   for (int d = 0; d < tensor->ndim; d++)
     if (tensor->sizes[d] > 1 && tensor->strides[d] != strides.at[d]) return false;
-  return (uintptr_t)wk_data(tensor) % ALIGNMENT == 0;
+  return (uintptr_t)wk_data(tensor) % WK_CUDNN_ALIGNMENT == 0;
 }
 
 static wk_tensor *new_like(const wk_tensor *like, bool channels_last) {
@@ -86,13 +86,9 @@ static wk_tensor *arranged(wk_gpu *gpu, wk_tensor *tensor, bool channels_last) {
 }
 
 static bool pose(problem *p, const wk_launch *launch, wk_tensor *const tensors[ROLES]) {
-  static const int types[WK_DTYPE_COUNT] = {[WK_FLOAT16] = CUDNN_DATA_HALF,
-                                            [WK_BFLOAT16] = CUDNN_DATA_BFLOAT16,
-                                            [WK_FLOAT32] = CUDNN_DATA_FLOAT,
-                                            [WK_FLOAT64] = CUDNN_DATA_DOUBLE};
   const int64_t *ints = launch->ints.at;
   int added = tensors[IMAGE]->ndim == 3;
-  p->type = types[launch->dtype];
+  p->type = wk_cudnn_types[launch->dtype];
   p->math = launch->dtype == WK_FLOAT32 && !wk_cuda_allows_tf32 ? CUDNN_FMA_MATH
             : wk_is_half(launch->dtype)                         ? CUDNN_TENSOR_OP_MATH
                                                                 : CUDNN_DEFAULT_MATH;
@@ -152,14 +148,14 @@ static void discard(const descriptors *d) {
 static int choose(wk_gpu *gpu, const direction *way, const descriptors *d, const problem *p, wk_cudnn_choice *choice) {
   void *a = d->tensors[way->a], *b = d->tensors[way->b], *c = d->tensors[way->c];
   wk_cudnn_choice ranked[MOST_CHOICES];
-  int found = 0, status = gpu->cudnn ? 0 : wk_nv.cudnnCreate(&gpu->cudnn);
+  int found = 0, status = wk_cudnn_start(gpu);
   if (!status) status = way->rank(gpu->cudnn, a, b, d->window, c, MOST_CHOICES, &found, ranked);
   for (int i = 0; !status && i < found; i++) {
     *choice = ranked[i];
     if (p->math == CUDNN_FMA_MATH) choice->math = CUDNN_FMA_MATH;
     if (choice->status == 0 && wk_nv.cudnnSetConvolutionMathType(d->window, choice->math) == 0 &&
         way->size(gpu->cudnn, a, b, d->window, c, choice->algorithm, &choice->workspace_bytes) == 0 &&
-        choice->workspace_bytes <= WORKSPACE_BYTES)
+        choice->workspace_bytes <= WK_CUDNN_WORKSPACE_BYTES)
       return 0;
   }
   return status ? status : CUDNN_STATUS_NOT_SUPPORTED;

@@ -41,9 +41,8 @@ static matrix matrix_of(const wk_cuda_matrices *m, wk_dtype dtype, int64_t rows,
 }
 
 static int epilogue_code(wk_cublas_epilogue epilogue) {
-  int code = (epilogue.bias ? CUBLASLT_EPILOGUE_BIAS : 0) |
-             (epilogue.activation == WK_RELU ? CUBLASLT_EPILOGUE_RELU : 0) |
-             (epilogue.activation == WK_GELU_TANH ? CUBLASLT_EPILOGUE_GELU : 0);
+  int code =
+      (epilogue.bias ? CUBLASLT_EPILOGUE_BIAS : 0) | (epilogue.activation == WK_GELU_TANH ? CUBLASLT_EPILOGUE_GELU : 0);
   return code ? code : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
@@ -136,26 +135,26 @@ static scale scale_of(double value, const problem *p) {
   return p->compute_type == CUBLAS_COMPUTE_64F ? (scale){.twice = {value, 0}} : (scale){.single = {(float)value, 0}};
 }
 
-static wk_cublas_outcome run(wk_gpu *gpu, const descriptors *d, const problem *p, const wk_cuda_product *product) {
+static wk_cuda_outcome run(wk_gpu *gpu, const descriptors *d, const problem *p, const wk_cuda_product *product) {
   wk_cublas_choice choice = {0};
-  if (!wk_cuda_check(WK_CUBLASLT, choose(gpu->cublas, d, p, &choice), "plan a matrix product")) return WK_CUBLAS_FAILED;
-  if (choice.status) return WK_CUBLAS_DECLINED;
+  if (!wk_cuda_check(WK_CUBLASLT, choose(gpu->cublas, d, p, &choice), "plan a matrix product")) return WK_CUDA_FAILED;
+  if (choice.status) return WK_CUDA_DECLINED;
   void *workspace = NULL, *out = product->out.data;
   if (choice.workspace_bytes && !(workspace = wk_cuda_workspace(gpu, (int64_t)choice.workspace_bytes)))
-    return WK_CUBLAS_FAILED;
+    return WK_CUDA_FAILED;
   scale alpha = scale_of(product->alpha, p), beta = scale_of(product->beta, p);
   int status =
       wk_nv.cublasLtMatmul(gpu->cublas, d->operation, &alpha, product->b.data, d->layouts[FIRST], product->a.data,
                            d->layouts[SECOND], &beta, out, d->layouts[RESULT], out, d->layouts[RESULT],
                            choice.algorithm, workspace, choice.workspace_bytes, wk_gpu_stream_handle(gpu));
-  if (declines(status)) return WK_CUBLAS_DECLINED;
-  return wk_cuda_check(WK_CUBLASLT, status, "multiply matrices") ? WK_CUBLAS_QUEUED : WK_CUBLAS_FAILED;
+  if (declines(status)) return WK_CUDA_DECLINED;
+  return wk_cuda_check(WK_CUBLASLT, status, "multiply matrices") ? WK_CUDA_QUEUED : WK_CUDA_FAILED;
 }
 
-wk_cublas_outcome wk_cublas_multiply(wk_gpu *gpu, const wk_cuda_product *product, wk_dtype dtype, wk_dtype out_dtype,
-                                     wk_cublas_epilogue epilogue) {
-  if (!handle_of(gpu)) return WK_CUBLAS_FAILED;
-  if (product->batch > INT32_MAX) return WK_CUBLAS_DECLINED;
+wk_cuda_outcome wk_cublas_multiply(wk_gpu *gpu, const wk_cuda_product *product, wk_dtype dtype, wk_dtype out_dtype,
+                                   wk_cublas_epilogue epilogue) {
+  if (!handle_of(gpu)) return WK_CUDA_FAILED;
+  if (product->batch > INT32_MAX) return WK_CUDA_DECLINED;
   problem p = {.matrices = {[FIRST] = matrix_of(&product->b, dtype, product->k, product->n),
                             [SECOND] = matrix_of(&product->a, dtype, product->m, product->k),
                             [RESULT] = matrix_of(&product->out, out_dtype, product->m, product->n)},
@@ -168,7 +167,7 @@ wk_cublas_outcome wk_cublas_multiply(wk_gpu *gpu, const wk_cuda_product *product
 
   descriptors d = {0};
   bool described = wk_cuda_check(WK_CUBLASLT, describe(&d, &p, epilogue.bias), "describe a matrix product");
-  wk_cublas_outcome outcome = described ? run(gpu, &d, &p, product) : WK_CUBLAS_FAILED;
+  wk_cuda_outcome outcome = described ? run(gpu, &d, &p, product) : WK_CUDA_FAILED;
   discard(&d);
   return outcome;
 }

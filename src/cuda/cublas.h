@@ -13,15 +13,12 @@ typedef struct wk_cublas_epilogue {
   wk_activation activation;
 } wk_cublas_epilogue;
 
-typedef enum wk_cublas_outcome { WK_CUBLAS_FAILED, WK_CUBLAS_DECLINED, WK_CUBLAS_QUEUED } wk_cublas_outcome;
-
-static inline bool wk_cublas_fuses(wk_activation activation) {
-  return activation == WK_RELU || activation == WK_GELU_TANH;
-}
+/* Its ReLU is documented only as max(x, 0), which may turn NaN into 0. */
+static inline bool wk_cublas_fuses(wk_activation activation) { return activation == WK_GELU_TANH; }
 
 /* Out is packed. Each of a and b has a stride of 1 one way, and the other way at least spans that. It declines, with
    no error, where it has no algorithm for the types and the epilogue on this card. */
-wk_cublas_outcome wk_cublas_multiply(wk_gpu *gpu, const wk_cuda_product *product, wk_dtype dtype, wk_dtype out_dtype,
-                                     wk_cublas_epilogue epilogue);
+wk_cuda_outcome wk_cublas_multiply(wk_gpu *gpu, const wk_cuda_product *product, wk_dtype dtype, wk_dtype out_dtype,
+                                   wk_cublas_epilogue epilogue);
 
 #endif

@@ -20,6 +20,7 @@ typedef struct wk_gpu {
   pthread_mutex_t lock;   /* for making streams and handles, and for each use of cuDNN's */
   _Atomic(void *) cublas; /* handles, made on first use */
   void *cudnn;
+  struct wk_cudnn_plan *plans; /* under the lock, the latest used first */
 } wk_gpu;
 
 extern wk_gpu wk_gpus[WK_MAX_DEVICES];
@@ -28,6 +29,7 @@ extern wk_gpu wk_gpus[WK_MAX_DEVICES];
 typedef struct wk_cuda_capture {
   void *stream;
   struct wk_cuda_block *scratch;
+  struct wk_cuda_kept *kept;
 } wk_cuda_capture;
 
 typedef struct wk_cuda_choices {
@@ -70,6 +72,8 @@ void wk_cuda_note_use(wk_storage *storage, wk_cuda_stream stream);
 wk_cuda_event *wk_cuda_fence_of(wk_storage *storage);
 
 wk_recording *wk_cuda_record(wk_device device, bool (*launch_all)(void *), void *context);
+/* If a graph is being recorded, makes the object last as long as it does. */
+bool wk_cuda_keep_for_graph(void *object);
 bool wk_cuda_can_replay(const wk_recording *recording);
 bool wk_cuda_replay(const wk_recording *recording);
 

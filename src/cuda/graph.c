@@ -1,6 +1,11 @@
 /* Records a run of launches as a CUDA graph, which then costs one launch. */
 #include "cuda/gpu.h"
 
+typedef struct wk_cuda_kept {
+  void *object;
+  struct wk_cuda_kept *next;
+} kept;
+
 struct wk_recording {
   wk_object object;
   wk_gpu *gpu;
@@ -8,6 +13,7 @@ struct wk_recording {
   bool allows_tf32;
   void *executable;
   struct wk_cuda_block *scratch; /* what routines used and gave back, which the graph goes on using */
+  kept *kept;
 };
 
 static void destroy(void *object) {
@@ -15,6 +21,21 @@ static void destroy(void *object) {
   if (recording->executable && wk_gpu_enter(recording->gpu))
     wk_gpu_leave(wk_nv.cuGraphExecDestroy(recording->executable) == 0);
   wk_cuda_give_back(recording->scratch);
+  for (kept *each = recording->kept, *next; each; each = next) {
+    next = each->next;
+    wk_release(each->object);
+    wk_free(each);
+  }
+}
+
+bool wk_cuda_keep_for_graph(void *object) {
+  wk_cuda_capture *capture = wk_cuda_current.capture;
+  if (!capture) return true;
+  kept *added = wk_malloc(sizeof *added);
+  if (!added) return false;
+  *added = (kept){wk_retain(object), capture->kept};
+  capture->kept = added;
+  return true;
 }
 
 /* The default stream cannot be captured, so the work is described on a stream of its own. The mode is the relaxed one,
@@ -27,6 +48,7 @@ static bool capture(wk_recording *recording, wk_cuda_capture *into, bool (*launc
   bool launched = launch_all(context);
   wk_cuda_current.capture = NULL;
   recording->scratch = into->scratch;
+  recording->kept = into->kept;
   status = wk_nv.cuStreamEndCapture(into->stream, &graph);
   if (launched && !status) status = wk_nv.cuGraphInstantiateWithFlags(&recording->executable, graph, 0);
   if (graph) wk_nv.cuGraphDestroy(graph);
@@ -37,7 +59,7 @@ wk_recording *wk_cuda_record(wk_device device, bool (*launch_all)(void *), void 
   wk_gpu *gpu = wk_gpu_of(device);
   wk_recording *recording = gpu ? wk_object_new(sizeof *recording, destroy) : NULL;
   if (!recording) return NULL;
-  *recording = (wk_recording){recording->object, gpu, wk_gpu_stream(gpu), wk_cuda_allows_tf32, NULL, NULL};
+  *recording = (wk_recording){recording->object, gpu, wk_gpu_stream(gpu), wk_cuda_allows_tf32, NULL, NULL, NULL};
   wk_cuda_capture into = {0};
   if (!wk_gpu_enter(gpu)) return NULL;
   bool recorded =

@@ -136,7 +136,7 @@ static const char *load(wk_cuda_library which) {
   return which == WK_DRIVER ? start_driver() : "";
 }
 
-bool wk_cuda_open(wk_cuda_library library) {
+bool wk_cuda_has(wk_cuda_library library) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   struct outcome *outcome = &outcomes[library];
   if (!outcome->known) {
@@ -145,8 +145,12 @@ bool wk_cuda_open(wk_cuda_library library) {
     outcome->known = true;
     pthread_mutex_unlock(&lock);
   }
-  return !outcome->problem[0] || wk_fail(WK_DEVICE_ERROR, "CUDA needs %s, which %s" WK_HINT "%s",
-                                         libraries[library].title, outcome->problem, libraries[library].hint);
+  return !outcome->problem[0];
+}
+
+bool wk_cuda_open(wk_cuda_library library) {
+  return wk_cuda_has(library) || wk_fail(WK_DEVICE_ERROR, "CUDA needs %s, which %s" WK_HINT "%s",
+                                         libraries[library].title, outcomes[library].problem, libraries[library].hint);
 }
 
 bool wk_cuda_fail(wk_cuda_library library, int status, const char *doing) {

@@ -34,6 +34,8 @@ typedef enum wk_cuda_library {
 
 /* Fails with a DeviceError that names what is missing. The outcome of the first try stands for the process. */
 bool wk_cuda_open(wk_cuda_library library);
+/* The same with no error, for a library that wick can do without. */
+bool wk_cuda_has(wk_cuda_library library);
 
 bool wk_cuda_fail(wk_cuda_library library, int status, const char *doing) __attribute__((cold));
 

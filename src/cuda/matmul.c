@@ -61,9 +61,9 @@ static bool plan(wk_gpu *gpu, wk_cuda_product *p, wk_tensor *out, wk_tensor *a, 
 }
 
 static bool multiply(wk_gpu *gpu, const wk_cuda_product *p, wk_dtype dtype, wk_dtype out_dtype) {
-  wk_cublas_outcome outcome =
-      wk_is_inexact(dtype) ? wk_cublas_multiply(gpu, p, dtype, out_dtype, (wk_cublas_epilogue){0}) : WK_CUBLAS_DECLINED;
-  if (outcome != WK_CUBLAS_DECLINED) return outcome == WK_CUBLAS_QUEUED;
+  wk_cuda_outcome outcome =
+      wk_is_inexact(dtype) ? wk_cublas_multiply(gpu, p, dtype, out_dtype, (wk_cublas_epilogue){0}) : WK_CUDA_DECLINED;
+  if (outcome != WK_CUDA_DECLINED) return outcome == WK_CUDA_QUEUED;
   wk_cuda_variant variant = {.program = WK_CUDA_PLAIN_PRODUCT, .types = {wk_dtypes[dtype].compute, out_dtype, dtype}};
   int64_t blocks = wk_cuda_groups(p->batch * p->m * p->n, WK_CUDA_BLOCK);
   return wk_cuda_launch(gpu, &variant, (wk_cuda_grid){blocks, 1, WK_CUDA_BLOCK, 1}, p);
@@ -89,12 +89,12 @@ bool wk_cuda_matmul(wk_gpu *gpu, const wk_launch *launch) {
 
   wk_cublas_epilogue epilogue = {wk_cuda_data(addend), wk_cublas_fuses(activation) ? activation : WK_NO_ACTIVATION};
   bool fusable = addend == WK_NONE ? wk_cublas_fuses(activation) : launch->reals.at[1] == 1 && is_bias(addend, out);
-  wk_cublas_outcome outcome = WK_CUBLAS_DECLINED;
+  wk_cuda_outcome outcome = WK_CUDA_DECLINED;
   if (fusable && wk_dtypes[dtype].compute == WK_FLOAT32) outcome = wk_cublas_multiply(gpu, &p, dtype, dtype, epilogue);
-  if (outcome == WK_CUBLAS_FAILED) return false;
-  if (outcome == WK_CUBLAS_QUEUED && epilogue.activation == activation) return true;
+  if (outcome == WK_CUDA_FAILED) return false;
+  if (outcome == WK_CUDA_QUEUED && epilogue.activation == activation) return true;
 
-  if (outcome == WK_CUBLAS_DECLINED) {
+  if (outcome == WK_CUDA_DECLINED) {
     if (addend != WK_NONE) p.beta = launch->reals.at[1];
     if (addend != WK_NONE && !wk_same_view(addend, out) && !wk_cuda_assign(gpu, out, addend)) return false;
     if (!multiply(gpu, &p, dtype, dtype)) return false;

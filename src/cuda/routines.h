@@ -13,6 +13,9 @@ wk_cuda_routine wk_cuda_copy, wk_cuda_transfer, wk_cuda_map, wk_cuda_each_item, 
     wk_cuda_sort, wk_cuda_matmul, wk_cuda_softmax, wk_cuda_normalize_rows, wk_cuda_attend, wk_cuda_convolve,
     wk_cuda_decompose, wk_cuda_fft;
 
+/* Of work that is offered to a library. Declining sets no error, and leaves the work to wick's own kernels. */
+typedef enum wk_cuda_outcome { WK_CUDA_FAILED, WK_CUDA_DECLINED, WK_CUDA_QUEUED } wk_cuda_outcome;
+
 /* Steps of the larger routines. Each returns `out`, and NULL passes through. */
 wk_tensor *wk_cuda_assign(wk_gpu *gpu, wk_tensor *out, wk_tensor *in);
 /* out = activation(in + bias + addend), where the last two may be WK_NONE. */

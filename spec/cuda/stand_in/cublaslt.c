@@ -159,7 +159,6 @@ static const void *bias_of(const product *p) {
 static double finished(const product *p, double x, int64_t row) {
   int64_t epilogue = p->operation.attributes[CUBLASLT_MATMUL_DESC_EPILOGUE];
   if (epilogue & CUBLASLT_EPILOGUE_BIAS) x += get_real(bias_of(p), part_of(p->layouts[D].type), row);
-  if (epilogue & CUBLASLT_EPILOGUE_RELU) return fmax(x, 0);
   return epilogue & CUBLASLT_EPILOGUE_GELU ? x / 2 * (1 + tanh(sqrt(2 / acos(-1)) * (x + 0.044715 * x * x * x))) : x;
 }
 

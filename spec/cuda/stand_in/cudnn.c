@@ -1,9 +1,9 @@
 /* cuDNN's convolutions as plain loops, with the checks that its documentation describes. */
 #include <stdlib.h>
 
-#include "stand_in.h"
+#include "cudnn.h"
 
-enum { BAD_PARAMETER = 2000, AXES = 3, DIMS = 2 + AXES, WORKSPACE_BYTES = 4096 };
+enum { AXES = 3, DIMS = 2 + AXES, WORKSPACE_BYTES = 4096 };
 enum { IMAGE, FILTER, RESPONSE, ROLES };
 /* Of the three algorithms on offer, only the last can be used. */
 enum { UNSUPPORTED, GREEDY, PLAIN, ALGORITHMS };
@@ -28,9 +28,9 @@ typedef struct convolution {
 
 static void *streams[DEVICES];
 
-static bool is_current(void *handle) { return current_device() >= 0 && handle == (void *)&streams[current_device()]; }
+bool is_current(void *handle) { return current_device() >= 0 && handle == (void *)&streams[current_device()]; }
 
-static real_type real_of(int type) {
+real_type real_of(int type) {
   if (type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16) return type == CUDNN_DATA_HALF ? HALF : BRAIN_HALF;
   return type == CUDNN_DATA_FLOAT ? SINGLE : DOUBLE;
 }

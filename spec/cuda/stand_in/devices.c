@@ -83,8 +83,7 @@ int cuInit(unsigned flags) {
   return flags ? INVALID_VALUE : 0;
 }
 
-/* Lets a spec ask for older equipment. */
-static int setting(const char *variable, int usual) {
+int setting(const char *variable, int usual) {
   const char *text = getenv(variable);
   return text ? (int)strtol(text, NULL, 10) : usual;
 }

@@ -33,6 +33,9 @@ enum {
 int lock(void);
 void unlock(const int *locked);
 
+/* Lets a spec ask for older equipment. */
+int setting(const char *variable, int usual);
+
 /* The calling thread's, or -1. */
 int current_device(void);
 /* Whether the range lies within one allocation of the device. */
@@ -48,6 +51,7 @@ int enqueue(void *stream, work_function *run, const void *payload, size_t bytes)
 /* The same, for work that does not need the device's memory open. */
 int enqueue_aside(void *stream, work_function *run, const void *payload, size_t bytes);
 int finish_device(int device);
+bool is_capturing(void *stream);
 
 /* A thread, and how many barriers its block has passed. Blocks count from 1 here, so that all zero is no one. */
 typedef struct actor {

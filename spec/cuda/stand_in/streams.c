@@ -135,6 +135,8 @@ typedef struct graph {
   work *first;
 } graph;
 
+bool is_capturing(void *stream) { return own_stream(stream) && own_stream(stream)->capturing; }
+
 int cuStreamBeginCapture_v2(void *stream, int mode) {
   LOCKED;
   queue *own = stream ? own_stream(stream) : NULL;
