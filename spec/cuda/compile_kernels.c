@@ -54,6 +54,7 @@ static void add_packed_programs(uint8_t dtype, uint8_t width) {
       &either, WK_CUDA_STRIDED_MAP, compute, width, {dtype, dtype, dtype + WK_CUDA_BY_VALUE, absent, absent}});
   add((wk_cuda_variant){&either, WK_CUDA_PACKED_MAP, compute, width, {dtype, absent, dtype, absent, absent}});
   add((wk_cuda_variant){&either, WK_CUDA_REDUCE, compute, width, {dtype, dtype}});
+  if (width == 8) add((wk_cuda_variant){&either, WK_CUDA_REDUCE_COLUMNS, compute, width, {dtype, dtype}});
   if (!wk_is_complex(dtype)) add((wk_cuda_variant){NULL, WK_CUDA_ARG_REDUCE, 0, width, {compute, dtype, dtype}});
   for (int program = WK_CUDA_SOFTMAX; wk_is_floating(dtype) && program < WK_CUDA_PROGRAM_COUNT; program++)
     add((wk_cuda_variant){NULL, program, 0, width, {dtype}});

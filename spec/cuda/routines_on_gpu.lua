@@ -34,6 +34,10 @@ end
 
 local randn = wick.randn
 
+local function gelu_tanh(x)
+  return F.gelu(x, { approximate = "tanh" })
+end
+
 before_each(function()
   wick.manual_seed(3)
 end)
@@ -58,6 +62,19 @@ describe("a map", function()
     end, randn(2079), randn(2079))
   end)
 
+  for _, dtype in ipairs({ "float16", "bfloat16" }) do
+    it("gives activations over the range of " .. dtype .. " to within its rounding", function()
+      local x = wick.arange(-32768, 32768, 5, { dtype = "int16" }):view(wick[dtype])
+      x = x:masked_select(x:isfinite())
+      local info = wick.finfo(dtype)
+      for _, activate in ipairs({ F.gelu, gelu_tanh, F.silu, wick.sigmoid, wick.special.ndtr }) do
+        local exact = activate(x:double())
+        local allowed = exact:abs() * info.eps * 0.51 + math.max(info.tiny * info.eps, 1e-35)
+        assert.is_true((activate(x:cuda()):cpu():double() - exact):abs():le(allowed):all():item())
+      end
+    end)
+  end
+
   it("converts between all sorts of dtype", function()
     local x = wick.tensor({ 0, -1.5, 300.7, 1e-7, 65520, math.huge, 0 / 0 })
     for _, dtype in ipairs({ "bool", "int8", "int64", "float16", "bfloat16", "complex64" }) do
@@ -80,6 +97,22 @@ describe("a reduction", function()
       agrees(function(x)
         return x:sum(1)
       end, wick.rand(shape))
+    end
+  end)
+
+  it("gives each of many rows one warp", function()
+    agrees(function(x)
+      return x:sum(2)
+    end, wick.randint(-2, 3, { 8 * wick.cuda.get_device_properties().multi_processor_count * 8, 300 }):double())
+  end)
+
+  it("takes narrow columns a pack at a time", function()
+    for _, shape in ipairs({ { 1, 3, 8 }, { 3, 70, 40 }, { 1, 9000, 16 }, { 1, 600, 272 } }) do
+      local x = wick.randint(-2, 3, shape)
+      agrees(function(halves, bytes)
+        local every_other = halves[{ {}, { 1, -1, 2 } }]
+        return halves:sum(2), every_other:sum({ 1, 2 }), halves:amax(2), bytes:sum(2), bytes:gt(1):any(2)
+      end, x:half(), x:to("int8"))
     end
   end)
 
@@ -249,10 +282,6 @@ describe("a compiled function", function()
       randn(8)
     )
   end)
-
-  local function gelu_tanh(x)
-    return F.gelu(x, { approximate = "tanh" })
-  end
 
   for name, activate in pairs({ relu = F.relu, gelu = F.gelu, gelu_tanh = gelu_tanh, silu = F.silu, tanh = F.tanh }) do
     it("ends a product and a convolution with " .. name, function()

@@ -14,41 +14,72 @@ static void add_dim(wk_loop *loop, int64_t size, int64_t in_stride, int64_t out_
   loop->strides[1][loop->ndim++] = out_stride;
 }
 
-/* Neighbouring threads read neighbouring memory: the same output's if `along_x`, and else different outputs'. No output
-   gets more threads than it has elements. */
-static wk_cuda_grid grid_for(bool along_x, int64_t outputs, int64_t length) {
-  int64_t lanes = along_x ? wk_cuda_power_below(length / WK_CUDA_IN_FLIGHT, WK_CUDA_BLOCK)
-                          : wk_cuda_power_below(length / WK_CUDA_IN_FLIGHT,
-                                                WK_CUDA_BLOCK / wk_cuda_power_above(outputs, 2 * (int64_t)WARP));
+static int64_t blocks_to_fill(const wk_gpu *gpu) {
+  return (int64_t)gpu->properties.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+}
+
+/* Neighbouring threads read neighbouring memory: the same output's if r->along_x, and else different outputs'. No output
+   gets more threads than it has elements. Threads are slow to start and to combine, so past a warp, it also gets only
+   as many as it takes to fill the device. */
+static wk_cuda_grid grid_for(const wk_gpu *gpu, const wk_cuda_reduction *r, int64_t length, bool columns) {
+  bool along_x = r->along_x;
+  int64_t outputs = r->kept.count, filling = wk_cuda_most(blocks_to_fill(gpu) * WK_CUDA_BLOCK / outputs, WARP);
+  int64_t most_lanes = along_x ? wk_cuda_power_above(filling, WK_CUDA_BLOCK)
+                               : WK_CUDA_BLOCK / wk_cuda_power_above(outputs, columns ? WARP / 2 : 2 * WARP);
+  int64_t lanes = wk_cuda_power_below(length / WK_CUDA_IN_FLIGHT, most_lanes);
   int64_t side_by_side = WK_CUDA_BLOCK / lanes, blocks = wk_cuda_groups(outputs, side_by_side);
   return along_x ? (wk_cuda_grid){blocks, 1, lanes, side_by_side} : (wk_cuda_grid){blocks, 1, side_by_side, lanes};
 }
 
-/* In both loops, operand 0 is the input and operand 1 the output. */
+/* The walks are filled in. */
+static bool launch_fold(wk_gpu *gpu, const wk_cuda_variant *variant, wk_cuda_reduction *r) {
+  bool columns = variant->program == WK_CUDA_REDUCE_COLUMNS;
+  wk_cuda_grid grid = grid_for(gpu, r, r->reduced.count, columns);
+  int64_t lanes = r->along_x ? grid.threads_x : grid.threads_y;
+  int64_t splits = wk_cuda_least(blocks_to_fill(gpu) / grid.blocks_x, r->reduced.count / (lanes * LOADS_WORTH_A_SPLIT));
+  if (splits <= 1) return wk_cuda_launch(gpu, variant, grid, r);
+
+  grid.blocks_y = splits;
+  r->partials = wk_cuda_workspace(gpu, splits * r->kept.count * (columns ? variant->width : 1) * PARTIAL_BYTES);
+  if (!r->partials || !wk_cuda_launch(gpu, variant, grid, r)) return false;
+  r->splits = splits;
+  r->along_x = r->kept.count < WARP;
+  return wk_cuda_launch(gpu, variant, grid_for(gpu, r, splits, columns), r);
+}
+
+/* Here and below, operand 0 of both loops is the input and operand 1 the output. Whether the input lies in packs along
+   the first loop, wherever the second leads. */
+static bool has_packs(const wk_tensor *in, const wk_loop *along, const wk_loop *other, int width) {
+  int64_t steps = along->sizes[0];
+  for (int d = 0; d < other->ndim; d++) steps |= other->sizes[d] > 1 ? other->strides[0][d] : 0;
+  return steps % width == 0 && wk_cuda_has_packs(along, 0, in, width);
+}
+
 static bool fold(wk_gpu *gpu, wk_cuda_variant variant, wk_cuda_reduction *r, const wk_tensor *in, const wk_loop *kept,
                  const wk_loop *reduced) {
   int width = wk_cuda_width(wk_element_size(in));
-  int64_t other_strides = reduced->sizes[0];
-  for (int d = 0; d < kept->ndim; d++) other_strides |= kept->sizes[d] > 1 ? kept->strides[0][d] : 0;
-  if (other_strides & (width - 1) || !wk_cuda_has_packs(reduced, 0, in, width)) width = 1;
-  variant.width = (uint8_t)width;
+  variant.width = (uint8_t)(has_packs(in, reduced, kept, width) ? width : 1);
   wk_cuda_walk_of(&r->kept, kept, 2, 1);
-  wk_cuda_walk_of(&r->reduced, reduced, 1, width);
+  wk_cuda_walk_of(&r->reduced, reduced, 1, variant.width);
   r->in = wk_data(in);
   r->along_x = r->kept.count == 1 || reduced->strides[0][0] < kept->strides[0][0];
+  return launch_fold(gpu, &variant, r);
+}
 
-  wk_cuda_grid grid = grid_for(r->along_x, r->kept.count, r->reduced.count);
-  int64_t lanes = r->along_x ? grid.threads_x : grid.threads_y;
-  int64_t splits = wk_cuda_least((int64_t)gpu->properties.multiprocessors * BLOCKS_PER_MULTIPROCESSOR / grid.blocks_x,
-                                 r->reduced.count / (lanes * LOADS_WORTH_A_SPLIT));
-  if (splits <= 1) return wk_cuda_launch(gpu, &variant, grid, r);
+static void count_in_packs(wk_cuda_walk *walk, int width) {
+  for (int d = 0; d < walk->ndim; d++) walk->dims[d].strides[0] /= width;
+}
 
-  grid.blocks_y = splits;
-  r->partials = wk_cuda_workspace(gpu, splits * r->kept.count * PARTIAL_BYTES);
-  if (!r->partials || !wk_cuda_launch(gpu, &variant, grid, r)) return false;
-  r->splits = splits;
-  r->along_x = r->kept.count < WARP;
-  return wk_cuda_launch(gpu, &variant, grid_for(r->along_x, r->kept.count, splits), r);
+static bool fold_columns(wk_gpu *gpu, wk_cuda_variant variant, wk_cuda_reduction *r, const wk_tensor *in,
+                         const wk_loop *kept, const wk_loop *reduced) {
+  variant.program = WK_CUDA_REDUCE_COLUMNS;
+  variant.width = (uint8_t)wk_cuda_width(wk_element_size(in));
+  wk_cuda_walk_of(&r->kept, kept, 2, variant.width);
+  wk_cuda_walk_of(&r->reduced, reduced, 1, 1);
+  count_in_packs(&r->kept, variant.width);
+  count_in_packs(&r->reduced, variant.width);
+  r->in = wk_data(in);
+  return launch_fold(gpu, &variant, r);
 }
 
 bool wk_cuda_reduce(wk_gpu *gpu, const wk_launch *launch) {
@@ -65,7 +96,10 @@ bool wk_cuda_reduce(wk_gpu *gpu, const wk_launch *launch) {
   wk_cuda_reduction r = {.out = wk_data(out)};
   for (int i = 0; i < launch->reals.count; i++) r.constants[i] = launch->reals.at[i];
   wk_cuda_variant variant = {launch->kernel, WK_CUDA_REDUCE, launch->dtype, .types = {out->dtype, in->dtype}};
-  return fold(gpu, variant, &r, in, &kept, &reduced);
+  /* One narrow element for each load would leave too few bytes in flight. */
+  bool in_columns = wk_element_size(in) <= 2 && wk_dtypes[launch->dtype].size <= 8 && kept.strides[1][0] == 1 &&
+                    has_packs(in, &kept, &reduced, wk_cuda_width(wk_element_size(in)));
+  return (in_columns ? fold_columns : fold)(gpu, variant, &r, in, &kept, &reduced);
 }
 
 bool wk_cuda_arg_reduce(wk_gpu *gpu, const wk_launch *launch) {

@@ -54,6 +54,7 @@ static const struct program {
     [WK_CUDA_STRIDED_MAP] = {"strided_map", wk_cuda_map_text, "wk_cuda_strided_map", WK_CUDA_OPERANDS, WK_CUDA_BLOCK},
     [WK_CUDA_EACH_ITEM] = {"each_item", wk_cuda_map_text, "wk_cuda_items", 0, WK_CUDA_BLOCK},
     [WK_CUDA_REDUCE] = {"reduce", wk_cuda_reduce_text, "wk_cuda_reduction", 2, WK_CUDA_BLOCK},
+    [WK_CUDA_REDUCE_COLUMNS] = {"reduce_columns", wk_cuda_reduce_text, "wk_cuda_reduction", 2, WK_CUDA_BLOCK},
     [WK_CUDA_ARG_REDUCE] = {"arg_reduce", wk_cuda_reduce_text, "wk_cuda_reduction", 3, WK_CUDA_BLOCK},
     [WK_CUDA_SORT_RUNS] = {"sort_runs", wk_cuda_sort_text, "wk_cuda_sorting", 1, WK_CUDA_BLOCK},
     [WK_CUDA_MERGE_RUNS] = {"merge_runs", wk_cuda_sort_text, "wk_cuda_sorting", 1, WK_CUDA_BLOCK},
@@ -96,7 +97,9 @@ static void write_all(writer *to, const char *const *pieces) {
 static void write_code(writer *to, const wk_cuda_variant *variant, const char *entry) {
   const wk_kernel *kernel = variant->kernel;
   bool items = variant->program == WK_CUDA_EACH_ITEM, bits = items && kernel->dtypes & 1U << WK_UINT8;
-  WRITE(to, "struct ", entry, "_code {\n  typedef ", (bits ? bits_names : type_names)[variant->dtype], " T;\n");
+  bool makes_halves = !items && variant->dtype == WK_FLOAT32 && wk_is_half(variant->types[0]);
+  WRITE(to, "struct ", entry, makes_halves ? "_code : ForHalves" : "_code", " {\n  typedef ",
+        (bits ? bits_names : type_names)[variant->dtype], " T;\n");
   if (items)
     WRITE(to, "  WK_INLINE void run(const wk_frame *k, int64_t item) {", kernel->source, "}\n");
   else

@@ -65,7 +65,7 @@ typedef struct wk_cuda_reduction {
   double constants[WK_CUDA_CONSTANTS];
   bool along_x; /* an output's threads lie along x, and else along y */
   bool largest;
-  wk_cuda_walk kept, reduced; /* the strides are in's, then out's; `reduced` is over packs */
+  wk_cuda_walk kept, reduced; /* the strides are in's, then out's; one of them is over packs */
 } wk_cuda_reduction;
 
 typedef struct wk_cuda_rows {

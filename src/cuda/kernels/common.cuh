@@ -136,6 +136,46 @@ template <class T> WK_INLINE T max_across_x(T value) {
   return across_x(value, [](T a, T b) { return fmax(a, b); });
 }
 
+/* One instruction each, where CUDA's own fast forms spend several on denormal numbers. */
+WK_INLINE float rough_reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1 / x;
+#endif
+}
+
+WK_INLINE float rough_exp2(float x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2(x);
+#endif
+}
+
+/* In code that makes halves, these hide the functions of core/scalar/math.h, which take longer than moving two bytes
+   does. They use the hardware's approximations, whose error is still far finer than a half's rounding. */
+struct ForHalves {
+  WK_INLINE float WK_FOR_TYPE(wk_sigmoid, float)(float x) { return rough_reciprocal(1 + rough_exp2(x * (float)(-1 / WK_LN2))); }
+  WK_INLINE float WK_FOR_TYPE(wk_silu, float)(float x) { return x * wk_math_sigmoid(x); }
+  WK_INLINE float WK_FOR_TYPE(wk_gelu_tanh, float)(float x) {
+    return x * wk_math_sigmoid(x * ((float)WK_GELU_LINEAR + (float)WK_GELU_CUBIC * x * x));
+  }
+
+  /* The tail over e^(-x^2 / 2) is fitted, to one part in a million for |x| up to 14. */
+  WK_INLINE float WK_FOR_TYPE(wk_ndtr, float)(float x) {
+    const float terms[] = {-0.0654244082F, 0.182480968F, -0.0512742082F, 0.133360311F,
+                           0.0865849284F,  0.107971141F, 0.106300875F};
+    float t = rough_reciprocal(1 + fabs(x) * (1 / 3.75F)), fit = terms[0];
+#pragma unroll
+    for (int k = 1; k < 7; k++) fit = fit * t + terms[k];
+    float tail = fit * t * rough_exp2(x * x * (float)(-0.5 / WK_LN2));
+    return x < 0 ? tail : 1 - tail;
+  }
+};
+
 /* A map's expression with its constants bound. cuda/source.c writes Code. */
 template <class Code> struct Expression {
   typedef typename Code::T T;

@@ -75,6 +75,30 @@ template <class Code, class Out, class In, int WIDTH> WK_INLINE void reduce(cons
   fold<T, In, WIDTH>(r, start, combine, finish);
 }
 
+/* Each element of a pack goes to an output of its own, and both walks count in packs. */
+template <class Code, class Out, class In, int WIDTH> WK_INLINE void reduce_columns(const wk_cuda_reduction &r) {
+  typedef typename Code::T T;
+  struct Totals {
+    T at[WIDTH];
+  };
+  Expression<Code> expression(r.constants);
+  auto start = [](Pack<In, WIDTH> pack, int64_t) {
+    Totals totals;
+#pragma unroll
+    for (int e = 0; e < WIDTH; e++) totals.at[e] = convert<T>(pack.at[e]);
+    return totals;
+  };
+  auto combine = [&](Totals x, Totals y) {
+#pragma unroll
+    for (int e = 0; e < WIDTH; e++) x.at[e] = convert<T>(expression(x.at[e], y.at[e]));
+    return x;
+  };
+  fold<Totals, Pack<In, WIDTH>, 1>(r, start, combine, [&](Totals totals, int64_t offset) {
+#pragma unroll
+    for (int e = 0; e < WIDTH; e++) ((Out *)r.out)[offset + e] = convert<Out>(totals.at[e]);
+  });
+}
+
 template <class T> struct Candidate {
   T value;
   int64_t index;
