@@ -10,7 +10,7 @@ from harness import PEAK_BYTES, Budget, PyTorch, Race, case, lua_string
 
 GPT2, SMOLLM = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 INPUTS = json.loads((Path(__file__).parents[2] / "spec/models/published/inputs.json").read_text())
-NEW_TOKENS = 32
+PROMPT_TOKENS, NEW_TOKENS = 4, 32
 
 
 def load(name, dtype="float32", device="cpu"):
@@ -44,7 +44,7 @@ def prompt(name, target):
 
 def decode(device="cpu", peer=PyTorch, name=GPT2, dtype="float32", target=2, options="{}"):
     model, ids = reference(name, device, dtype)
-    ids = ids[:, :4]
+    ids = ids[:, :PROMPT_TOKENS]
 
     # A bare loop, which is quicker than transformers' generate.
     def generate():

@@ -52,7 +52,7 @@ class Task:
         return "cross_entropy" if self.classes else "mse_loss"
 
     def trainer(self, x, y):
-        model, loss_of = eval(self.model), getattr(F, self.loss())
+        model, loss_of = eval(self.model).to(x.device), getattr(F, self.loss())
         optimizer = torch.optim.Adam(model.parameters(), fused=True)
 
         def step():
@@ -117,9 +117,9 @@ TASKS = {
 }
 
 
-def race(task, target, compiled=False):
+def race(task, target, compiled=False, device="cpu"):
     """The first call takes a few steps without dropout, whose noise differs, so that the losses can be compared."""
-    x, y = task.batch()
+    x, y = (tensor.to(device) for tensor in task.batch())
     model, step = task.trainer(x, y)
     inputs = {name: tensor.clone() for name, tensor in model.state_dict().items()}
 
@@ -137,6 +137,7 @@ def race(task, target, compiled=False):
     calls = itertools.chain([first], itertools.repeat(step))
     setup = f"""{task.lua_trainer()}
         model:load_state_dict(inputs, {{ strict = false }})
+        model:to(device)
         x, y = {"x + 1" if task.tokens else "x"}, {"y + 1" if task.classes else "y"}
         if {str(compiled).lower()} then step = wick.compile(step) end
         local function set_dropout(training)
@@ -154,7 +155,8 @@ def race(task, target, compiled=False):
         end
     """
     peer = PyTorch(lambda: next(calls)(), grad=True)
-    return Race("call(x, y)", [peer], {"x": x, "y": y, **inputs}, setup, {"PyTorch": target}, 1e-3, 1e-3, grad=True)
+    inputs = {"x": x, "y": y, **inputs}
+    return Race("call(x, y)", [peer], inputs, setup, {"PyTorch": target}, 1e-3, 1e-3, grad=True, device=device)
 
 
 for name, target in {"mlp": 3, "ranker": 10, "convnet": 1.3, "lstm": 1.3, "transformer": 1.3}.items():

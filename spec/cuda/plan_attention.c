@@ -68,7 +68,7 @@ static const struct sort {
   int64_t key_heads, queries, keys, depth, mask_rows;
   bool causal;
 } sorts[] = {{"plain", WK_FLOAT16, 8, 256, 384, 128, .causal = false},
-             {"causal and grouped", WK_BFLOAT16, 2, 300, 300, 64, .causal = true},
+             {"long, causal and grouped", WK_BFLOAT16, 2, 20000, 20000, 64, .causal = true},
              {"masked", WK_BFLOAT16, 8, 200, 500, 40, .mask_rows = 200},
              {"masked by key", WK_FLOAT16, 1, 512, 256, 8, .mask_rows = 1},
              {"causal with padded keys", WK_FLOAT16, 8, 1024, 77, 80, .causal = true}};

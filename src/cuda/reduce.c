@@ -18,9 +18,9 @@ static int64_t blocks_to_fill(const wk_gpu *gpu) {
   return (int64_t)gpu->properties.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
 }
 
-/* Neighbouring threads read neighbouring memory: the same output's if r->along_x, and else different outputs'. No output
-   gets more threads than it has elements. Threads are slow to start and to combine, so past a warp, it also gets only
-   as many as it takes to fill the device. */
+/* Neighbouring threads read neighbouring memory: the same output's if r->along_x, and else different outputs'. No
+   output gets more threads than it has elements. Threads are slow to start and to combine, so past a warp, it also gets
+   only as many as it takes to fill the device. */
 static wk_cuda_grid grid_for(const wk_gpu *gpu, const wk_cuda_reduction *r, int64_t length, bool columns) {
   bool along_x = r->along_x;
   int64_t outputs = r->kept.count, filling = wk_cuda_most(blocks_to_fill(gpu) * WK_CUDA_BLOCK / outputs, WARP);
