@@ -34,11 +34,6 @@ typedef struct chunk {
   float *staged;
 } chunk;
 
-static float *new_floats(int64_t count) {
-  return count < INT64_MAX / 8 ? wk_working_memory((count + WK_CONV_LINE) * (int64_t)sizeof(float))
-                               : wk_fail(WK_OUT_OF_MEMORY_ERROR, "The convolution needs too much working memory");
-}
-
 static int64_t common_divisor(int64_t x, int64_t y) { return y ? common_divisor(y, x % y) : x; }
 
 static void share(bool threaded, int64_t count, wk_task *task, void *context) {
@@ -80,9 +75,9 @@ static void run_task(const void *context, int64_t index, int slot) {
   wk_conv_task task = task_at(c, index, slot);
   if (task.count <= 0) return;
   if (j->sums.data)
-    wk_conv_add_weight_grad(&j->conv, &task,
-                            (wk_floats){c->staged + j->staged_floats + task.first * j->grad.pitch, j->grad.pitch, 1},
-                            (wk_floats){j->sums.data + slot * j->sum_floats, j->sums.row_stride, 1});
+    j->method->add_weight_grad(&j->conv, &task,
+                               (wk_floats){c->staged + j->staged_floats + task.first * j->grad.pitch, j->grad.pitch, 1},
+                               (wk_floats){j->sums.data + slot * j->sum_floats, j->sums.row_stride, 1});
   else
     j->method->run(&j->conv, &task);
 }
@@ -141,20 +136,36 @@ static void measure(wk_conv *conv) {
       conv->in.strides[a] *= axis->stride;
       *axis = (wk_axis){axis->count, axis->count, 1, 1, 0, 1};
     }
-    conv->padded[a] = (axis->count - 1) * axis->stride + (axis->kernel ? axis->kernel - 1 : 0) * axis->dilation + 1;
+    conv->padded[a] = (axis->count - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
     conv->taps *= axis->kernel;
     conv->pixels *= axis->count;
   }
 }
 
-/* Plans the job's problem and divides it. */
-static void plan(job *j, bool may_transform) {
+static double plan_method(wk_conv *conv, const wk_conv_method *method) {
+  method->plan(conv);
+  return method->cost ? wk_conv_moving_cost(conv) + (double)conv->batch * method->cost(conv) : 0;
+}
+
+static double choose_method(job *j, bool may_transform) {
+  measure(&j->conv);
+  wk_conv transformed = j->conv;
+  transformed.tile = may_transform ? wk_winograd_tile(&transformed) : 0;
+  j->method = j->conv.quantized.blocks         ? &wk_conv_quantized
+              : wk_conv_is_depthwise(&j->conv) ? &wk_conv_depthwise
+                                               : &wk_conv_direct;
+  double cost = plan_method(&j->conv, j->method);
+  double transformed_cost = transformed.tile ? plan_method(&transformed, &wk_conv_winograd) : cost;
+  if (transformed_cost >= cost) return cost;
+  j->conv = transformed;
+  j->method = &wk_conv_winograd;
+  return transformed_cost;
+}
+
+/* Plans the job's problem, divides it, and returns its cost. */
+static double plan(job *j, bool may_transform) {
   wk_conv *conv = &j->conv;
-  measure(conv);
-  conv->tile = may_transform ? wk_winograd_tile(conv) : 0;
-  j->method = conv->tile ? &wk_conv_winograd : wk_conv_is_depthwise(conv) ? &wk_conv_depthwise : &wk_conv_direct;
-  if (conv->quantized.blocks) j->method = &wk_conv_quantized;
-  j->method->plan(conv);
+  double cost = choose_method(j, may_transform);
   /* Moving an element takes about as long as 32 multiplications. */
   double work = (double)(conv->batch * conv->pixels) * (double)(conv->panels * conv->panel_width) *
                 (double)(conv->taps * conv->depth + 32);
@@ -167,13 +178,26 @@ static void plan(job *j, bool may_transform) {
   if (!j->by_images) j->chunk = wk_pieces(conv->batch, rounds);
   j->staged_floats = wk_round_up(j->chunk * wk_conv_staged_floats(conv) + WK_CONV_LINE, WK_CONV_LINE);
   conv->space_floats = wk_round_up(conv->space_floats, WK_CONV_LINE);
+  return cost;
+}
+
+static bool list_patch(wk_conv *conv) {
+  int64_t steps[WK_AXES], *offsets = wk_working_memory(conv->taps * conv->depth * (int64_t)sizeof *offsets);
+  conv->patch = offsets;
+  wk_conv_steps(conv, true, steps);
+  for (int64_t tap = 0; offsets && tap < conv->taps; tap++) {
+    int64_t first = wk_box_offset(tap, conv->axis[1].kernel, conv->axis[2].kernel, steps);
+    for (int64_t c = 0; c < conv->depth; c++) *offsets++ = first + c;
+  }
+  return conv->patch;
 }
 
 static bool run_job(job *j) {
+  if (j->method == &wk_conv_direct && !list_patch(&j->conv)) return false;
   int64_t grad_floats = j->sums.data ? j->chunk * wk_conv_staged_floats(&j->grad) + WK_CONV_LINE : 0;
   j->slot_floats = j->staged_floats + wk_round_up(grad_floats, WK_CONV_LINE);
-  j->spaces = new_floats(j->threads * j->conv.space_floats);
-  j->staged = new_floats((j->by_images ? j->threads : 1) * j->slot_floats);
+  j->spaces = wk_conv_floats(j->threads * j->conv.space_floats);
+  j->staged = wk_conv_floats((j->by_images ? j->threads : 1) * j->slot_floats);
   if (!j->spaces || !j->staged) return false;
   int64_t chunks = wk_pieces(j->conv.batch, j->chunk);
   if (j->by_images && j->threads > 1)
@@ -195,12 +219,8 @@ static void pack_weight(void *context, void *to) {
   share(j->threads > 1, j->conv.panels, pack_panels, j);
 }
 
-static bool convolve_staged(const wk_conv *problem, wk_storage *weights, bool may_transform) {
-  _Atomic bool spoiled = false;
-  job j = {.conv = *problem};
-  j.conv.spoiled = &spoiled;
-  plan(&j, may_transform);
-  const wk_conv *conv = &j.conv;
+static bool convolve_staged(job *j, wk_storage *weights) {
+  const wk_conv *conv = &j->conv;
   const wk_images *w = &conv->weight;
   int64_t floats = conv->panels * conv->panel_floats;
   wk_packing_order order = {
@@ -209,21 +229,28 @@ static bool convolve_staged(const wk_conv *problem, wk_storage *weights, bool ma
                conv->weight_group_stride, conv->paired ? -1 : conv->tile}},
       .bytes = floats * (int64_t)sizeof(float),
       .pack = pack_weight,
-      .context = &j};
+      .context = j};
   wk_scope scope = wk_scope_open();
   struct wk_packings *packings = wk_borrow_packing(weights, &order);
-  j.conv.packed = order.packed ? order.packed : new_floats(floats);
-  if (j.conv.packed && !order.packed) pack_weight(&j, j.conv.packed);
-  bool done = j.conv.packed && run_job(&j);
+  j->conv.packed = order.packed ? order.packed : wk_conv_floats(floats);
+  if (j->conv.packed && !order.packed) pack_weight(j, j->conv.packed);
+  bool done = j->conv.packed && run_job(j);
   wk_return_packed(weights, packings);
   wk_scope_close(scope, NULL);
-  return done && (!spoiled || convolve_staged(problem, weights, false));
+  return done;
+}
+
+static bool convolve_by_quickest(const wk_conv *problem, wk_storage *weights, bool may_transform) {
+  _Atomic bool spoiled = false;
+  job j = {.conv = *problem};
+  j.conv.spoiled = &spoiled;
+  double staged_cost = plan(&j, may_transform);
+  if (!problem->paired && wk_planes_cost(problem) < staged_cost) return wk_convolve_planes(problem);
+  return convolve_staged(&j, weights) && (!spoiled || convolve_by_quickest(problem, weights, false));
 }
 
 static bool convolve(const wk_conv *problem, wk_storage *weights) {
-  if (problem->paired || !wk_conv_suits_planes(problem)) return convolve_staged(problem, weights, !problem->paired);
-  wk_convolve_planes(problem);
-  return true;
+  return convolve_by_quickest(problem, weights, !problem->paired);
 }
 
 static wk_images images_of(const wk_tensor *tensor) {
@@ -369,31 +396,48 @@ bool wk_cpu_quantized_convolution(const wk_launch *launch) {
 }
 
 /* The elements that are `phase` past a multiple of the stride are reached by evenly spaced taps. Taken in reverse,
-   those make a convolution of the output's gradient with a stride of 1. */
-static void take_phase(wk_conv *back, int a, wk_axis forward, int64_t phase) {
+   those make a convolution of the output's gradient with a stride of 1. False if no tap reaches them. */
+static bool take_phase(wk_conv *back, int a, wk_axis forward, int64_t phase) {
   int64_t divisor = common_divisor(forward.stride, forward.dilation), spacing = forward.stride / divisor;
   int64_t last = forward.kernel - 1;
   while (last >= 0 && (phase + forward.padding - last * forward.dilation) % forward.stride) last--;
+  if (last < 0) return false;
   back->axis[a] = (wk_axis){.size = forward.count,
                             .count = wk_pieces(forward.size - phase, forward.stride),
-                            .kernel = last < 0 ? 0 : last / spacing + 1,
+                            .kernel = last / spacing + 1,
                             .stride = 1,
                             .padding = (last * forward.dilation - phase - forward.padding) / forward.stride,
                             .dilation = forward.dilation / divisor};
-  if (last > 0) back->weight.data += last * back->weight.strides[a];
+  back->weight.data += last * back->weight.strides[a];
   back->weight.strides[a] *= -spacing;
   back->out.data += phase * back->out.strides[a];
   back->out.strides[a] *= forward.stride;
+  return true;
 }
 
 static bool convolve_phases(const wk_conv *back, const wk_conv *forward, int a, wk_storage *weights) {
   if (a == WK_AXES) return convolve(back, weights);
   for (int64_t phase = 0; phase < wk_least(forward->axis[a].stride, forward->axis[a].size); phase++) {
     wk_conv part = *back;
-    take_phase(&part, a, forward->axis[a], phase);
-    if (!convolve_phases(&part, forward, a + 1, weights)) return false;
+    if (take_phase(&part, a, forward->axis[a], phase) && !convolve_phases(&part, forward, a + 1, weights)) return false;
   }
   return true;
+}
+
+/* Elements that no tap reaches are left with the bias, or 0. */
+static bool fill_gaps(const wk_launch *launch, const wk_conv *forward) {
+  bool has_gaps = false;
+  for (const wk_axis *axis = forward->axis; axis < forward->axis + WK_AXES; axis++)
+    has_gaps |= axis->kernel < axis->stride || common_divisor(axis->stride, axis->dilation) > 1;
+  if (!has_gaps) return true;
+  wk_tensor *out = launch->outputs.at[0], *bias = launch->inputs.at[2];
+  wk_scope scope = wk_scope_open();
+  wk_tensor *fill = bias == WK_NONE ? wk_tensor_new(WK_INTS(1), WK_FLOAT32, out->device) : wk_tensor_alias(bias);
+  if (fill && bias == WK_NONE) *(float *)wk_data(fill) = 0;
+  while (fill && fill->ndim < out->ndim - 1) fill->strides[fill->ndim] = 1, fill->sizes[fill->ndim++] = 1;
+  bool done = fill && copied(out, wk_tensor_refresh(fill));
+  wk_scope_close(scope, NULL);
+  return done;
 }
 
 bool wk_cpu_convolution_input_grad(const wk_launch *launch) {
@@ -405,7 +449,7 @@ bool wk_cpu_convolution_input_grad(const wk_launch *launch) {
   back.width = forward.depth;
   back.weight.batch_stride = forward.weight.channel_stride;
   back.weight.channel_stride = forward.weight.batch_stride;
-  return convolve_phases(&back, &forward, 0, weight->storage);
+  return fill_gaps(launch, &forward) && convolve_phases(&back, &forward, 0, weight->storage);
 }
 
 enum { FILTERS = 16 }; /* that are stored together */
@@ -439,12 +483,17 @@ bool wk_cpu_convolution_weight_grad(const wk_launch *launch) {
   const wk_conv *conv = &j.conv;
   int64_t filters = conv->groups * conv->width;
   j.grad = (wk_conv){.groups = 1, .depth = filters, .in = conv->out};
-  for (int a = 0; a < WK_AXES; a++) j.grad.axis[a] = (wk_axis){conv->axis[a].count, conv->axis[a].count, 1, 1, 0, 1};
+  /* It has no padding, so evenly spaced pixels are staged as one row. */
+  bool is_one_row = wk_conv_even_run(conv, &conv->out) == conv->pixels;
+  for (int a = 0; a < WK_AXES; a++) {
+    int64_t count = !is_one_row ? conv->axis[a].count : a == WK_AXES - 1 ? conv->pixels : 1;
+    j.grad.axis[a] = (wk_axis){count, count, 1, 1, 0, 1};
+  }
   measure(&j.grad);
   j.sums = (wk_floats){NULL, (wk_pieces(filters, WK_CONV_LINE) | 1) * WK_CONV_LINE, 1};
   j.sum_floats = conv->taps * conv->depth * j.sums.row_stride;
   wk_scope scope = wk_scope_open();
-  j.sums.data = new_floats(j.threads * j.sum_floats);
+  j.sums.data = wk_conv_floats(j.threads * j.sum_floats);
   if (j.sums.data) share(j.threads > 1, j.threads, clear_sums, &j);
   bool done = j.sums.data && run_job(&j);
   if (done) share(j.threads > 1, wk_pieces(filters, FILTERS), store_weight_grad, &j);

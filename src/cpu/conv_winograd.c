@@ -151,6 +151,12 @@ static void plan_winograd(wk_conv *conv) {
                        tile * tile * point_floats(conv, conv->panel_width);
 }
 
+static double winograd_cost(const wk_conv *conv) {
+  int64_t points = conv->units * (conv->tile + 2) * (conv->tile + 2);
+  int64_t vectors = conv->panels * conv->panel_width / wk_gemm_kernels_for(WK_FLOAT32)->lanes;
+  return (double)points * (0.11 * (double)(conv->depth * vectors) + 0.1 * (double)(conv->depth + conv->width));
+}
+
 /* A panel is [points, depth, panel_width]. */
 WK_CLONED(pack_filters, (const wk_conv *conv, int64_t panel, float *to), {
   enum { CHANNELS = 8, MOST = CHANNELS * WK_GEMM_PANEL };
@@ -241,4 +247,5 @@ static void run_winograd(const wk_conv *conv, const wk_conv_task *task) {
   }
 }
 
-const wk_conv_method wk_conv_winograd = {plan_winograd, pack_winograd, run_winograd};
+const wk_conv_method wk_conv_winograd = {
+    .plan = plan_winograd, .cost = winograd_cost, .pack = pack_winograd, .run = run_winograd};

@@ -26,6 +26,20 @@
 
 enum { SWEEP_DEPTH = 8, MOST_STREAMS = 8, HELD_VECTORS = 8, CACHED_BYTES = 96 * 1024 };
 
+/* A tile of one vector's width needs this many sums to hide the latency of the arithmetic. */
+enum { TALL_ROWS = 8 };
+
+typedef struct tile_shape {
+  int rows, vectors;
+  bool tabled;
+} tile_shape;
+
+/* Keeps the compiler from making an address again inside a loop, which takes more registers than there are. */
+WK_INLINE const void *opaque(const void *address) {
+  __asm__("" : "+r"(address));
+  return address;
+}
+
 /* Some steps along k, each of which prefetches `address` and moves it on by `pace`. */
 typedef struct stretch {
   int64_t steps, pace;
@@ -120,8 +134,11 @@ WK_INLINE stretch next_stretch(wk_lookahead *ahead, int64_t most, const void *id
 #define MULTIPLY_ADD(sum, x, v) _mm512_dpbf16_ps(sum, (__m512bh)_mm512_set1_ps(x), (__m512bh)(v))
 #include "cpu/gemm_kernels.inc"
 
-static const wk_gemm_kernels kernels_pairs_avx512 = {
-    .lanes = 16, .panel = 64, .multiply = multiply_pairs_avx512, .pack = pack_float_avx512};
+static const wk_gemm_kernels kernels_pairs_avx512 = {.lanes = 16,
+                                                     .panel = 64,
+                                                     .multiply = multiply_pairs_avx512,
+                                                     .multiply_by_tables = multiply_by_tables_pairs_avx512,
+                                                     .pack = pack_float_avx512};
 
 #ifdef WK_SLIM
 #define kernels_double_avx512 kernels_double_avx2

@@ -84,27 +84,38 @@ INLINE void NAME(finish)(const wk_gemm *part, int64_t row, int64_t column, int64
   NAME(store_part)((T *)part->out + row * part->out_stride + column, count, sum);
 }
 
-/* `rows` and `vectors` are constants, so the sums stay in registers. */
-INLINE void NAME(tile)(const wk_gemm *part, wk_lookahead *ahead, int64_t row, const int rows, const int vectors) {
+/* The shape is a constant, so the sums stay in registers. */
+INLINE void NAME(tile)(const wk_gemm *part, wk_lookahead *ahead, const wk_gemm_tables *tables, int64_t row,
+                       const tile_shape shape) {
+  const int rows = shape.rows, vectors = shape.vectors;
   const int64_t a_row = part->a.row_stride, a_step = part->a.column_stride, b_step = part->b.row_stride;
-  const T *a = (const T *)part->a.data + row * a_row, *b = part->b.data;
-  vector sums[WK_GEMM_ROWS][VECTORS];
-  UNROLLED(i, rows) UNROLLED(j, vectors) {
-    sums[i][j] = (vector){0};
-    __builtin_prefetch((T *)part->out + (row + i) * part->out_stride + j * LANES, 1);
+  const T *a = part->a.data, *b = part->b.data, *a_rows[TALL_ROWS];
+  const wk_gemm_step *step = shape.tabled ? tables->steps : NULL;
+  vector sums[TALL_ROWS][VECTORS];
+  UNROLLED(i, rows) {
+    if (shape.tabled) a_rows[i] = opaque(a + tables->a_rows[row + i]);
+    UNROLLED(j, vectors) {
+      sums[i][j] = (shape.tabled && tables->starts ? (T)tables->starts[row + i] : 0) - (vector){0};
+      __builtin_prefetch((T *)part->out + (row + i) * part->out_stride + j * LANES, 1);
+    }
   }
+  a += row * a_row;
   for (int64_t left = part->k; left > 0;) {
     stretch next = next_stretch(ahead, left, b);
     left -= next.steps;
+    const wk_gemm_step *end = shape.tabled ? step + next.steps : NULL;
     do {
+      const vector *b_row = (const vector *)(shape.tabled ? b + step->b : b);
       vector column[VECTORS];
-      UNROLLED(j, vectors) column[j] = ((const vector *)b)[j];
-      UNROLLED(i, rows) UNROLLED(j, vectors) sums[i][j] = MULTIPLY_ADD(sums[i][j], a[i * a_row], column[j]);
+      UNROLLED(j, vectors) column[j] = b_row[j];
+      UNROLLED(i, rows) {
+        const T x = shape.tabled ? a_rows[i][step->a] : a[i * a_row];
+        UNROLLED(j, vectors) sums[i][j] = MULTIPLY_ADD(sums[i][j], x, column[j]);
+      }
       __builtin_prefetch(next.address, 0, 2);
       next.address += next.pace;
-      a += a_step;
-      b += b_step;
-    } while (--next.steps);
+      if (!shape.tabled) a += a_step, b += b_step;
+    } while (shape.tabled ? ++step < end : --next.steps > 0);
   }
   /* A copy, as the compiler must assume that stores to out change *part. */
   const wk_gemm own = *part;
@@ -113,25 +124,40 @@ INLINE void NAME(tile)(const wk_gemm *part, wk_lookahead *ahead, int64_t row, co
   }
 }
 
-INLINE void NAME(tiles)(const wk_gemm *part, wk_lookahead *ahead, const int vectors) {
+INLINE void NAME(tiles)(const wk_gemm *part, wk_lookahead *ahead, const wk_gemm_tables *tables, const int vectors,
+                        const bool tabled) {
+  const int most = vectors == 1 ? TALL_ROWS : WK_GEMM_ROWS;
   int64_t row = 0, m = part->m;
-  for (; m - row >= WK_GEMM_ROWS; row += WK_GEMM_ROWS) NAME(tile)(part, ahead, row, WK_GEMM_ROWS, vectors);
+  for (; m - row >= most; row += most) NAME(tile)(part, ahead, tables, row, (tile_shape){most, vectors, tabled});
   int64_t left = m - row;
-  if (left & 4) NAME(tile)(part, ahead, row, 4, vectors);
-  if (left & 2) NAME(tile)(part, ahead, row, 2, vectors);
-  if (left & 1) NAME(tile)(part, ahead, m - 1, 1, vectors);
+  if (left & 4) NAME(tile)(part, ahead, tables, row, (tile_shape){4, vectors, tabled});
+  /* Colour images have three channels. */
+  if (tabled && vectors == VECTORS && left == 3) {
+    NAME(tile)(part, ahead, tables, row, (tile_shape){3, vectors, tabled});
+    return;
+  }
+  if (left & 2) NAME(tile)(part, ahead, tables, row + (left & 4), (tile_shape){2, vectors, tabled});
+  if (left & 1) NAME(tile)(part, ahead, tables, m - 1, (tile_shape){1, vectors, tabled});
 }
 
-TARGET static void NAME(multiply)(const wk_gemm *part, wk_lookahead *ahead) {
+INLINE void NAME(panel)(const wk_gemm *part, wk_lookahead *ahead, const wk_gemm_tables *tables, const bool tabled) {
   switch ((part->n + LANES - 1) / LANES) {
-    case 1: NAME(tiles)(part, ahead, 1); break;
+    case 1: NAME(tiles)(part, ahead, tables, 1, tabled); break;
 #if VECTORS == 4
-    case 2: NAME(tiles)(part, ahead, 2); break;
-    case 3: NAME(tiles)(part, ahead, 3); break;
+    case 2: NAME(tiles)(part, ahead, tables, 2, tabled); break;
+    case 3: NAME(tiles)(part, ahead, tables, 3, tabled); break;
 #endif
-    default: NAME(tiles)(part, ahead, VECTORS); break;
+    default: NAME(tiles)(part, ahead, tables, VECTORS, tabled); break;
   }
 }
+
+TARGET static void NAME(multiply)(const wk_gemm *part, wk_lookahead *ahead) { NAME(panel)(part, ahead, NULL, false); }
+
+#if defined HALVES || defined TILES_ONLY
+TARGET static void NAME(multiply_by_tables)(const wk_gemm *part, wk_lookahead *ahead, const wk_gemm_tables *tables) {
+  NAME(panel)(part, ahead, tables, true);
+}
+#endif
 
 #ifndef TILES_ONLY
 /* The constants that shape a loop of dot products. */
@@ -340,8 +366,16 @@ TARGET static void NAME(pack)(void *to, int64_t stride, wk_matrix from, wk_dtype
   }
 }
 
-static const wk_gemm_kernels NAME(kernels) = {LANES,       (LANES * VECTORS), NAME(multiply), NAME(dots),
-                                              NAME(sweep), NAME(scalars),     NAME(pack)};
+static const wk_gemm_kernels NAME(kernels) = {.lanes = LANES,
+                                              .panel = LANES * VECTORS,
+                                              .multiply = NAME(multiply),
+#ifdef HALVES
+                                              .multiply_by_tables = NAME(multiply_by_tables),
+#endif
+                                              .dots = NAME(dots),
+                                              .sweep = NAME(sweep),
+                                              .scalars = NAME(scalars),
+                                              .pack = NAME(pack)};
 #endif
 
 #undef INLINE
