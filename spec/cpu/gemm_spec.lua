@@ -41,6 +41,15 @@ describe("the cpu's matrix product", function()
     end)
   end
 
+  it("stores a narrow product a block at a time", function()
+    for _, sizes in ipairs({ { 1000, 600, 70 }, { 3, 20, 5000 }, { 100, 7, 600 } }) do
+      local a, b = wick.randint(-2, 3, { sizes[1], sizes[2] }), wick.randint(-2, 3, { sizes[2], sizes[3] })
+      for _, dtype in ipairs({ "bfloat16", "float16", "int32" }) do
+        assert.is_true(a:to(dtype):mm(b:to(dtype)):equal(a:float():mm(b:float()):to(dtype)))
+      end
+    end
+  end)
+
   it("gives the same bits whether or not the weights are packed, on any number of threads", function()
     wick.manual_seed(2)
     local x, weight, threads = wick.randn(60, 700), wick.randn(300, 700), wick.get_num_threads()

@@ -166,10 +166,10 @@ static void weigh(const tiling *t, const tile *at, wk_span filters, const float 
   const wk_conv *conv = t->conv;
   const wk_gemm_kernels *kernels = wk_gemm_kernels_for(WK_FLOAT32);
   int64_t rows[MOST_FILTERS], places = (at->rows - 1) * t->pitch + at->columns;
-  float biases[MOST_FILTERS];
+  float biases[MOST_FILTERS] = {0};
   for (int64_t i = 0, filter = filters.first; i < filters.count; i++, filter++) {
     rows[i] = filter * conv->weight.batch_stride;
-    biases[i] = conv->bias ? conv->bias[(at->group * conv->width + filter) * conv->bias_stride] : 0;
+    if (conv->bias) biases[i] = conv->bias[(at->group * conv->width + filter) * conv->bias_stride];
   }
   wk_gemm part = {.dtype = WK_FLOAT32,
                   .m = filters.count,
@@ -238,7 +238,7 @@ static void convolve_tiles(void *context, int64_t first, int64_t end, int worker
 
 bool wk_convolve_planes(const wk_conv *conv) {
   tiling t;
-  plan(&t, conv);
+  if (!plan(&t, conv)) return wk_fail(WK_RUNTIME_ERROR, "The convolution's window is too large for this method");
   int64_t work = t.rows * t.pitch * wk_most(conv->width, 2) * (t.terms + 32), grain = WK_PRODUCT_GRAIN / work + 1;
   wk_scope scope = wk_scope_open();
   t.steps = wk_working_memory(t.terms * (int64_t)sizeof *t.steps);

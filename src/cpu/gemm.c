@@ -18,6 +18,8 @@ enum {
   FAR_BYTES = 4 << 20,
   TINY_TERMS = 80, /* so few that setting up vectors would take longer */
   THIN_DEPTH = 8192,
+  HELD_ROWS = 10 * BAND_ROWS, /* of a narrow product's unfinished sums */
+  HELD_THIN_COLUMNS = 2048,
 };
 
 typedef struct plan {
@@ -28,6 +30,8 @@ typedef struct plan {
   int64_t depth, width; /* of a block of b */
   bool direct;          /* the tiles read b's rows as they lie */
   bool packs_a;
+  char *sums; /* out itself; or for a narrow product, room for one block of it */
+  int64_t sum_stride, sum_row, sum_column;
 } plan;
 
 static int64_t round_up(int64_t count, int64_t unit) { return wk_pieces(count, unit) * unit; }
@@ -66,6 +70,24 @@ static void make_plan(plan *p, const wk_gemm *gemm) {
   int64_t most = p->thin ? THIN_DEPTH : by_columns ? 512 : 256;
   p->width = BLOCK_BYTES / 256 / 4 >> (by_columns + (size == 8));
   p->depth = k <= most ? k : round_up(wk_pieces(k, wk_pieces(k, most)), 16);
+  p->sums = gemm->out;
+  p->sum_stride = gemm->out_stride;
+  p->sum_row = p->sum_column = 0;
+  if (gemm->narrow) {
+    if (p->thin) p->width = HELD_THIN_COLUMNS;
+    p->sum_stride = wk_least(p->width, gemm->n);
+  }
+}
+
+/* With one depth, each band is finished before the next begins. */
+static int64_t held_rows(const plan *p) { return p->gemm->k > p->depth || p->thin ? HELD_ROWS : BAND_ROWS; }
+
+static int64_t sum_space(const plan *p) {
+  return p->gemm->narrow ? round_up(wk_least(p->gemm->m, held_rows(p)) * p->sum_stride * p->size, LINE) : 0;
+}
+
+static char *sums_at(const plan *p, int64_t row, int64_t column) {
+  return p->sums + ((row - p->sum_row) * p->sum_stride + column - p->sum_column) * p->size;
 }
 
 static int64_t b_space(const plan *p) {
@@ -77,7 +99,7 @@ static int64_t b_space(const plan *p) {
 int64_t wk_gemm_space(const wk_gemm *gemm) {
   plan p;
   make_plan(&p, gemm);
-  return LINE + b_space(&p) + (p.packs_a ? BAND_ROWS * p.depth * p.size : 0);
+  return LINE + sum_space(&p) + b_space(&p) + (p.packs_a ? BAND_ROWS * p.depth * p.size : 0);
 }
 
 static void pack_panel(const plan *p, wk_block block, char *to) {
@@ -116,11 +138,12 @@ void wk_gemm_pack(const wk_gemm *gemm, void *packed) {
 /* Points `part`, which is a copy of the whole product, at the share that k from `first` has in a block of out. */
 static void aim(const plan *p, wk_gemm *part, wk_block block, int64_t first) {
   const wk_gemm *gemm = p->gemm;
-  wk_matrix out = moved((wk_matrix){gemm->out, gemm->out_stride, 1}, p->size, block.row, block.column);
+  wk_matrix out = {sums_at(p, block.row, block.column), p->sum_stride, 1};
   part->m = block.rows;
   part->n = block.columns;
   part->k = wk_least(p->depth, gemm->k - first);
   part->out = (void *)out.data;
+  part->out_stride = out.row_stride;
   part->beta = first ? 1 : gemm->beta;
   part->addend = first ? out : moved(gemm->addend, p->size, block.row, block.column);
   if (!part->addend.data || part->addend.column_stride == 1) return;
@@ -131,11 +154,17 @@ static void aim(const plan *p, wk_gemm *part, wk_block block, int64_t first) {
   part->addend = out;
 }
 
-static void activate(const wk_gemm *gemm, int64_t size, wk_block block) {
-  if (gemm->activation == WK_NO_ACTIVATION) return;
-  for (int64_t row = block.row; row < block.row + block.rows; row++)
-    wk_activate(gemm->activation, gemm->dtype, (char *)gemm->out + (row * gemm->out_stride + block.column) * size,
-                block.columns);
+static void finish(const plan *p, wk_block block) {
+  const wk_gemm *gemm = p->gemm;
+  if (gemm->activation == WK_NO_ACTIVATION && !gemm->narrow) return;
+  int64_t joined = block.columns == gemm->out_stride ? block.rows : 1;
+  for (int64_t row = block.row; row < block.row + block.rows; row += joined) {
+    char *sums = sums_at(p, row, block.column);
+    if (gemm->activation != WK_NO_ACTIVATION) wk_activate(gemm->activation, gemm->dtype, sums, joined * block.columns);
+    if (gemm->narrow)
+      gemm->narrow(joined * block.columns,
+                   (char *)gemm->out + (row * gemm->out_stride + block.column) * gemm->narrow_size, 1, sums, 1);
+  }
 }
 
 /* The block of b that follows the one at [first, column], spread over the steps that this one takes. */
@@ -173,7 +202,7 @@ static wk_matrix panel_at(const plan *p, wk_block panel, char *to, bool first_ba
 }
 
 /* Adds to a block of out, which is no wider than the plan's, the terms of one depth of k. */
-static void multiply_block(const plan *p, wk_block block, int64_t first, wk_lookahead ahead, char *space) {
+static void multiply_block(plan *p, wk_block block, int64_t first, wk_lookahead ahead, char *space) {
   const wk_gemm *gemm = p->gemm;
   wk_gemm part = *gemm;
   int64_t panel = p->kernels->panel, depth = wk_least(p->depth, gemm->k - first);
@@ -181,6 +210,7 @@ static void multiply_block(const plan *p, wk_block block, int64_t first, wk_look
   int64_t column_bytes = p->direct || block.rows <= BAND_ROWS ? 0 : depth * p->size;
   for (int64_t i = 0; i < block.rows; i += BAND_ROWS) {
     wk_block band = {block.row + i, wk_least(BAND_ROWS, block.rows - i), block.column, block.columns};
+    if (gemm->narrow && depth == gemm->k) p->sum_row = band.row;
     part.a = moved(gemm->a, p->size, band.row, first);
     if (p->packs_a) {
       char *to = space + b_space(p);
@@ -193,13 +223,13 @@ static void multiply_block(const plan *p, wk_block block, int64_t first, wk_look
       part.b = panel_at(p, (wk_block){first, depth, column, columns}, space + j * column_bytes, i == 0);
       p->kernels->multiply(&part, &ahead);
     }
-    if (first + depth == gemm->k) activate(gemm, p->size, band);
+    if (first + depth == gemm->k) finish(p, band);
   }
 }
 
 static void run_thin(const plan *p, wk_block block) {
   const wk_gemm *gemm = p->gemm;
-  bool whole = block.rows == gemm->m && block.columns == gemm->n && p->depth == gemm->k &&
+  bool whole = block.rows == gemm->m && block.columns == gemm->n && p->depth == gemm->k && !gemm->narrow &&
                (!gemm->addend.data || gemm->addend.column_stride == 1);
   if (whole) p->thin(gemm);
   for (int64_t first = 0; !whole && first < gemm->k; first += p->depth) {
@@ -209,24 +239,37 @@ static void run_thin(const plan *p, wk_block block) {
     part.b = moved(gemm->b, p->b_size, first, block.column);
     p->thin(&part);
   }
-  activate(gemm, p->size, block);
+  finish(p, block);
+}
+
+static void run_rows(plan *p, wk_block block, char *space) {
+  for (int64_t end = block.column + block.columns; block.column < end; block.column += p->width) {
+    block.columns = wk_least(p->width, end - block.column);
+    if (p->gemm->narrow) p->sum_row = block.row, p->sum_column = block.column;
+    if (p->thin) {
+      run_thin(p, block);
+      continue;
+    }
+    int64_t first = 0;
+    do multiply_block(p, block, first, look_ahead(p, block, first, end), space);
+    while ((first += p->depth) < p->gemm->k);
+  }
 }
 
 void wk_gemm_run_block(const wk_gemm *gemm, wk_block block, void *space) {
   if (block.rows <= 0 || block.columns <= 0) return;
   plan p;
   make_plan(&p, gemm);
-  if (p.thin) {
+  if (p.thin && !gemm->narrow) {
     run_thin(&p, block);
     return;
   }
   char *aligned = (char *)space + (-(uintptr_t)space & (LINE - 1));
-  int64_t end = block.column + block.columns;
-  for (; block.column < end; block.column += p.width) {
-    block.columns = wk_least(p.width, end - block.column);
-    int64_t first = 0;
-    do multiply_block(&p, block, first, look_ahead(&p, block, first, end), aligned);
-    while ((first += p.depth) < gemm->k);
+  if (gemm->narrow) p.sums = aligned;
+  int64_t step = gemm->narrow && held_rows(&p) == HELD_ROWS ? HELD_ROWS : block.rows;
+  for (int64_t end = block.row + block.rows; block.row < end; block.row += step) {
+    block.rows = wk_least(step, end - block.row);
+    run_rows(&p, block, aligned + sum_space(&p));
   }
 }
 

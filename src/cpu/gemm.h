@@ -4,6 +4,7 @@
 
 #include "core/routines.h"
 #include "cpu/counts.h"
+#include "cpu/cpu.h"
 
 /* Strides count elements, and may be 0. */
 typedef struct wk_matrix {
@@ -28,6 +29,8 @@ typedef struct wk_gemm {
   wk_matrix addend; /* optional; it may be out itself */
   void *out;        /* its columns are adjacent */
   int64_t out_stride;
+  wk_convert_loop *narrow; /* optional: stores out as a narrower dtype, */
+  int64_t narrow_size;     /* whose elements have this size */
   wk_activation activation;
   bool pairs; /* each float32 of a and b is really two bfloat16 that follow each other along k */
 
@@ -41,7 +44,7 @@ typedef struct wk_gemm {
 enum {
   WK_GEMM_PANEL = 64,         /* a product is best split at multiples of this many columns */
   WK_GEMM_ROWS = 6,           /* and of this many rows */
-  WK_GEMM_SPACE = 640 * 1024, /* bytes of working space that are enough for any product */
+  WK_GEMM_SPACE = 640 * 1024, /* bytes of working space that are enough for any product that is not narrow */
 };
 
 /* Whether the processor multiplies such pairs, at twice the rate of float32. */

@@ -35,7 +35,8 @@ static void advance(wk_matrix *matrix, const wk_tensor *tensor, int from_end, in
 }
 
 static void aim_at_batch(const job *j, wk_gemm *gemm, int64_t batch) {
-  gemm->out = (char *)j->gemm.out + batch * gemm->m * gemm->n * wk_dtypes[gemm->dtype].size;
+  gemm->out = (char *)j->gemm.out +
+              batch * gemm->m * gemm->n * (gemm->narrow ? gemm->narrow_size : wk_dtypes[gemm->dtype].size);
   gemm->a = j->gemm.a;
   gemm->b = j->gemm.b;
   gemm->addend = j->gemm.addend;
@@ -201,10 +202,12 @@ static void turn_column_into_row(job *j) {
   j->b = left;
 }
 
-/* The tensors have the dtype to compute in, except that b may be of halves, or a and b both of bfloat16. */
+/* The tensors have the dtype to compute in, except that out may be narrower, and b may be of halves, or a and b both
+   of bfloat16. */
 static bool multiply(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_tensor *b, wk_tensor *addend) {
   int64_t m = wk_size(out, -2), n = wk_size(out, -1), k = wk_size(a, -1);
-  job j = {.gemm = {.dtype = out->dtype,
+  wk_dtype dtype = wk_is_complex(out->dtype) ? out->dtype : wk_dtypes[out->dtype].compute;
+  job j = {.gemm = {.dtype = dtype,
                     .m = m,
                     .n = n,
                     .k = k,
@@ -215,6 +218,8 @@ static bool multiply(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_t
                     .addend = addend == WK_NONE ? (wk_matrix){0} : matrix_of(addend, m, n),
                     .out = wk_data(out),
                     .out_stride = n,
+                    .narrow = dtype == out->dtype ? NULL : wk_cpu_converter(out->dtype, dtype),
+                    .narrow_size = wk_element_size(out),
                     .activation = (wk_activation)launch->ints.at[0],
                     .b_half = wk_is_half(b->dtype) ? b->dtype : 0},
            .out = out,
@@ -243,8 +248,8 @@ static bool multiply_complex(const wk_launch *launch, wk_tensor *out, wk_tensor 
   return multiply(launch, out, a, b, addend == WK_NONE ? addend : out);
 }
 
-/* With fewer rows, reading b is what takes the time, or copying it to make an odd depth even. */
-enum { PAIRED_ROWS = 8, PADDED_ROWS = 64 };
+/* With fewer rows, reading b is what takes the time, and with a shorter side, copying to make an odd depth even. */
+enum { PAIRED_ROWS = 8, PADDED_SIDE = 48 };
 
 /* A packed copy with one more slice, of zeros, along a dimension that counts from the end. */
 static wk_tensor *padded(wk_tensor *tensor, int dim) {
@@ -260,13 +265,17 @@ static wk_tensor *padded(wk_tensor *tensor, int dim) {
 /* Weights in halves are left for the kernels to widen as they read them. */
 static bool multiply_narrow(const wk_launch *launch, wk_tensor *out, wk_tensor *a, wk_tensor *b, wk_tensor *addend) {
   wk_dtype dtype = wk_dtypes[out->dtype].compute;
-  wk_tensor *wide = wk_tensor_new(wk_shape(out), dtype, out->device);
   bool odd = wk_size(a, -1) % 2;
-  bool pairs = a->dtype == WK_BFLOAT16 && wk_size(a, -2) >= (odd ? PADDED_ROWS : PAIRED_ROWS) && wk_gemm_takes_pairs();
-  a = pairs && odd ? padded(a, -1) : packed_as(a, pairs ? a->dtype : dtype);
+  bool pays = odd ? wk_least(wk_size(a, -2), wk_least(wk_size(a, -1), wk_size(b, -1))) >= PADDED_SIDE
+                  : wk_size(a, -2) >= PAIRED_ROWS;
+  bool pairs = pays && a->dtype == WK_BFLOAT16 && wk_gemm_takes_pairs();
+  if (pairs && odd)
+    a = padded(a, -1);
+  else if (!pairs || !a->contiguous || (uintptr_t)wk_data(a) % 4)
+    a = packed_as(a, pairs ? a->dtype : dtype);
   b = pairs && odd ? padded(b, -2) : wk_is_half(b->dtype) ? b : packed_as(b, dtype);
   if (addend != WK_NONE) addend = packed_as(addend, dtype);
-  return wide && a && b && addend && multiply(launch, wide, a, b, addend) && copy(out, wide);
+  return a && b && addend && multiply(launch, out, a, b, addend);
 }
 
 bool wk_cpu_matmul(const wk_launch *launch) {
