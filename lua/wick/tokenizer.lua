@@ -91,8 +91,13 @@ function Tokenizer.from_file(path)
   return json.blaming(path, build, json.read(path))
 end
 
+---As Python reads one, and without a byte order mark.
+local function read_text_file(path)
+  return (core.read_file(path):gsub("^\239\187\191", ""):gsub("\r\n?", "\n"))
+end
+
 local function from_word_list(path, source, config, special)
-  local text, added = core.read_file(path), json.read(source:find("added_tokens.json"))
+  local text, added = read_text_file(path), json.read(source:find("added_tokens.json"))
   return build(require("wick.tokenizer.word_list")(check_text(text), config, special, added))
 end
 
@@ -110,7 +115,7 @@ function Tokenizer.from_source(source, hint)
   local self = words and json.blaming(path, from_word_list, path, source, config, special) or Tokenizer.from_file(path)
   json.blaming(config_path, configure, self, config, special)
   local template = source:find("chat_template.jinja")
-  if template then self.chat_template = core.read_file(template):gsub("^\239\187\191", ""):gsub("\r\n", "\n") end
+  if template then self.chat_template = read_text_file(template) end
   return self
 end
 
@@ -305,7 +310,7 @@ local CHAT = signature.new(
 ---@return integer[]|string ids or the text, if `tokenize` is false
 function Tokenizer:apply_chat_template(messages, options)
   local call = CHAT:bind(messages, options)
-  if not self.chat_template then
+  if (self.chat_template or "") == "" then
     errors.raise(
       "ValueError",
       "This tokenizer has no chat template",

@@ -16,8 +16,8 @@ return function(text, config, special, added)
   json.require(config, { do_basic_tokenize = true, word_tokenizer_type = "basic" })
   config = json.fields("a tokenizer", SETTINGS, config)
   local vocab, count, added_tokens, found = {}, 0, {}, {}
-  for token in text:gsub("^\239\187\191", ""):gmatch("([^\n]*)\n?") do
-    vocab[token:gsub("\r$", "")], count = count, count + 1
+  for line in text:gmatch("([^\n]*)\n?") do
+    vocab[line:match("^.*[^ \t]") or ""], count = count, count + 1
   end
   vocab[""] = nil
   for content, id in pairs(added) do
