@@ -46,6 +46,7 @@ describe("wick.image", function()
     end
     local huge = utils.readfile("examples/cat.jpg", true):gsub("(\255\192...)....", "%1\240\240\240\240", 1)
     support.raises("IOError", "over the limit", image.decode, huge)
+    support.raises("ShapeError", "1,000,000 on a side", image.encode, wick.zeros(1, 1000001))
     support.raises("IOError", "it is a WebP", image.decode, "RIFF1234WEBP")
     support.raises("IOError", "it is empty", image.decode, "")
     support.raises("IOError", { "absent.png", "no such file" }, image.load, "absent.png")

@@ -62,7 +62,10 @@ local targets = {
 }
 
 targets.image = {
-  seeds = files("spec/io/images/", "gamma.png palette.png deep.png turned6.jpg turned7.jpg ink.jpg progressive.jpg"),
+  seeds = files(
+    "spec/io/images/",
+    "gamma.png palette.png deep.png interlaced.png turned6.jpg turned7.jpg ink.jpg progressive.jpg"
+  ),
   read = function(bytes)
     wick.image.decode(bytes)
   end,

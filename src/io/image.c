@@ -1,6 +1,8 @@
-/* Both libraries are used through their simple interfaces, which report errors with no long jump and print nothing. */
+/* The libraries' simple interfaces report errors with no long jump and print nothing. But libpng's garbles interlaced
+   pictures of 16 bits and applies gamma, which the readers that models are trained with do not, so it only writes. */
 #include "io/image.h"
 
+#include <setjmp.h>
 #include <string.h>
 
 #include "core/library.h"
@@ -12,14 +14,27 @@ typedef struct png_image {
   char message[64];
 } png_image;
 
+typedef void png_complaint(void *decoder, const char *message);
+
 #define LIBPNG(X)                                                                                                      \
-  X(int, png_image_begin_read_from_memory, (png_image *, const void *bytes, size_t length))                            \
-  X(int, png_image_finish_read, (png_image *, const void *background, void *pixels, int32_t stride, void *colormap))   \
-  X(int, png_image_write_to_memory, (png_image *, void *, size_t *length, int, const void *pixels, int32_t, void *))   \
-  X(void, png_image_free, (png_image *))
+  X(void *, png_create_read_struct, (const char *version, void *data, png_complaint *error, png_complaint *warning))   \
+  X(void *, png_create_info_struct, (void *))                                                                          \
+  X(void, png_destroy_read_struct, (void **, void **info, void **end_info))                                            \
+  X(void *, png_get_error_ptr, (void *))                                                                               \
+  X(void, png_set_read_fn, (void *, void *data, void (*read)(void *decoder, char *to, size_t bytes)))                  \
+  X(void, png_read_info, (void *, void *info))                                                                         \
+  X(uint32_t, png_get_image_width, (void *, void *info))                                                               \
+  X(uint32_t, png_get_image_height, (void *, void *info))                                                              \
+  X(void, png_set_expand, (void *))                                                                                    \
+  X(void, png_set_scale_16, (void *))                                                                                  \
+  X(void, png_set_gray_to_rgb, (void *))                                                                               \
+  X(void, png_set_add_alpha, (void *, uint32_t alpha, int place))                                                      \
+  X(int, png_set_interlace_handling, (void *))                                                                         \
+  X(void, png_read_row, (void *, void *row, void *display_row))                                                        \
+  X(int, png_image_write_to_memory, (png_image *, void *, size_t *length, int, const void *pixels, int32_t, void *))
 WK_LIBRARY(png, LIBPNG, .title = "libpng", .files = {"libpng16.so.16"}, .package = "libpng16-16")
 
-enum { PNG_IMAGE_VERSION = 1, PNG_FORMAT_RGBA = 3, PNG_IMAGE_FLAG_16BIT_sRGB = 4 };
+enum { PNG_IMAGE_VERSION = 1, PNG_FILLER_AFTER = 1, PNG_LONGEST_SIDE = 1000000 };
 
 #define TURBOJPEG(X)                                                                                                   \
   X(void *, tjInitDecompress, (void))                                                                                  \
@@ -44,41 +59,63 @@ static wk_tensor *new_pixels(int64_t height, int64_t width, int64_t channels, co
   return wk_tensor_new(WK_INTS(height, width, channels), WK_UINT8, WK_CPU_DEVICE);
 }
 
-/* libpng would change the stored values to suit a stated gamma. The readers that models are trained with do not. */
-static wk_buffer *without_gamma(wk_string bytes) {
-  enum { SIGNATURE = 8, FRAMING = 12 };
-  wk_buffer *copy = wk_buffer_new();
-  size_t copied = 0;
-  for (size_t at = SIGNATURE, size; at + FRAMING <= bytes.length; at += size) {
-    const unsigned char *chunk = (const unsigned char *)bytes.at + at;
-    size = FRAMING + ((size_t)chunk[0] << 24 | (size_t)chunk[1] << 16 | (size_t)chunk[2] << 8 | chunk[3]);
-    if (size > bytes.length - at) break;
-    if (memcmp(chunk + 4, "gAMA", 4) != 0) continue;
-    if (!wk_buffer_append(copy, bytes.at + copied, at - copied)) return NULL;
-    copied = at + size;
-  }
-  return wk_buffer_append(copy, bytes.at + copied, bytes.length - copied) ? copy : NULL;
+typedef struct png_reading {
+  wk_string unread;
+  const char *name;
+  void *decoder, *info;
+  jmp_buf on_error;
+} png_reading;
+
+/* libpng aborts if this returns. The jump leaves only its frames and read_png's, which own nothing. */
+static void leave_png(void *decoder, const char *message) {
+  png_reading *reading = png.png_get_error_ptr(decoder);
+  fail_image(reading->name, message);
+  longjmp(reading->on_error, 1);
+}
+
+static void ignore_warning(void *decoder, const char *message) { (void)decoder, (void)message; }
+
+static void feed_png(void *decoder, char *to, size_t bytes) {
+  wk_string *unread = &((png_reading *)png.png_get_error_ptr(decoder))->unread;
+  if (bytes > unread->length) leave_png(decoder, "it ends early");
+  memcpy(to, unread->at, bytes);
+  *unread = (wk_string){unread->at + bytes, unread->length - bytes};
+}
+
+static wk_tensor *read_png(png_reading *reading) {
+  if (setjmp(reading->on_error)) return NULL;
+  void *decoder = reading->decoder = png.png_create_read_struct("1.6.0", reading, leave_png, ignore_warning);
+  void *info = reading->info = png.png_create_info_struct(decoder);
+  if (!info) return wk_fail(WK_OUT_OF_MEMORY_ERROR, "Out of memory for a PNG decoder");
+  png.png_set_read_fn(decoder, NULL, feed_png);
+  png.png_read_info(decoder, info);
+  int64_t height = png.png_get_image_height(decoder, info), width = png.png_get_image_width(decoder, info);
+  wk_tensor *pixels = new_pixels(height, width, 4, reading->name);
+  png.png_set_expand(decoder);
+  png.png_set_scale_16(decoder);
+  png.png_set_gray_to_rgb(decoder);
+  png.png_set_add_alpha(decoder, UINT16_MAX, PNG_FILLER_AFTER);
+  for (int passes = png.png_set_interlace_handling(decoder); pixels && passes > 0; passes--)
+    for (int64_t row = 0; row < height; row++)
+      png.png_read_row(decoder, (char *)wk_data(pixels) + row * width * 4, NULL);
+  return pixels;
 }
 
 wk_tensor *wk_decode_png(wk_string bytes, const char *name) {
-  wk_buffer *plain = wk_library_open(&png_library, "Reading a PNG") ? without_gamma(bytes) : NULL;
-  if (!plain) return NULL;
-  png_image image = {.version = PNG_IMAGE_VERSION};
-  if (!png.png_image_begin_read_from_memory(&image, plain->at, plain->length)) return fail_image(name, image.message);
-  image.format = PNG_FORMAT_RGBA;
-  image.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  wk_tensor *pixels = new_pixels(image.height, image.width, 4, name);
-  if (pixels && !png.png_image_finish_read(&image, NULL, wk_data(pixels), 0, NULL))
-    pixels = fail_image(name, image.message);
-  png.png_image_free(&image);
+  if (!wk_library_open(&png_library, "Reading a PNG")) return NULL;
+  png_reading reading = {.unread = bytes, .name = name};
+  wk_tensor *pixels = read_png(&reading);
+  png.png_destroy_read_struct(&reading.decoder, &reading.info, NULL);
   return pixels;
 }
 
 wk_buffer *wk_encode_png(wk_tensor *pixels) {
   if (!wk_library_open(&png_library, "Writing a PNG") || !wk_check_ndim(pixels, 3, 3)) return NULL;
   int64_t height = pixels->sizes[0], width = pixels->sizes[1], channels = pixels->sizes[2];
-  if (!pixels->numel || channels > 4 || height * width > WK_MAX_PIXELS)
-    return wk_fail(WK_SHAPE_ERROR, "Expected 1 to 4 channels and 1 to 2^28 pixels in an image");
+  if (!pixels->numel || channels > 4 || height * width > WK_MAX_PIXELS || height > PNG_LONGEST_SIDE ||
+      width > PNG_LONGEST_SIDE)
+    return wk_fail(WK_SHAPE_ERROR,
+                   "Expected 1 to 4 channels and 1 to 2^28 pixels in an image, and at most 1,000,000 on a side");
   /* The formats of 1 to 4 channels are numbered in that order. */
   png_image image = {
       .version = PNG_IMAGE_VERSION, .width = (uint32_t)width, .height = (uint32_t)height, .format = channels - 1};

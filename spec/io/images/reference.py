@@ -1,6 +1,7 @@
 """Writes small pictures of each sort, and expected.safetensors with what Pillow makes of them."""
 
 import struct
+import zlib
 from pathlib import Path
 
 import numpy
@@ -21,6 +22,20 @@ def write(name, image, **options):
     keep(name, ImageOps.exif_transpose(Image.open(HERE / name)).convert("RGBA"))
 
 
+def write_interlaced(name, pixels):
+    """With 16 bits, which Pillow reads but cannot write."""
+    passes = (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)
+    wide = (pixels.astype("u2") * 257).astype(">u2")
+    rows = b"".join(b"\0" + row.tobytes() for x, y, dx, dy in passes for row in wide[y::dy, x::dx])
+    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 16, 6, 0, 0, 1)
+    with open(HERE / name, "wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        for kind, data in (b"IHDR", header), (b"IDAT", zlib.compress(rows)), (b"IEND", b""):
+            PngImagePlugin.putchunk(file, kind, data)
+    keep(name, Image.open(HERE / name))
+
+
+write_interlaced("interlaced.png", numpy.array(picture))
 gamma = PngImagePlugin.PngInfo()
 gamma.add(b"gAMA", struct.pack(">I", 100000))
 write("alpha.png", picture)
