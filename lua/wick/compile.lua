@@ -196,7 +196,7 @@ local function call_unplanned(self, why, ...)
 end
 
 function Compiled:__call(...)
-  if tracing.current or tracing.in_checkpoint then return run_eagerly(self, ...) end
+  if tracing.current or tracing.is_repeated then return run_eagerly(self, ...) end
   -- One tensor to one tensor, by the plan used last, is most calls, and is worth sparing the search.
   local last = self.plans[1]
   if last and last.is_simple and select("#", ...) == 1 and modules_unchanged(last) then
@@ -223,7 +223,7 @@ end
 
 local function begin(self, on_thread, ...)
   local plan, outcome ---@type wick.Plan?, any
-  if not (tracing.current or tracing.in_checkpoint) then
+  if not (tracing.current or tracing.is_repeated) then
     plan, outcome = find(self, core.start_job, on_thread, ...)
   end
   local arguments = varargs.pack(...)

@@ -1,4 +1,5 @@
 ---What modules and optimizers tell `wick.compile`, so that no plan goes stale.
+local core = require "wick.core"
 local errors = require "wick.errors"
 
 local tracing = {}
@@ -15,8 +16,22 @@ tracing.WEAK = { __mode = "v" }
 ---@type wick.Trace?
 tracing.current = nil
 
----Whether a checkpointed function is running. It must see each buffer that is read, which a replay would hide.
-tracing.in_checkpoint = false
+---Whether the running function is one that backward calls again. Compiled functions inside it run eagerly, as a replay
+---would hide which buffers are read, and record another graph.
+tracing.is_repeated = false
+
+local function swap_repeated(is_repeated)
+  local before = tracing.is_repeated
+  tracing.is_repeated = is_repeated
+  return before
+end
+
+---Calls `fn`, which cannot yield, with `is_repeated` set.
+---@param fn function
+---@return any ...
+function tracing.call_repeated(fn)
+  return errors.finally(swap_repeated, swap_repeated(true), core.call_unyielding(fn))
+end
 
 ---How many traces have begun. An object made after a trace began is not something that it read.
 tracing.traces = 0

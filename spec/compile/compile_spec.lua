@@ -256,6 +256,20 @@ describe("a plan", function()
     assert.equal(2, f.traces)
   end)
 
+  it("gives no gradient for another number than its result was computed with", function()
+    local x, scale = wick.ones(1, { requires_grad = true }), 2
+    local inner = quietly(wick.square)
+    local f = quietly(function(a, b)
+      return inner(wick.utils.checkpoint(wick.mul, a, scale)) + b * 5
+    end)
+    local function slope()
+      return wick.autograd.grad(f(x, x:clone():detach():requires_grad_()), x)[1]:item()
+    end
+    assert.same({ 8, 8 }, { slope(), slope() })
+    scale = 3
+    support.raises("RuntimeError", "other numbers", slope)
+  end)
+
   it("accumulates gradients as backward does", function()
     local w = wick.ones(2, { requires_grad = true })
     local f = quietly(function(x)

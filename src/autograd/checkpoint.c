@@ -32,6 +32,7 @@ bool wk_checkpoint(wk_tensors inputs, wk_tensors results, uint64_t since, wk_cal
   wk_segment *segment = wk_object_new(sizeof *segment + count * sizeof(slot), destroy);
   if (!segment) return false;
   segment->recompute = wk_retain(recompute);
+  segment->fingerprint = wk_fingerprint(nodes, node_count, true);
   segment->input_count = inputs.count;
   segment->count = 0;
   for (int i = 0; i < inputs.count; i++)
@@ -46,7 +47,8 @@ bool wk_checkpoint(wk_tensors inputs, wk_tensors results, uint64_t since, wk_cal
     node->segment = wk_retain(segment);
     node->segment_at = at;
     at += node->saved_count;
-    for (int i = 0; i < node->saved_count; i++) WK_HOLD(node->saved[i].tensor->storage, NULL);
+    for (int i = 0; i < node->saved_count; i++)
+      if (!wk_is_plain_number(node->saved[i].tensor)) WK_HOLD(node->saved[i].tensor->storage, NULL);
   }
   return true;
 }
@@ -88,10 +90,11 @@ static bool recompute(wk_segment *segment) {
   int node_count;
   wk_node **nodes = wk_nodes_since(results, since, &node_count);
   if (!nodes) return false;
-  if (!fill_slots(segment, nodes, node_count))
-    return wk_fail(WK_RUNTIME_ERROR,
-                   "A checkpointed function did other work when it was run again" WK_HINT
-                   "it must use the same operators on the same shapes; check for state that has changed");
+  if (wk_fingerprint(nodes, node_count, true) != segment->fingerprint || !fill_slots(segment, nodes, node_count))
+    return wk_fail(
+        WK_RUNTIME_ERROR,
+        "A checkpointed function did other work when it was run again" WK_HINT
+        "it must use the same operators, shapes and numbers; look for a mode or a variable that has changed");
   WK_HOLD(segment->recompute, NULL);
   return true;
 }

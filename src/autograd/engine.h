@@ -20,5 +20,8 @@ bool wk_check_in_graph(wk_tensor *tensor);
 /* The nodes that the roots lead to whose serial is `since` or later, in an order that depends only on how they are
    joined. The scope owns the array. */
 wk_node **wk_nodes_since(wk_tensors roots, uint64_t since, int *count);
+/* A hash of the plain numbers that the nodes were given as operands, in any order, and perhaps of their other scalars.
+ */
+uint64_t wk_fingerprint(wk_node *const *nodes, int count, bool with_settings);
 
 #endif

@@ -86,6 +86,19 @@ static int checkpoint(lua_State *L) {
   return wk_lua_leave(&frame, ok, WK_NO_VALUES);
 }
 
+/* core.fingerprint(tensors, since) is of their graph from that serial number on. It leaves out settings, as a
+   trace may record an operator as several others. */
+static int fingerprint(lua_State *L) {
+  uint64_t since = (uint64_t)luaL_checknumber(L, 2);
+  wk_lua_frame frame;
+  wk_lua_enter(&frame, L, NULL);
+  wk_tensors roots;
+  int count = 0;
+  wk_node **nodes = read_tensors(L, 1, &roots) ? wk_nodes_since(roots, since, &count) : NULL;
+  int64_t fitting_a_double = (int64_t)(wk_fingerprint(nodes, count, false) >> 11);
+  return wk_lua_leave(&frame, nodes, WK_VALUES(fitting_a_double));
+}
+
 /* core.differentiable_operators() lists the id of every operator that declares a derivative, internal ones too. */
 static int differentiable_operators(lua_State *L) {
   lua_newtable(L);
@@ -113,13 +126,9 @@ static int operators_behind(lua_State *L) {
 }
 
 const luaL_Reg wk_lua_autograd_functions[] = {
-    {"record_custom", record_custom},
-    {"add_hook", add_hook},
-    {"after_backward", after_backward},
-    {"backward_reaches", backward_reaches},
-    {"next_serial", next_serial},
-    {"checkpoint", checkpoint},
-    {"differentiable_operators", differentiable_operators},
-    {"operators_behind", operators_behind},
-    {NULL, NULL},
+    {"record_custom", record_custom},       {"add_hook", add_hook},
+    {"after_backward", after_backward},     {"backward_reaches", backward_reaches},
+    {"next_serial", next_serial},           {"checkpoint", checkpoint},
+    {"fingerprint", fingerprint},           {"differentiable_operators", differentiable_operators},
+    {"operators_behind", operators_behind}, {NULL, NULL},
 };

@@ -35,10 +35,23 @@ static int key_of(wk_value value) {
   return FIRST_DEVICE + value.device.type + value.device.index + 1;
 }
 
+static void push_generator(lua_State *L, wk_value value) {
+  wk_lua_push_reference(L, wk_lua_state_of(L), WK_GENERATORS);
+  lua_pushlightuserdata(L, value.generator);
+  lua_rawget(L, -2);
+  if (lua_isnil(L, -1)) {
+    lua_pop(L, 1);
+    push_new(L, value, WK_GENERATOR_METATABLE);
+    lua_pushlightuserdata(L, wk_retain(value.generator));
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -4);
+  }
+  lua_remove(L, -2);
+}
+
 void wk_lua_push_constant(lua_State *L, wk_value value) {
   if (value.type == WK_GENERATOR_VALUE) {
-    push_new(L, value, WK_GENERATOR_METATABLE);
-    wk_retain(value.generator);
+    push_generator(L, value);
     return;
   }
   int key = key_of(value);
@@ -122,6 +135,10 @@ void wk_lua_open_constants(lua_State *L) {
   lua_pushvalue(L, -1);
   wk_lua_set_reference(L, WK_GENERATOR_METATABLE);
   lua_setfield(L, -2, "generator_metatable");
+  wk_lua_push_weak_table(L, "v");
+  lua_pushvalue(L, -1);
+  wk_lua_set_reference(L, WK_GENERATORS);
+  lua_setfield(L, -2, "generators");
 
   lua_newtable(L);
   for (wk_dtype dtype = 0; dtype < WK_DTYPE_COUNT; dtype++) {

@@ -159,19 +159,11 @@ int wk_lua_leave_tensor(wk_lua_frame *frame, wk_tensor *tensor) {
   return wk_lua_leave(frame, tensor, WK_VALUES(tensor));
 }
 
-static void push_weakly_keyed(lua_State *L) {
-  lua_newtable(L);
-  lua_newtable(L);
-  lua_pushliteral(L, "k");
-  lua_setfield(L, -2, "__mode");
-  lua_setmetatable(L, -2);
-}
-
 void wk_lua_open_frames(lua_State *L) {
   wk_lua_push_function(L, push_result, 0);
   wk_lua_set_reference(L, WK_PUSH_RESULTS);
-  push_weakly_keyed(L);
+  wk_lua_push_weak_table(L, "k");
   wk_lua_set_reference(L, WK_CONTEXTS);
-  push_weakly_keyed(L);
+  wk_lua_push_weak_table(L, "k");
   wk_lua_set_reference(L, WK_ANCHORS);
 }

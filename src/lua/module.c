@@ -24,6 +24,14 @@ void wk_lua_register(lua_State *L, const luaL_Reg *functions) {
   }
 }
 
+void wk_lua_push_weak_table(lua_State *L, const char *mode) {
+  lua_newtable(L);
+  lua_newtable(L);
+  lua_pushstring(L, mode);
+  lua_setfield(L, -2, "__mode");
+  lua_setmetatable(L, -2);
+}
+
 void wk_lua_set_reference(lua_State *L, int which) {
   int *reference = &wk_lua_state_of(L)->references[which], previous = *reference;
   *reference = luaL_ref(L, LUA_REGISTRYINDEX);

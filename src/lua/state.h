@@ -66,6 +66,7 @@ enum wk_lua_reference {
   WK_GENERATOR_METATABLE,
   WK_SCOPE_METATABLE,
   WK_CONSTANTS,    /* each dtype, device and format, by a number, so that there is one Lua value for each */
+  WK_GENERATORS,   /* the same for generators, weakly, by address */
   WK_CONTEXTS,     /* weakly keyed by coroutine */
   WK_ANCHORS,      /* weakly keyed by the holders that have a keeper */
   WK_PUSH_RESULTS, /* functions for lua_pcall, made in advance as making one may raise */
@@ -102,6 +103,8 @@ static inline void wk_lua_push_reference(lua_State *L, const wk_lua_state *state
   lua_rawgeti(L, LUA_REGISTRYINDEX, state->references[which]);
 }
 
+/* Pushes a new table with this __mode. */
+void wk_lua_push_weak_table(lua_State *L, const char *mode);
 /* Pops a value. */
 void wk_lua_set_reference(lua_State *L, int which);
 /* Pushes a closure as wk_lua_register would, with `extra` more upvalues that it pops. */

@@ -51,9 +51,8 @@ static wk_tensor *keep_copy(wk_node *node, const wk_tensor *tensor, bool with_da
   if (!copy) return NULL;
   node->copies[node->copy_count++] = copy;
   copy->is_number = tensor->is_number;
-  if (!with_data)
-    WK_HOLD(copy->storage, NULL);
-  else if (tensor->storage)
+  if (!with_data && !wk_is_plain_number(copy)) WK_HOLD(copy->storage, NULL);
+  if (with_data && tensor->storage)
     node->saved[node->saved_count++] = (wk_saved){copy, tensor->storage->version, argument};
   return copy;
 }

@@ -2,7 +2,7 @@
 
    A node keeps its own copy of each tensor argument: an alias that freezes the geometry and the history of that
    moment. The copy is also the graph's edge: its history names the node and output that computed the argument, or the
-   leaf that it is. A copy has a storage only if the derivative needs the data. */
+   leaf that it is. A copy has a storage only if the derivative needs the data, or it is a plain number. */
 #ifndef WK_OPS_GRAPH_H
 #define WK_OPS_GRAPH_H
 
@@ -69,6 +69,7 @@ typedef struct wk_segment_slot {
 typedef struct wk_segment {
   wk_object object;
   wk_callback *recompute; /* retained; NULL once it has run */
+  uint64_t fingerprint;   /* of its nodes */
   int input_count, count;
   wk_segment_slot slots[]; /* the inputs, then what each node saved */
 } wk_segment;
@@ -96,6 +97,10 @@ typedef struct wk_node {
 } wk_node;
 
 static inline const char *wk_node_name(const wk_node *node) { return node->custom ? node->custom->name : node->op->id; }
+
+static inline bool wk_is_plain_number(const wk_tensor *tensor) {
+  return tensor->is_number && tensor->ndim == 0 && tensor->device.type == WK_CPU && !wk_is_complex(tensor->dtype);
+}
 
 /* The serial number that the thread's next node will have. */
 uint64_t wk_next_serial(void);

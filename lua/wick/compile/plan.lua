@@ -21,6 +21,7 @@ local plans = {}
 ---@field has_out? boolean it writes its results to `out`
 ---@field leaves? wick.Tensor[] what its results need gradients for, beside the arguments
 ---@field needs_grad boolean[] for each tensor among its results
+---@field fingerprint integer of the constants in the graph of its results
 ---@field preludes function[]
 ---@field lists table[] each has a `container`, and the `n` numbered children that it had
 ---@field snapshots wick.Snapshot[]
@@ -118,6 +119,7 @@ local function watch(plan, fn, arguments, tensors, held)
   for _, object in ipairs(template.objects(plan.arguments)) do
     tracing.watch(object)
   end
+  local since = core.next_serial()
   local ok, outcome = pack_outcome(core.call_unyielding(fn, unpack(arguments, 1, arguments.n)))
   template.substitute(plan.arguments, arguments, stand_ins, tensors)
   if not ok then error(outcome[1], 0) end
@@ -135,7 +137,7 @@ local function watch(plan, fn, arguments, tensors, held)
     wick.keep(arguments)
     return results, outcome
   end
-  plan.needs_grad = {}
+  plan.needs_grad, plan.fingerprint = {}, core.fingerprint(results, since)
   for i, result in ipairs(results) do
     plan.needs_grad[i] = result.requires_grad
   end

@@ -5,6 +5,7 @@ local core = require "wick.core"
 local errors = require "wick.errors"
 local plans = require "wick.compile.plan"
 local template = require "wick.template"
+local tracing = require "wick.tracing"
 local varargs = require "wick.varargs"
 local wick = require "wick"
 
@@ -40,22 +41,33 @@ local function check_repeatable(plan, version)
   end
 end
 
+local function call_again(ctx, arguments)
+  local since = core.next_serial()
+  local results = tracing.call_repeated(function()
+    return template.gather(
+      ctx.plan.results,
+      autocast.with_settings(ctx.autocast, wick.enable_grad, ctx.fn, unpack(arguments, 1, arguments.n))
+    )
+  end)
+  if core.fingerprint(results, since) ~= ctx.plan.fingerprint then
+    local message = "A compiled function used other numbers when backward called it again than when it was traced"
+    errors.raise("RuntimeError", message, "a plan fixes upvalues, so pass what changes as an argument")
+  end
+  return results
+end
+
 function Replay.backward(ctx, ...)
   local plan, inputs, wanted, places = ctx.plan, ctx.saved_tensors, {}, {}
   check_repeatable(plan, ctx.version)
   local argument_count = #inputs - #plan.leaves
   for i = 1, #inputs do
     -- An argument is cut from its own history, which the pass that called this one will follow.
-    inputs[i] = plan.leaves[i - argument_count] or inputs[i]:detach()
+    inputs[i] = plan.leaves[i - argument_count] or inputs[i]:detach():requires_grad_(inputs[i].requires_grad)
     if ctx.needs_input_grad[LEADING + i] then
-      wanted[#wanted + 1], places[#wanted + 1] = inputs[i]:requires_grad_(), LEADING + i
+      wanted[#wanted + 1], places[#wanted + 1] = inputs[i], LEADING + i
     end
   end
-  local arguments, roots, gradients = template.build(plan.arguments, inputs), {}, {}
-  local results = template.gather(
-    plan.results,
-    autocast.with_settings(ctx.autocast, wick.enable_grad, ctx.fn, unpack(arguments, 1, arguments.n))
-  )
+  local results, roots, gradients = call_again(ctx, template.build(plan.arguments, inputs)), {}, {}
   for i, result in ipairs(results) do
     local gradient = select(i, ...)
     if gradient and result.requires_grad then

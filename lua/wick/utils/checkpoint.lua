@@ -27,26 +27,33 @@ local function tensors_in(values)
   return (select(2, template.of(values)))
 end
 
-local function random_states(devices)
+---Its keys are devices, which stand for their default generators, and generators.
+local function random_states(sources)
   local states = {}
-  for device in pairs(devices) do
-    states[device] = wick.keep(wick.get_rng_state(device))
+  for source in pairs(sources) do
+    states[source] = wick.keep(wick.get_rng_state({ [core.kind_of(source)] = source }))
   end
   return states
 end
 
 local function set_random_states(states)
-  for device, state in pairs(states) do
-    wick.set_rng_state(state, device)
+  for source, state in pairs(states) do
+    wick.set_rng_state(state, { [core.kind_of(source)] = source })
   end
 end
 
-local function random_devices(inputs)
-  local devices = { [wick.device("cpu")] = true }
+local function random_sources(inputs)
+  local sources, is_on_cuda = { [wick.device("cpu")] = true }, false
   for _, input in ipairs(inputs) do
-    if input.is_cuda then devices[input.device] = true end
+    if input.is_cuda then
+      sources[input.device], is_on_cuda = true, true
+    end
   end
-  return devices
+  if not is_on_cuda and wick.cuda.is_initialized() then sources[wick.device("cuda")] = true end
+  for _, generator in pairs(core.generators) do
+    if generator.device.type ~= "meta" then sources[generator] = true end
+  end
+  return sources
 end
 
 local function recomputer(run, changed, states)
@@ -76,7 +83,7 @@ function checkpoint.checkpoint(fn, ...)
   -- A plan decides for itself what to keep.
   if tracing.current or not wick.is_grad_enabled() then return fn(unpack(arguments, 1, arguments.n)) end
   local inputs = wick.keep(tensors_in(arguments))
-  local states = options.preserve_rng_state == false and {} or random_states(random_devices(inputs))
+  local states = options.preserve_rng_state == false and {} or random_states(random_sources(inputs))
   local since = core.next_serial()
   local function run()
     return pack(fn(unpack(arguments, 1, arguments.n)))

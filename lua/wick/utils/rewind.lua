@@ -15,16 +15,6 @@ local rewind = {}
 ---@field name string
 ---@field tensor wick.Tensor with the values that it had
 
-local function swap_in_checkpoint(is_inside)
-  local before = tracing.in_checkpoint
-  tracing.in_checkpoint = is_inside
-  return before
-end
-
-local function call_in_checkpoint(fn)
-  return errors.finally(swap_in_checkpoint, swap_in_checkpoint(true), core.call_unyielding(fn))
-end
-
 ---Calls `fn`, which cannot yield.
 ---@param fn function
 ---@return any result its first
@@ -43,7 +33,7 @@ function rewind.record(fn)
     if not copies[tensor] then
       copies[tensor], counts[tensor] = wick.keep(tensor:clone()), write_count(tensor)
     end
-  end, call_in_checkpoint, fn)
+  end, tracing.call_repeated, fn)
 
   local changed = {}
   for _, buffer in ipairs(read) do
@@ -70,7 +60,7 @@ end
 ---@return any result its first
 function rewind.replay(fn, changed)
   exchange(changed)
-  return errors.finally(exchange, changed, pcall(call_in_checkpoint, fn))
+  return errors.finally(exchange, changed, pcall(tracing.call_repeated, fn))
 end
 
 return rewind

@@ -45,7 +45,7 @@ local function define(name, input_dim, size_in_state)
   function Lazy:forward(input, ...)
     if self._settings then
       -- Its weights would take random numbers that the second call gives to something else.
-      if tracing.in_checkpoint then
+      if tracing.is_repeated then
         local message = Lazy.class_name .. " cannot take its size inside a checkpoint"
         errors.raise("RuntimeError", message, "call the model once first, in wick.no_grad")
       end
