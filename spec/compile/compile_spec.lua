@@ -267,7 +267,15 @@ describe("a plan", function()
     end
     assert.same({ 8, 8 }, { slope(), slope() })
     scale = 3
-    support.raises("RuntimeError", "other numbers", slope)
+    raises("RuntimeError", "other numbers", slope)
+  end)
+
+  it("takes a batch norm's running statistics for constants, as an eager call does", function()
+    local x, variance = wick.ones(3, 1, { requires_grad = true }), wick.full({ 1 }, 4, { requires_grad = true })
+    local f = quietly(function(a)
+      return nn.functional.batch_norm(a, wick.zeros(1), variance, { eps = 0 }):sum()
+    end)
+    close({ { 0.5 }, { 0.5 }, { 0.5 } }, wick.autograd.grad(replayed(f, x), x)[1])
   end)
 
   it("accumulates gradients as backward does", function()

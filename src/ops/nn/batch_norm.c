@@ -268,11 +268,12 @@ WK_POINTWISE(affine, "Tensor self, Tensor scale, Tensor shift", FLOAT, (x * y + 
 
 /* In this form a compiler computes the scale and the shift once, and folds them into the layer before. */
 static wk_tensor *as_affine(const wk_value *arg) {
-  wk_tensor *input = arg[INPUT].tensor, *scale = wk_rsqrt(wk_add(wk_widened(arg[RUNNING_VAR].tensor), arg[EPS].real));
+  wk_tensor *input = arg[INPUT].tensor,
+            *scale = wk_rsqrt(wk_add(wk_widened(wk_detach(arg[RUNNING_VAR].tensor)), arg[EPS].real));
   scale = wk_masked_fill(scale, WK_CALL(isinf, scale), 0);
   if (wk_given(arg[WEIGHT])) scale = wk_mul(scale, arg[WEIGHT]);
   /* The product saves the mean, which a call in training may update before backward. */
-  wk_tensor *mean = wk_clone(arg[RUNNING_MEAN].tensor);
+  wk_tensor *mean = wk_clone(wk_detach(arg[RUNNING_MEAN].tensor));
   wk_tensor *shift = wk_sub(wk_given(arg[BIAS]) ? arg[BIAS].tensor : wk_integer(0), wk_mul(mean, scale));
   return wk_cast(WK_CALL(affine, input, wk_along_channels(scale, input), wk_along_channels(shift, input)),
                  input->dtype);
