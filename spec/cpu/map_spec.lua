@@ -45,4 +45,24 @@ describe("the strided loop", function()
       end
     end
   end)
+
+  it("copies and repeats rows of every short length, and touches nothing beside them", function()
+    for _, dtype in ipairs({ "uint8", "bfloat16", "float32", "float64" }) do
+      for length = 2, 70 do
+        local values, column = wick.randint(1, 100, { 5, length + 1 }):to(dtype), wick.randint(1, 100, { 5, 1 })
+        local rows = values:tolist()
+        for _, source in ipairs({ values:narrow(2, 2, length), column:to(dtype):expand(5, length) }) do
+          local target, expected = wick.zeros({ 5, length + 2 }, { dtype = dtype }), {}
+          target:narrow(2, 2, length):copy_(source)
+          for i = 1, 5 do
+            expected[i] = { 0, [length + 2] = 0 }
+            for j = 2, length + 1 do
+              expected[i][j] = source:stride(2) == 0 and column[i][1] or rows[i][j]
+            end
+          end
+          assert.same(expected, target:tolist())
+        end
+      end
+    end
+  end)
 end)

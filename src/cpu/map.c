@@ -9,6 +9,7 @@
 #include "cpu/cpu.h"
 #include "cpu/kernel.h"
 #include "cpu/pool.h"
+#include "cpu/short_rows.h"
 #include "cpu/transpose.h"
 
 enum { BUFFER_BYTES = 4096, UNBUFFERED_COLUMNS = 16384, SHORT_ROW = 16 };
@@ -69,17 +70,30 @@ static bool is_worth_transposing(patch to, patch from, extent tile) {
          tile.rows * tile.columns <= TRANSPOSED_ELEMENTS;
 }
 
-/* As `move`, for an input, which may run down the tile. One of another dtype is turned first, and then converted. */
-WK_INLINE void load(wk_convert_loop *convert, bool same_dtype, patch to, patch from, extent tile) {
-  if (!is_worth_transposing(to, from, tile)) {
+static bool has_short_rows(patch to, patch from, extent tile) {
+  int64_t bytes = tile.columns * from.size;
+  bool is_one_run = to.down == tile.columns && from.down == from.across * tile.columns;
+  return tile.rows > 1 && to.across == 1 && from.across <= 1 && from.size <= WK_WIDEST_REPEATED && !is_one_run &&
+         bytes >= WK_SHORTEST_ROW_BYTES && bytes < WK_SHORT_ROW_BYTES;
+}
+
+/* As `move`, with quicker ways for tiles that run downwards or have short rows. Those of another dtype are packed
+   first, and then converted. */
+WK_INLINE void rearrange(wk_convert_loop *convert, bool same_dtype, patch to, patch from, extent tile) {
+  _Alignas(64) char room[TRANSPOSED_ELEMENTS * WK_WIDEST_TRANSPOSED];
+  patch packed = same_dtype ? to : (patch){room, from.size, 1, tile.columns};
+  bool fits = same_dtype || (to.down == tile.columns && tile.rows * tile.columns * from.size <= (int64_t)sizeof room);
+  if (is_worth_transposing(to, from, tile)) {
+    wk_cpu_transpose(
+        &(wk_transposition){packed.data, from.data, packed.down, from.across, tile.rows, tile.columns, from.size});
+  } else if (fits && has_short_rows(to, from, tile)) {
+    wk_cpu_copy_short_rows(&(wk_short_rows){packed.data, from.data, packed.down * from.size, from.down * from.size,
+                                            tile.rows, tile.columns * from.size, from.across ? 0 : from.size});
+  } else {
     move(convert, to, from, tile);
     return;
   }
-  _Alignas(64) char room[TRANSPOSED_ELEMENTS * WK_WIDEST_TRANSPOSED];
-  patch turned = same_dtype ? to : (patch){room, from.size, 1, tile.columns};
-  wk_cpu_transpose(
-      &(wk_transposition){turned.data, from.data, turned.down, from.across, tile.rows, tile.columns, from.size});
-  if (!same_dtype) move(convert, to, turned, tile);
+  if (!same_dtype) move(convert, to, packed, tile);
 }
 
 static patch patch_of(const operand *operand, char *data) {
@@ -99,8 +113,8 @@ typedef struct buffer {
 static const void *fetch(const map_job *job, const operand *input, char *data, buffer *into, extent tile) {
   if (is_ready(input, tile)) return data;
   if (into->source != data || into->tile.columns != tile.columns || into->tile.rows < tile.rows) {
-    load(input->convert, input->same_dtype, (patch){into->data, job->input_size, 1, tile.columns},
-         patch_of(input, data), tile);
+    rearrange(input->convert, input->same_dtype, (patch){into->data, job->input_size, 1, tile.columns},
+              patch_of(input, data), tile);
     into->source = data;
     into->tile = tile;
   }
@@ -144,7 +158,7 @@ static void run_tile(const map_job *job, char *const *data, buffer *buffers, ext
   const operand *output = &job->operands[0];
   if (job->direct) {
     const operand *input = &job->operands[1];
-    load(job->direct, input->same_dtype, patch_of(output, data[0]), patch_of(input, data[1]), tile);
+    rearrange(job->direct, input->same_dtype, patch_of(output, data[0]), patch_of(input, data[1]), tile);
     return;
   }
   const void *inputs[WK_MAP_INPUTS] = {buffers[1].data};
@@ -153,7 +167,8 @@ static void run_tile(const map_job *job, char *const *data, buffer *buffers, ext
   char *result = !job->kernel ? (char *)inputs[0] : is_ready(output, tile) ? data[0] : buffers[0].data;
   if (job->kernel) apply(job, tile.rows * tile.columns, result, inputs);
   if (result != data[0])
-    move(output->convert, patch_of(output, data[0]), (patch){result, job->output_size, 1, tile.columns}, tile);
+    rearrange(output->convert, output->same_dtype, patch_of(output, data[0]),
+              (patch){result, job->output_size, 1, tile.columns}, tile);
 }
 
 /* A transposed tile is short pieces of more rows than the processor can follow by itself. */

@@ -190,7 +190,10 @@ static void split_axes(reduction *r, const wk_tensor *in, wk_tensor *out) {
 static void choose_loops(reduction *r, const wk_launch *launch, wk_dtype from, wk_dtype to) {
   const wk_fold_loops *loops = launch->kernel->cpu;
   wk_dtype dtype = launch->dtype;
-  if (from <= WK_UINT8 && to == from && loops[WK_UINT8].rows[0]) from = to = dtype = WK_UINT8;
+  bool picks = loops[WK_UINT8].rows[0];
+  /* Picking between single elements is slow, so many rows that cannot fill a vector are gathered into columns. */
+  if (picks && r->reduced.sizes[0] < NARROW && r->kept.sizes[0] >= 4 * NARROW) r->by_rows = false;
+  if (from <= WK_UINT8 && to == from && picks) from = to = dtype = WK_UINT8;
   r->rows = loops[dtype].rows[wk_cpu_isa];
   r->columns = loops[dtype].columns[wk_cpu_isa];
   r->load = wk_cpu_converter(dtype, from);

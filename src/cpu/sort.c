@@ -2,11 +2,11 @@
    no bad inputs, and passes over the buckets that lie outside the wanted range, so it also selects in linear time. */
 #include "core/scalar/math.h"
 #include "cpu/cpu.h"
-#include "cpu/isa.h"
+#include "cpu/kernel.h"
 #include "cpu/pool.h"
 #include "cpu/reductions.h"
 
-enum { FEW = 20, MOST_BITS = 10, PIECE = 256 };
+enum { FEW = 20, RANKED = 48, MOST_BITS = 10, PIECE = 256 };
 
 typedef struct entry {
   uint64_t key;
@@ -112,6 +112,14 @@ static int64_t gather_candidates(const sorting *s, entry *entries, const char *r
   return count;
 }
 
+WK_INLINE void store(const sorting *s, int64_t at, const char *value, int64_t place) {
+  s->positions[at] = place + 1;
+  if (s->in->dtype == WK_FLOAT32)
+    memcpy(s->values + 4 * at, value, 4);
+  else
+    memcpy(s->values + 8 * at, value, 8);
+}
+
 static void sort_rows(void *context, int64_t first, int64_t end, int worker) {
   const sorting *s = context;
   entry *entries = s->entries + 2 * s->room * worker;
@@ -119,13 +127,37 @@ static void sort_rows(void *context, int64_t first, int64_t end, int worker) {
   for (int64_t row = first; row < end; row++) {
     const char *in = (const char *)wk_data(s->in) + row * s->in->strides[0] * size;
     sort_entries(entries, entries + s->room, entries, gather_candidates(s, entries, in), s->unordered, k);
-    for (int64_t i = 0, at = row * k; i < k; i++, at++) {
-      s->positions[at] = entries[i].place + 1;
-      if (size == 4)
-        memcpy(s->values + 4 * at, in + 4 * entries[i].place * stride, 4);
-      else
-        memcpy(s->values + 8 * at, in + 8 * entries[i].place * stride, 8);
+    for (int64_t i = 0; i < k; i++) store(s, row * k + i, in + entries[i].place * stride * size, entries[i].place);
+  }
+}
+
+/* An element's rank is how many go before it. Counting those takes n^2 comparisons, but no branch depends on them. */
+WK_CLONED(rank_rows, (const sorting *s, const uint64_t *keys, const char *in, int64_t row, int64_t end), {
+  const int64_t n = s->n, k = s->k, size = wk_element_size(s->in);
+  for (; row < end; row++, keys += n, in += n * size) {
+    int64_t ranks[RANKED], places[RANKED];
+    for (int64_t first = 0; first < n; first += 4) {
+      int64_t counts[4] = {0};
+      for (int64_t j = 0; j < n; j++)
+        WK_EACH_VECTOR_LANE (l, 4)
+          counts[l] += (keys[j] < keys[first + l]) | ((keys[j] == keys[first + l]) & (j < first + l));
+      memcpy(ranks + first, counts, sizeof counts);
     }
+    for (int64_t i = 0; i < n; i++) places[ranks[i]] = i;
+    for (int64_t i = 0; i < k; i++) store(s, row * k + i, in + places[i] * size, places[i]);
+  }
+})
+
+static void sort_short_rows(void *context, int64_t first, int64_t end, int worker) {
+  (void)worker;
+  static void (*const rank[])(const sorting *, const uint64_t *, const char *, int64_t, int64_t) = WK_CLONES(rank_rows);
+  const sorting *s = context;
+  uint64_t keys[PIECE + 4] = {0};
+  for (int64_t row = first, rows = PIECE / s->n; row < end; row += rows) {
+    const char *in = (const char *)wk_data(s->in) + row * s->n * wk_element_size(s->in);
+    rows = wk_least(rows, end - row);
+    key_loops[wk_cpu_isa](keys, in, rows * s->n, s->in->dtype, s->flip);
+    rank[wk_cpu_isa](s, keys, in, row, row + rows);
   }
 }
 
@@ -140,6 +172,10 @@ bool wk_cpu_sort(const wk_launch *launch) {
                .flip = launch->ints.at[0] ? UINT64_MAX : 0};
   s.room = wk_least(s.n, s.k < FEW / 2 ? s.k + 1 : 3 * s.k);
   int64_t rows = in->sizes[0], grain = wk_pieces(WK_GRAIN / 8, s.n), workers = rows > grain ? wk_thread_count() : 1;
+  if (in->contiguous && s.n <= wk_least(RANKED, FEW / 2 + 2 * s.k)) {
+    wk_parallel(rows, grain, sort_short_rows, &s);
+    return true;
+  }
   wk_tensor *entries = wk_tensor_new(WK_INTS(workers, 2, s.room, sizeof(entry)), WK_UINT8, WK_CPU_DEVICE);
   if (!entries) return false;
   s.entries = wk_data(entries);

@@ -11,6 +11,10 @@
 
 enum { BUDGET_PER_HEAP_BYTE = 32, FULL_COLLECTION = -1, SLICE_KILOBYTES = 32, NANOSECONDS_PER_BYTE = 2 };
 
+/* Even the smallest heap's cycle takes as long as writing a few megabytes. More room makes cycles rarer but costs its
+   page faults once, so a program earns it by the garbage that it makes. */
+enum { EARNED_BUDGET = 16 << 20, BYTES_TO_EARN_ONE = 64 };
+
 /* Lua counts a sweep as far cheaper than it is on a heap that has left the cache, so a step also has a deadline.
    Returns whether the cycle ended. */
 static bool step(lua_State *L, int kilobytes, int64_t nanoseconds) {
@@ -76,7 +80,10 @@ void wk_lua_catch_up(lua_State *L, wk_lua_state *state) {
     return;
   }
   int64_t heap_kilobytes = lua_gc(L, LUA_GCCOUNT, 0), budget = heap_kilobytes * 1024 * BUDGET_PER_HEAP_BYTE;
-  budget = budget < WK_LEAST_BUDGET ? WK_LEAST_BUDGET : budget > WK_MOST_BUDGET ? WK_MOST_BUDGET : budget;
+  if (pace->paid < (int64_t)EARNED_BUDGET * BYTES_TO_EARN_ONE)
+    pace->paid += debt < EARNED_BUDGET ? debt : EARNED_BUDGET;
+  int64_t least = WK_LEAST_BUDGET + pace->paid / BYTES_TO_EARN_ONE;
+  budget = budget < least ? least : budget > WK_MOST_BUDGET ? WK_MOST_BUDGET : budget;
   int64_t kilobytes = 2 * heap_kilobytes * (debt < 2 * budget ? debt : 2 * budget) / budget + 1;
   bool is_behind = held - pace->mark > budget + budget / 2;
   if (heap_kilobytes > 0 && held - pace->mark >= budget / 2)

@@ -55,6 +55,7 @@ typedef struct wk_lua_pace {
   bool has_unpinned; /* whose sweep has made more garbage */
   int running;       /* collections that wick has begun, in the middle of a call */
   int64_t debt;      /* bytes allocated since the collector's last step */
+  int64_t paid;      /* all debts so far, as far as they raise the budget */
   int64_t mark;      /* the fewest bytes held since its last cycle ended: what is held beyond this may be garbage */
   int64_t floor;     /* the same, since its last full collection */
   int64_t used; /* the fewest bytes of the process's cpu tensors that wk_lua_leave_room has seen since it collected */
@@ -175,7 +176,7 @@ void wk_lua_push_scalar(lua_State *L, wk_value value);
 int wk_lua_call(lua_State *L, const wk_function *function);
 
 enum {
-  WK_LEAST_BUDGET = 24 << 20,
+  WK_LEAST_BUDGET = 8 << 20,
   WK_MOST_BUDGET = 80 << 20,
   WK_STEP_BYTES = 256 << 10, /* of debt, before a step of the collector is worth taking */
 };

@@ -39,7 +39,8 @@
 #define WK_FOLD_HALF(combine, half)                                                                                    \
   if (width_ > (half))                                                                                                 \
     WK_EACH_VECTOR_LANE (l_, half) part_[l_] = combine(part_[l_], part_[l_ + (half)]);
-/* Taking four vectors in a step hides the latency of the running part. */
+/* Taking four vectors in a step hides the latency of the running part. The last vector overlaps the one before, and
+   its lanes that have had their term keep what they hold. */
 #define WK_FOLD_OVER(total, combine, i, count, term)                                                                   \
   do {                                                                                                                 \
     enum { width_ = 64 / sizeof(T) };                                                                                  \
@@ -56,12 +57,17 @@
         }                                                                                                              \
       for (; at_ + step_ <= count_; at_ += step_)                                                                      \
         WK_EACH_VECTOR_LANE (l_, step_) part_[l_] = combine(part_[l_], WK_TERM_AT(at_ + l_, i, term));                 \
+      if (at_ < count_)                                                                                                \
+        WK_EACH_VECTOR_LANE (l_, step_) {                                                                              \
+          const T held_ = part_[l_], joined_ = combine(held_, WK_TERM_AT(count_ - step_ + l_, i, term));               \
+          part_[l_] = (int)l_ < (int)(at_ + step_ - count_) ? held_ : joined_;                                         \
+        }                                                                                                              \
       WK_FOLD_HALF(combine, 32) WK_FOLD_HALF(combine, 16) WK_FOLD_HALF(combine, 8) WK_FOLD_HALF(combine, 4);           \
       (total) = combine(combine(part_[0], part_[2]), combine(part_[1], part_[3]));                                     \
     } else {                                                                                                           \
       (total) = WK_TERM_AT(0, i, term);                                                                                \
+      for (; at_ < count_; at_++) (total) = combine(total, WK_TERM_AT(at_, i, term));                                  \
     }                                                                                                                  \
-    for (; at_ < count_; at_++) (total) = combine(total, WK_TERM_AT(at_, i, term));                                    \
   } while (0)
 #define WK_SUM_OVER(total, i, count, term) WK_FOLD_OVER(total, WK_PLUS, i, count, term)
 #endif
@@ -85,8 +91,9 @@ typedef enum wk_terms { WK_SQUARES, WK_SIZES, WK_NUMBERS } wk_terms;
    `state`, set by the initialiser `start`. The statements run for each `place` from 0, whose element is `at`. */
 enum { WK_MOST_SCAN_COLUMNS = WK_SIDE_BY_SIDE(256) };
 #define WK_WALK(State, start, ...)                                                                                     \
-  const int64_t n = k->ints[0], inner = k->ints[1], groups_ = (inner + k->ints[2] - 1) / k->ints[2];                   \
-  const int64_t column_ = item % groups_ * k->ints[2], base_ = item / groups_ * n * inner + column_;                   \
+  const int64_t n = k->ints[0], inner = k->ints[1], groups_ = inner == 1 ? 1 : (inner + k->ints[2] - 1) / k->ints[2];  \
+  const int64_t outer_ = inner == 1 ? item : item / groups_;                                                           \
+  const int64_t column_ = (item - outer_ * groups_) * k->ints[2], base_ = outer_ * n * inner + column_;                \
   const int64_t width_ = inner - column_ < k->ints[2] ? inner - column_ : k->ints[2];                                  \
   State alone_ = start, states_[WK_MOST_SCAN_COLUMNS];                                                                 \
   if (width_ == 1) {                                                                                                   \
