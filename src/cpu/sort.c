@@ -134,8 +134,9 @@ static void sort_rows(void *context, int64_t first, int64_t end, int worker) {
 /* An element's rank is how many go before it. Counting those takes n^2 comparisons, but no branch depends on them. */
 WK_CLONED(rank_rows, (const sorting *s, const uint64_t *keys, const char *in, int64_t row, int64_t end), {
   const int64_t n = s->n, k = s->k, size = wk_element_size(s->in);
+  int64_t places[RANKED] = {0};
   for (; row < end; row++, keys += n, in += n * size) {
-    int64_t ranks[RANKED], places[RANKED];
+    int64_t ranks[RANKED];
     for (int64_t first = 0; first < n; first += 4) {
       int64_t counts[4] = {0};
       for (int64_t j = 0; j < n; j++)
