@@ -14,7 +14,7 @@ describe("the strided loop", function()
   local ORDERS = { { 1, 2, 3 }, { 3, 2, 1 }, { 2, 3, 1 }, { 1, 3, 2 } }
   local DTYPES = { "float32", "float64", "int16", "float16" }
 
-  for _, shape in ipairs({ { 2, 3, 5 }, { 3, 700, 3 }, { 2, 3, 2500 }, { 5, 130, 131 } }) do
+  for _, shape in ipairs({ { 2, 3, 5 }, { 3, 700, 3 }, { 2, 3, 2500 }, { 5, 130, 131 }, { 700, 3, 4 } }) do
     it("adds operands of any layout, dtype and broadcast at " .. table.concat(shape, "x"), function()
       for trial = 0, 7 do
         local narrow = { shape[1], shape[2], shape[3] }

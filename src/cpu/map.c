@@ -13,15 +13,16 @@
 #include "cpu/transpose.h"
 
 enum { BUFFER_BYTES = 4096, UNBUFFERED_COLUMNS = 16384, SHORT_ROW = 16 };
-enum { LINE = 64, TRANSPOSED_COLUMNS = 64, TRANSPOSED_ELEMENTS = 1024 };
+enum { LINE = 64, TRANSPOSED_COLUMNS = 64, TRANSPOSED_ELEMENTS = 1024, SMALL_TILE = 128 };
 
 WK_MAP(wk_literal, FLOAT, a)
 
 typedef struct operand {
   char *data;
-  int64_t size;             /* of an element */
-  int64_t across, down;     /* strides within a row and between rows */
-  wk_convert_loop *convert; /* between its dtype and the buffer's */
+  int64_t size;               /* of an element */
+  int64_t across, down;       /* strides within a row and between rows */
+  int64_t steps[WK_MAX_DIMS]; /* bytes from a tile to the next, as the job walks them */
+  wk_convert_loop *convert;   /* between its dtype and the buffer's */
   bool same_dtype;
 } operand;
 
@@ -29,10 +30,11 @@ typedef struct map_job {
   wk_loop loop;
   int count; /* of operands; the first is the output */
   operand operands[WK_LOOP_OPERANDS];
-  int64_t columns, rows;            /* of a whole tile */
-  int64_t tiles_across, tiles_down; /* in the two innermost dimensions */
-  int64_t input_size, output_size;  /* of the buffers' elements */
-  const wk_kernel *kernel;          /* NULL for a copy */
+  int64_t columns, rows;           /* of a whole tile */
+  int64_t counts[WK_MAX_DIMS];     /* of tiles along each dimension, in the order that they are walked */
+  int down;                        /* which of those the rows of a tile run along */
+  int64_t input_size, output_size; /* of the buffers' elements */
+  const wk_kernel *kernel;         /* NULL for a copy */
   wk_dtype dtype;
   wk_convert_loop *direct; /* a copy that needs no buffer */
   bool transposed;         /* an input runs down the tiles */
@@ -189,24 +191,25 @@ static void run_tiles(void *context, int64_t first, int64_t end, int worker) {
   const wk_loop *loop = &job->loop;
   buffer buffers[WK_LOOP_OPERANDS];
   for (int k = 0; k < WK_LOOP_OPERANDS; k++) buffers[k].source = NULL;
-  int64_t counts[WK_MAX_DIMS], at[WK_MAX_DIMS] = {0}, rest = first;
-  for (int d = 0; d < loop->ndim; d++)
-    counts[d] = d == 0 ? job->tiles_across : d == 1 ? job->tiles_down : loop->sizes[d];
-  for (int d = 0; rest > 0 && d < loop->ndim; rest /= counts[d++]) at[d] = rest % counts[d];
+  char *data[WK_LOOP_OPERANDS] = {NULL};
+  int64_t at[WK_MAX_DIMS] = {0}, rest = first;
+  for (int k = 0; k < job->count; k++) data[k] = job->operands[k].data;
+  for (int d = 0; rest > 0 && d < loop->ndim; rest /= job->counts[d++]) {
+    at[d] = rest % job->counts[d];
+    for (int k = 0; k < job->count; k++) data[k] += at[d] * job->operands[k].steps[d];
+  }
 
   for (int64_t tile = first; tile < end; tile++) {
-    int64_t column = at[0] * job->columns, row = at[1] * job->rows;
-    char *data[WK_LOOP_OPERANDS] = {NULL};
-    for (int k = 0; k < job->count; k++) {
-      const operand *each = &job->operands[k];
-      int64_t offset = column * each->across + row * each->down;
-      for (int d = 2; d < loop->ndim; d++) offset += at[d] * loop->strides[k][d];
-      data[k] = each->data + offset * each->size;
-    }
     if (job->transposed && !job->direct) prefetch_next_tile(job, data);
     run_tile(job, data, buffers,
-             (extent){wk_least(job->columns, loop->sizes[0] - column), wk_least(job->rows, loop->sizes[1] - row)});
-    for (int d = 0; d < loop->ndim && ++at[d] == counts[d]; d++) at[d] = 0;
+             (extent){wk_least(job->columns, loop->sizes[0] - at[0] * job->columns),
+                      wk_least(job->rows, loop->sizes[job->down] - at[job->down] * job->rows)});
+    for (int d = 0; d < loop->ndim; d++) {
+      int64_t moved = at[d] + 1 < job->counts[d] ? 1 : -at[d];
+      at[d] += moved;
+      for (int k = 0; k < job->count; k++) data[k] += moved * job->operands[k].steps[d];
+      if (moved > 0) break;
+    }
   }
 }
 
@@ -229,23 +232,43 @@ static bool align_transposed(wk_loop *loop, int count) {
   return false;
 }
 
+/* Where the two innermost dimensions are tiny, a tile's rows run along the longest of the others. */
+static int choose_down(const wk_loop *loop) {
+  int down = 1;
+  for (int d = 2; d < loop->ndim && loop->sizes[0] * loop->sizes[1] < SMALL_TILE; d++)
+    if (loop->sizes[d] > 2 * loop->sizes[down]) down = d;
+  return down;
+}
+
+/* Returns how many tiles there are. */
+static int64_t plan_walk(map_job *job) {
+  const wk_loop *loop = &job->loop;
+  int64_t tiles = 1;
+  for (int d = 0; d < loop->ndim; d++) {
+    int64_t span = d == 0 ? job->columns : d == job->down ? job->rows : 1;
+    tiles *= job->counts[d] = span == 1 ? loop->sizes[d] : span == loop->sizes[d] ? 1 : wk_pieces(loop->sizes[d], span);
+    for (int k = 0; k < job->count; k++) job->operands[k].steps[d] = span * loop->strides[k][d] * job->operands[k].size;
+  }
+  return tiles;
+}
+
 static void run_job(map_job *job, const wk_launch *launch, wk_dtype input_dtype, wk_dtype output_dtype) {
   wk_loop *loop = &job->loop;
   job->count = launch->inputs.count + 1;
   wk_loop_over(loop, launch->outputs.at[0], launch->inputs);
   bool transposed = job->transposed = align_transposed(loop, job->count), all_ready = true;
   if (loop->ndim == 1) loop->sizes[1] = 1;
+  job->down = transposed ? 1 : choose_down(loop);
   for (int k = 0; k < job->count; k++) {
     const wk_tensor *tensor = k ? launch->inputs.at[k - 1] : launch->outputs.at[0];
-    job->operands[k] = (operand){
-        .data = wk_data(tensor),
-        .size = wk_element_size(tensor),
-        .across = loop->strides[k][0],
-        .down = loop->ndim > 1 ? loop->strides[k][1] : 0,
-        .convert = k ? wk_cpu_converter(input_dtype, tensor->dtype) : wk_cpu_converter(tensor->dtype, output_dtype),
-        .same_dtype = tensor->dtype == (k ? input_dtype : output_dtype),
-    };
-    all_ready &= is_ready(&job->operands[k], (extent){loop->sizes[0], 1});
+    operand *each = &job->operands[k];
+    each->data = wk_data(tensor);
+    each->size = wk_element_size(tensor);
+    each->across = loop->strides[k][0];
+    each->down = loop->ndim > 1 ? loop->strides[k][job->down] : 0;
+    each->convert = k ? wk_cpu_converter(input_dtype, tensor->dtype) : wk_cpu_converter(tensor->dtype, output_dtype);
+    each->same_dtype = tensor->dtype == (k ? input_dtype : output_dtype);
+    all_ready &= is_ready(each, (extent){loop->sizes[0], 1});
   }
   job->input_size = wk_dtypes[input_dtype].size;
   job->output_size = wk_dtypes[output_dtype].size;
@@ -255,10 +278,8 @@ static void run_job(map_job *job, const wk_launch *launch, wk_dtype input_dtype,
   bool unbuffered = !transposed && (job->direct || (all_ready && loop->sizes[0] >= 4 * SHORT_ROW));
   job->columns = wk_least(loop->sizes[0], transposed ? TRANSPOSED_COLUMNS : unbuffered ? UNBUFFERED_COLUMNS : capacity);
   bool single_rows = loop->ndim == 1 || job->columns >= capacity || (unbuffered && !job->direct);
-  job->rows = single_rows ? 1 : wk_least(loop->sizes[1], capacity / job->columns);
-  job->tiles_across = job->columns == loop->sizes[0] ? 1 : (loop->sizes[0] - 1) / job->columns + 1;
-  job->tiles_down = job->rows == loop->sizes[1] ? 1 : (loop->sizes[1] - 1) / job->rows + 1;
-  int64_t tiles = job->tiles_across * job->tiles_down * wk_product((wk_ints){loop->sizes, loop->ndim}, 2, loop->ndim);
+  job->rows = single_rows ? 1 : wk_least(loop->sizes[job->down], capacity / job->columns);
+  int64_t tiles = plan_walk(job);
   /* A kernel with only double loops calls the C library, and is worth sharing out much sooner. */
   int64_t grain =
       launch->kernel && !(launch->kernel->dtypes & (1U << WK_FLOAT32 | 1U << WK_INT64)) ? WK_GRAIN / 16 : WK_GRAIN;

@@ -87,4 +87,8 @@ bool wk_check_at_least(const char *parameter, int64_t value, int64_t least);
 bool wk_wrap_dim(const char *parameter, int64_t *dim, int ndim);
 bool wk_wrap_position(const char *parameter, int64_t *position, int64_t size);
 
+/* The channels-last format if a tensor's strides are in that order, else the contiguous one. */
+wk_memory_format wk_image_format(const wk_tensor *tensor);
+wk_tensor *wk_new_image(wk_ints shape, wk_dtype dtype, wk_device device, wk_memory_format format);
+
 #endif

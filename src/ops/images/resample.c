@@ -246,6 +246,11 @@ static wk_tensor *along(wk_tensor *in, int dim, const wk_resampling *how, int a)
   if (!in) return NULL;
   pass p = {how->window.axis[a], how->rule, how->align_corners, 0};
   double scale = how->scales[a], width = how->rule < WK_TAPS_LINEAR ? 1 : how->rule == WK_TAPS_LINEAR ? 2 : 4;
+  /* A power of two, unlike other factors, leaves rounding no say in which element is the nearest. */
+  int64_t factor = p.axis.size ? p.axis.count / p.axis.size : 0;
+  if ((how->rule == WK_TAPS_NEAREST || how->rule == WK_TAPS_NEAREST_EXACT) && factor * p.axis.size == p.axis.count &&
+      (factor & (factor - 1)) == 0 && scale * (double)factor == 1)
+    return WK_CALL(repeat_interleave, in, factor, dim);
   if (how->rule >= WK_TAPS_SMOOTH_LINEAR)
     width = fmin(2 * ceil(wk_smooth_support(how->rule, scale)), (double)p.axis.size) + 1;
   wk_tensor *spans = wk_tensor_new(WK_INTS(p.axis.count, 2), WK_INT64, in->device);

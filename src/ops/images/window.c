@@ -70,19 +70,3 @@ bool wk_check_image(const wk_tensor *tensor, int dims) {
                             wk_shape_text(tensor));
   return true;
 }
-
-wk_memory_format wk_image_format(const wk_tensor *tensor) {
-  if (tensor->contiguous || tensor->ndim < 4 || tensor->ndim > 5 || tensor->strides[1] != 1)
-    return WK_CONTIGUOUS_FORMAT;
-  int64_t least = tensor->sizes[1];
-  for (int d = tensor->ndim - 1; d > 1; least = tensor->strides[d] * tensor->sizes[d], d--)
-    if (tensor->strides[d] < least) return WK_CONTIGUOUS_FORMAT;
-  return tensor->ndim == 4 ? WK_CHANNELS_LAST : WK_CHANNELS_LAST_3D;
-}
-
-wk_tensor *wk_new_image(wk_ints shape, wk_dtype dtype, wk_device device, wk_memory_format format) {
-  wk_dims strides;
-  if (format == WK_CONTIGUOUS_FORMAT) return wk_tensor_new(shape, dtype, device);
-  return wk_format_strides(shape, format, &strides) ? wk_tensor_new_strided(shape, wk_list(&strides), dtype, device)
-                                                    : NULL;
-}

@@ -38,10 +38,6 @@ static inline wk_ints wk_last_sizes(const wk_tensor *tensor, int dims) {
 /* That a tensor is [channels, space...] or [batch, channels, space...], with only its batch allowed to be empty. */
 bool wk_check_image(const wk_tensor *tensor, int dims);
 
-/* The channels-last format if a tensor's strides are in that order, else the contiguous one. */
-wk_memory_format wk_image_format(const wk_tensor *tensor);
-wk_tensor *wk_new_image(wk_ints shape, wk_dtype dtype, wk_device device, wk_memory_format format);
-
 /* The elements under each tap at each place, as [batch, channels * taps, places], from [batch, channels, space...];
    and the adjoint, which sums them back into `dims` spatial dimensions. Both are recorded. */
 wk_tensor *wk_to_patches(wk_tensor *image, const wk_window *window);

@@ -31,7 +31,7 @@ static wk_tensor *constant_pad(wk_call *call) {
   wk_ints pad = call->arg[1].ints;
   wk_dims shape;
   if (!padded_shape(self, pad, &shape) || !wk_check_fill_value(value, self->dtype)) return NULL;
-  wk_tensor *result = wk_new_result(call, wk_list(&shape), self->dtype, self->device), *inner = result;
+  wk_tensor *result = wk_new_image(wk_list(&shape), self->dtype, self->device, wk_image_format(self)), *inner = result;
   for (int d = self->ndim - pad.count / 2; inner && self && d < self->ndim; d++) {
     const int64_t *pair = pad.at + 2 * (int64_t)(self->ndim - 1 - d);
     int64_t kept = self->sizes[d] - removed(pair[0]) - removed(pair[1]);
@@ -55,25 +55,38 @@ WK_OPERATOR(constant_pad_nd, "Tensor input, ints pad, Operand value=0", .run = c
 
 enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };
 
-/* An item is a row of the result. ints {mode, the amount before each dimension...} */
+/* An item is some rows of one matrix of the result. ints {mode, rows in an item, the amount before each dimension...}
+ */
 WK_KERNEL(extend_edges, BITS, {
   const wk_array *in = &k->in[0], *out = &k->out[0];
-  const int64_t last = in->ndim - 1, mode = k->ints[0], *before = k->ints + 1;
+  const int64_t last = in->ndim - 1, mode = k->ints[0], rows = k->ints[1], *before = k->ints + 2;
   const int64_t size = in->sizes[last], length = out->sizes[last], left = before[last], step = in->strides[last];
-  const T *from = (const T *)in->data;
-  for (int64_t d = last - 1, rest = item; d >= 0; rest /= out->sizes[d--]) {
+  const int64_t lines = in->sizes[last - 1], height = out->sizes[last - 1], above = before[last - 1];
+  const int64_t bands = (height + rows - 1) / rows, matrix = item / bands, top = (item - matrix * bands) * rows;
+  const T *corner = (const T *)in->data;
+  for (int64_t d = last - 2, rest = matrix; d >= 0; rest /= out->sizes[d--]) {
     const int64_t after = out->sizes[d] - in->sizes[d] - before[d];
-    from += wk_padding_source(mode, rest % out->sizes[d] - before[d], in->sizes[d], before[d], after) * in->strides[d];
+    corner +=
+        wk_padding_source(mode, rest % out->sizes[d] - before[d], in->sizes[d], before[d], after) * in->strides[d];
   }
-  T *to = (T *)out->data + item * length;
   const int64_t first = left > 0 ? left : 0, end = left + size < length ? left + size : length;
   const int64_t packed = step == 1 && end > first ? end - first : 0;
-  if (packed > 0) WK_COPY_LANES(to + first, from + first - left, packed);
-  WK_EACH_LANE (i, length - packed) {
-    const int64_t at = i < first ? i : i + packed;
-    to[at] = from[wk_padding_source(mode, at - left, size, left, length - size - left) * step];
+  const int64_t down = in->strides[last - 1], bottom = top + rows < height ? top + rows : height;
+  T *to = (T *)out->data + (matrix * height + top) * length;
+  for (int64_t row = top; row < bottom; row++, to += length) {
+    const T *from = corner + wk_padding_source(mode, row - above, lines, above, height - lines - above) * down;
+    if (packed > 0) WK_COPY_LANES(to + first, from + first - left, packed);
+    WK_EACH_LANE (i, length - packed) {
+      const int64_t at = i < first ? i : i + packed;
+      to[at] = from[wk_padding_source(mode, at - left, size, left, length - size - left) * step];
+    }
   }
 })
+
+/* A view of an image's channels as its last dimension, or of a vector as a row. */
+static wk_tensor *as_rows(wk_tensor *tensor, bool channels_last) {
+  return channels_last ? wk_movedim(tensor, 1, -1) : tensor->ndim == 1 ? wk_unsqueeze(tensor, 0) : tensor;
+}
 
 static bool check_edge(const wk_tensor *self, int d, const int64_t pair[2], int64_t mode) {
   int64_t size = self->sizes[d];
@@ -92,18 +105,28 @@ static bool check_edge(const wk_tensor *self, int d, const int64_t pair[2], int6
 static wk_tensor *edge_pad(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   wk_ints pad = call->arg[1].ints;
-  int64_t ints[1 + WK_MAX_DIMS] = {call->arg[2].integer};
+  int64_t ints[2 + WK_MAX_DIMS] = {call->arg[2].integer};
   wk_dims shape;
   if (!padded_shape(self, pad, &shape)) return NULL;
+  bool keeps_format = ints[0] != CIRCULAR && pad.count / 2 <= self->ndim - 2;
+  wk_memory_format format = keeps_format ? wk_image_format(self) : WK_CONTIGUOUS_FORMAT;
+  bool channels_last = format != WK_CONTIGUOUS_FORMAT;
   for (int i = 0, d = self->ndim - 1; i < pad.count; i += 2, d--) {
     if (!check_edge(self, d, pad.at + i, ints[0])) return NULL;
-    ints[1 + d] = pad.at[i];
+    ints[2 + d - channels_last + (self->ndim == 1)] = pad.at[i];
   }
-  wk_tensor *result = wk_tensor_new(wk_list(&shape), self->dtype, self->device);
-  if (!result) return NULL;
-  return WK_RUN_ITEMS(extend_edges, .dtype = self->dtype, .outputs = WK_TENSORS(result), .inputs = WK_TENSORS(self),
-                      .ints = {ints, 1 + self->ndim}, .items = wk_product(wk_shape(result), 0, self->ndim - 1),
-                      .lanes = wk_size(result, -1));
+  wk_tensor *result = wk_new_image(wk_list(&shape), self->dtype, self->device, format);
+  if (!result || !result->numel) return result;
+  wk_tensor *rows = as_rows(result, channels_last);
+  if (!rows) return NULL;
+  int64_t height = wk_size(rows, -2), length = wk_size(rows, -1);
+  ints[1] = wk_rows_per_item(height, length, self->device);
+  return WK_RUN_ITEMS(extend_edges, .dtype = self->dtype, .outputs = WK_TENSORS(rows),
+                      .inputs = WK_TENSORS(as_rows(self, channels_last)), .ints = {ints, 2 + rows->ndim},
+                      .items = rows->numel / (height * length) * wk_pieces(height, ints[1]), .lanes = length,
+                      .cost = ints[1] * (length + 16))
+             ? result
+             : NULL;
 }
 
 /* Padding the positions of one plane shows where each element came from. */
@@ -114,7 +137,8 @@ static wk_tensor *edge_pad_back(wk_backward *b, int argument) {
   wk_tensor *sources =
       wk_invoke_again(b, wk_view(wk_counting(1, 1, wk_product(plane, 0, plane.count), self->device), plane));
   if (!sources) return NULL;
-  wk_tensor *planes = wk_put_at_(wk_flatten(sums, first), first, WK_TENSORS(sources), false, b->grad[0], true);
+  wk_tensor *planes = wk_put_at_(wk_flatten(sums, first), first, WK_TENSORS(sources), false,
+                                 wk_contiguous(b->grad[0], WK_CONTIGUOUS_FORMAT), true);
   return planes ? sums : NULL;
 }
 WK_OPERATOR(edge_pad, "Tensor input, ints pad, int mode", .names = "", .run = edge_pad, .derivative = edge_pad_back,
