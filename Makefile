@@ -42,8 +42,10 @@ PLATFORM_FLAGS = $(if $(COMPILER_IS_CLANG),,$(if $(and $(filter x86_64-%,$(MACHI
 STAY_LOADED = -Wl,-z,nodelete
 MODULE_LDFLAGS ?= -shared $(STAY_LOADED)
 # Only the binding needs unwind tables, as Lua's errors pass through nothing else.
-# A slim build also does without the second, narrower loop that gcc makes for the last few elements.
-SLIM_FLAGS = -fno-asynchronous-unwind-tables -fno-unwind-tables $(if $(COMPILER_IS_CLANG),,--param=vect-epilogues-nomask=0)
+# A slim build also does without the second, narrower loop that gcc makes for the last few elements, and
+# pads only loops.
+SLIM_FLAGS = -fno-asynchronous-unwind-tables -fno-unwind-tables $(if $(COMPILER_IS_CLANG),,--param=vect-epilogues-nomask=0 \
+  -falign-functions=1 -falign-jumps=1 -fno-reorder-blocks-and-partition)
 CORE_FLAGS = $(if $(filter 1,$(SLIM)),$(SLIM_FLAGS))
 LDLIBS = -lm -ldl -lpthread
 endif

@@ -29,6 +29,13 @@ enum { SWEEP_DEPTH = 8, MOST_STREAMS = 8, HELD_VECTORS = 8, CACHED_BYTES = 96 * 
 /* A tile of one vector's width needs this many sums to hide the latency of the arithmetic. */
 enum { TALL_ROWS = 8 };
 
+/* Whether all but the main tiles share one loop to store their sums. */
+#ifdef WK_SLIM
+#define SAVES_SPACE true
+#else
+#define SAVES_SPACE false
+#endif
+
 typedef struct tile_shape {
   int rows, vectors;
   bool tabled;

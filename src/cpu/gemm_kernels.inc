@@ -84,6 +84,11 @@ INLINE void NAME(finish)(const wk_gemm *part, int64_t row, int64_t column, int64
   NAME(store_part)((T *)part->out + row * part->out_stride + column, count, sum);
 }
 
+APART void NAME(finish_row)(const wk_gemm *part, int64_t row, const vector *sums) {
+  for (int64_t column = 0; column < part->n; column += LANES)
+    NAME(finish)(part, row, column, part->n - column, *sums++);
+}
+
 /* The shape is a constant, so the sums stay in registers. */
 INLINE void NAME(tile)(const wk_gemm *part, wk_lookahead *ahead, const wk_gemm_tables *tables, int64_t row,
                        const tile_shape shape) {
@@ -116,6 +121,14 @@ INLINE void NAME(tile)(const wk_gemm *part, wk_lookahead *ahead, const wk_gemm_t
       next.address += next.pace;
       if (!shape.tabled) a += a_step, b += b_step;
     } while (shape.tabled ? ++step < end : --next.steps > 0);
+  }
+  if (SAVES_SPACE && (rows < WK_GEMM_ROWS || vectors < VECTORS || LANES * sizeof(T) == 16)) {
+    UNROLLED(i, rows) {
+      vector held[VECTORS];
+      UNROLLED(j, vectors) held[j] = sums[i][j];
+      NAME(finish_row)(part, row + i, held);
+    }
+    return;
   }
   /* A copy, as the compiler must assume that stores to out change *part. */
   const wk_gemm own = *part;

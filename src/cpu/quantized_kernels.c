@@ -56,8 +56,15 @@ typedef int32_t four_words __attribute__((vector_size(16)));
 typedef int16_t eight_shorts __attribute__((vector_size(16)));
 typedef float four_floats __attribute__((vector_size(16)));
 
+/* As in cpu/isa.h, a slim build keeps small what few processors now need. */
+#if defined __x86_64__ && defined WK_SLIM
+#define BASELINE_STEP static __attribute__((noinline))
+#else
+#define BASELINE_STEP WK_INLINE
+#endif
+
 /* A code times a level fits in 16 bits. */
-WK_INLINE four_words dot_baseline(four_words codes, four_words x) {
+BASELINE_STEP four_words dot_baseline(four_words codes, four_words x) {
   const four_words even = (four_words)(((eight_shorts)codes & 255) * ((eight_shorts)x << 8 >> 8));
   const four_words odd = (four_words)(((eight_shorts)codes >> 8 & 255) * ((eight_shorts)x >> 8));
   return (even << 16 >> 16) + (even >> 16) + (odd << 16 >> 16) + (odd >> 16);
