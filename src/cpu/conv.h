@@ -92,6 +92,11 @@ struct wk_conv {
   int64_t panels, panel_floats, space_floats;
 };
 
+/* Each takes a problem with its fields set as far as `quantized`. Packed weights are kept with their storage. */
+bool wk_convolve(const wk_conv *problem, wk_storage *weights);
+bool wk_convolve_quantized(const wk_conv *problem);
+bool wk_convolve_weight_grad(const wk_conv *problem); /* into `weight`, from `in` and the gradient in `out` */
+
 extern const wk_conv_method wk_conv_direct, wk_conv_depthwise, wk_conv_winograd, wk_conv_quantized;
 
 /* A method that stages nothing, and so takes a whole problem. */

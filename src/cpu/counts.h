@@ -13,4 +13,6 @@ static inline int64_t wk_clamped(int64_t value, int64_t least, int64_t most) {
 static inline int64_t wk_pieces(int64_t count, int64_t size) { return count / size + (count % size > 0); }
 static inline int64_t wk_round_up(int64_t count, int64_t unit) { return wk_pieces(count, unit) * unit; }
 
+static inline int64_t wk_common_divisor(int64_t x, int64_t y) { return y ? wk_common_divisor(y, x % y) : x; }
+
 #endif

@@ -34,8 +34,6 @@ typedef struct plan {
   int64_t sum_stride, sum_row, sum_column;
 } plan;
 
-static int64_t round_up(int64_t count, int64_t unit) { return wk_pieces(count, unit) * unit; }
-
 static wk_matrix moved(wk_matrix matrix, int64_t size, int64_t row, int64_t column) {
   if (matrix.data)
     matrix.data = (const char *)matrix.data + (row * matrix.row_stride + column * matrix.column_stride) * size;
@@ -69,7 +67,7 @@ static void make_plan(plan *p, const wk_gemm *gemm) {
   /* Blocks are longer in the direction that b's memory runs. */
   int64_t most = p->thin ? THIN_DEPTH : by_columns ? 512 : 256;
   p->width = BLOCK_BYTES / 256 / 4 >> (by_columns + (size == 8));
-  p->depth = k <= most ? k : round_up(wk_pieces(k, wk_pieces(k, most)), 16);
+  p->depth = k <= most ? k : wk_round_up(wk_pieces(k, wk_pieces(k, most)), 16);
   p->sums = gemm->out;
   p->sum_stride = gemm->out_stride;
   p->sum_row = p->sum_column = 0;
@@ -83,7 +81,7 @@ static void make_plan(plan *p, const wk_gemm *gemm) {
 static int64_t held_rows(const plan *p) { return p->gemm->k > p->depth || p->thin ? HELD_ROWS : BAND_ROWS; }
 
 static int64_t sum_space(const plan *p) {
-  return p->gemm->narrow ? round_up(wk_least(p->gemm->m, held_rows(p)) * p->sum_stride * p->size, LINE) : 0;
+  return p->gemm->narrow ? wk_round_up(wk_least(p->gemm->m, held_rows(p)) * p->sum_stride * p->size, LINE) : 0;
 }
 
 static char *sums_at(const plan *p, int64_t row, int64_t column) {
@@ -93,7 +91,8 @@ static char *sums_at(const plan *p, int64_t row, int64_t column) {
 static int64_t b_space(const plan *p) {
   if (p->thin || p->gemm->packed) return 0;
   bool by_panel = p->direct || p->gemm->m <= BAND_ROWS;
-  return p->depth * p->size * (by_panel ? p->kernels->panel : wk_least(round_up(p->gemm->n, WK_GEMM_PANEL), p->width));
+  return p->depth * p->size *
+         (by_panel ? p->kernels->panel : wk_least(wk_round_up(p->gemm->n, WK_GEMM_PANEL), p->width));
 }
 
 int64_t wk_gemm_space(const wk_gemm *gemm) {
@@ -124,7 +123,7 @@ static void pack_panel(const plan *p, wk_block block, char *to) {
 int64_t wk_gemm_packed_bytes(const wk_gemm *gemm) {
   plan p;
   make_plan(&p, gemm);
-  return p.thin || p.direct ? 0 : round_up(gemm->n, p.kernels->panel) * gemm->k * p.size;
+  return p.thin || p.direct ? 0 : wk_round_up(gemm->n, p.kernels->panel) * gemm->k * p.size;
 }
 
 void wk_gemm_pack(const wk_gemm *gemm, void *packed) {

@@ -2,8 +2,8 @@
 #include "lua/wrappers.h"
 
 typedef struct scope {
-  wk_lua_link handles;
-  wk_lua_link *outer;
+  wk_link handles;
+  wk_link *outer;
 } scope;
 
 static wk_lua_context *own_context(lua_State *L) { return wk_lua_context_of(L, wk_lua_state_of(L), true); }
@@ -33,13 +33,13 @@ static int close_scope(lua_State *L) {
 
 /* A coroutine that is dropped inside a scope never closes it. Its handles are left to the collector. */
 static int finalize_scope(lua_State *L) {
-  wk_lua_unlink(lua_touserdata(L, 1));
+  wk_unlink(lua_touserdata(L, 1));
   return 0;
 }
 
 static int keep(lua_State *L) {
   wk_lua_handle *handle = wk_lua_to_held_handle(L, 1);
-  if (handle) wk_lua_unlink(&handle->scope);
+  if (handle) wk_unlink(&handle->scope);
   return 0;
 }
 
@@ -48,9 +48,9 @@ static int pass_outward(lua_State *L) {
   wk_lua_handle *handle = wk_lua_to_held_handle(L, 1);
   const scope *inner = (scope *)own_context(L)->scope;
   if (!handle || !inner || handle->owner != &inner->handles || handle->scope.next == &handle->scope) return 0;
-  wk_lua_unlink(&handle->scope);
+  wk_unlink(&handle->scope);
   handle->owner = inner->outer;
-  if (inner->outer) wk_lua_link_into(inner->outer, &handle->scope);
+  if (inner->outer) wk_link_into(inner->outer, &handle->scope);
   return 0;
 }
 

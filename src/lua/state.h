@@ -2,39 +2,25 @@
 #ifndef WK_LUA_STATE_H
 #define WK_LUA_STATE_H
 
+#include "core/ring.h"
 #include "lua/binding.h"
 #include "ops/registry.h"
 #include "ops/signature.h"
 #include "wick/wick.h"
-
-/* A ring. Lua finalises every member before it frees any, and each leaves the ring as it is finalised. */
-typedef struct wk_lua_link {
-  struct wk_lua_link *next, *previous;
-} wk_lua_link;
-
-static inline void wk_lua_unlink(wk_lua_link *link) {
-  link->next->previous = link->previous;
-  link->previous->next = link->next;
-  link->next = link->previous = link;
-}
-
-static inline void wk_lua_link_into(wk_lua_link *ring, wk_lua_link *link) {
-  *link = (wk_lua_link){ring->next, ring};
-  ring->next = ring->next->previous = link;
-}
 
 /* Where a tensor was, which may since have been freed: only for prefetching. */
 typedef struct wk_lua_trail {
   const void *tensor, *storage;
 } wk_lua_trail;
 
-/* The userdata that is a tensor in Lua. */
+/* The userdata that is a tensor in Lua. Lua finalises every member of a ring before it frees any, and each leaves the
+   ring as it is finalised. */
 typedef struct wk_lua_handle {
-  wk_lua_link scope;        /* among those that a wick.scope will free; alone if none will */
-  const wk_lua_link *owner; /* that scope; only ever compared */
-  const void *mark;         /* in wk_lua_marks, which is quicker to check than a metatable */
-  wk_tensor *tensor;        /* NULL once freed */
-  wk_lua_trail older;       /* of the handle made before this, which Lua is likely to finalise next */
+  wk_link scope;        /* among those that a wick.scope will free; alone if none will */
+  const wk_link *owner; /* that scope; only ever compared */
+  const void *mark;     /* in wk_lua_marks, which is quicker to check than a metatable */
+  wk_tensor *tensor;    /* NULL once freed */
+  wk_lua_trail older;   /* of the handle made before this, which Lua is likely to finalise next */
 } wk_lua_handle;
 
 enum { WK_PLAIN_HANDLE, WK_ANCHOR_HANDLE /* see lua/wick/pins.lua */ };
@@ -46,7 +32,7 @@ typedef struct wk_lua_context {
   wk_autocast autocast;
   bool has_device;
   wk_device device;
-  wk_lua_link *scope; /* the innermost; NULL outside any */
+  wk_link *scope; /* the innermost; NULL outside any */
 } wk_lua_context;
 
 typedef struct wk_lua_pace {

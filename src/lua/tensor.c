@@ -80,7 +80,7 @@ static int push_field(lua_State *L, field which) {
   wk_lua_frame frame;
   wk_lua_leave_tensor(&frame, wk_grad_of(wk_lua_enter_from_tensor(&frame, L, NULL)));
   /* A gradient belongs to its tensor, and so outlives a scope in which it was read. */
-  if (!lua_isnil(L, -1) && !wk_lua_state_of(L)->defaults.tracer) wk_lua_unlink(&wk_lua_to_handle(L, -1)->scope);
+  if (!lua_isnil(L, -1) && !wk_lua_state_of(L)->defaults.tracer) wk_unlink(&wk_lua_to_handle(L, -1)->scope);
   return 1;
 }
 
@@ -208,7 +208,7 @@ static int compare(lua_State *L) {
 
 void wk_lua_empty_handle(wk_lua_handle *handle) {
   wk_tensor *tensor = handle->tensor;
-  wk_lua_unlink(&handle->scope);
+  wk_unlink(&handle->scope);
   handle->tensor = NULL;
   wk_release(tensor);
 }

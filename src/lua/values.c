@@ -143,11 +143,11 @@ wk_tensor *wk_lua_check_tensor(lua_State *L, int index, const char *name) {
 
 void wk_lua_fill_handle(lua_State *L, wk_lua_state *state, const wk_lua_context *context, wk_lua_handle *handle,
                         wk_tensor *tensor) {
-  wk_lua_link *scope = context ? context->scope : NULL;
+  wk_link *scope = context ? context->scope : NULL;
   *handle =
       (wk_lua_handle){{&handle->scope, &handle->scope}, scope, &wk_lua_marks[WK_PLAIN_HANDLE], tensor, state->newest};
   state->newest = (wk_lua_trail){tensor, tensor->storage};
-  if (scope) wk_lua_link_into(scope, &handle->scope);
+  if (scope) wk_link_into(scope, &handle->scope);
   wk_lua_push_reference(L, state, WK_TENSOR_METATABLE);
   lua_setmetatable(L, -2);
 }
