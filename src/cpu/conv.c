@@ -90,7 +90,7 @@ static bool convolve_forward(const wk_launch *launch) {
   }
   conv.addend = images_of(inputs[3]);
   conv.activation = (wk_activation)launch->ints.at[WK_CONV_ACTIVATION];
-  return wk_convolve(&conv, inputs[1]->storage);
+  return wk_conv_run(&conv, inputs[1]->storage);
 }
 
 static wk_tensor *copied(wk_tensor *to, wk_tensor *from) {
@@ -140,7 +140,7 @@ bool wk_cpu_quantized_convolution(const wk_launch *launch) {
   conv.activation = (wk_activation)launch->ints.at[WK_CONV_ACTIVATION];
   conv.quantized = (struct wk_conv_quantized){wk_data(blocks), gains == WK_NONE ? NULL : wk_data(gains), channels,
                                               wk_block_bits(blocks->sizes[2])};
-  return wk_convolve_quantized(&conv);
+  return wk_conv_run_quantized(&conv);
 }
 
 /* The elements that are `phase` past a multiple of the stride are reached by evenly spaced taps. Taken in reverse,
@@ -164,7 +164,7 @@ static bool take_phase(wk_conv *back, int a, wk_axis forward, int64_t phase) {
 }
 
 static bool convolve_phases(const wk_conv *back, const wk_conv *forward, int a, wk_storage *weights) {
-  if (a == WK_AXES) return wk_convolve(back, weights);
+  if (a == WK_AXES) return wk_conv_run(back, weights);
   for (int64_t phase = 0; phase < wk_least(forward->axis[a].stride, forward->axis[a].size); phase++) {
     wk_conv part = *back;
     if (take_phase(&part, a, forward->axis[a], phase) && !convolve_phases(&part, forward, a + 1, weights)) return false;
@@ -202,5 +202,5 @@ bool wk_cpu_convolution_input_grad(const wk_launch *launch) {
 
 bool wk_cpu_convolution_weight_grad(const wk_launch *launch) {
   wk_conv problem = problem_of(launch, launch->inputs.at[0], launch->outputs.at[0], launch->inputs.at[1]);
-  return wk_convolve_weight_grad(&problem);
+  return wk_conv_run_weight_grad(&problem);
 }

@@ -93,15 +93,15 @@ struct wk_conv {
 };
 
 /* Each takes a problem with its fields set as far as `quantized`. Packed weights are kept with their storage. */
-bool wk_convolve(const wk_conv *problem, wk_storage *weights);
-bool wk_convolve_quantized(const wk_conv *problem);
-bool wk_convolve_weight_grad(const wk_conv *problem); /* into `weight`, from `in` and the gradient in `out` */
+bool wk_conv_run(const wk_conv *problem, wk_storage *weights);
+bool wk_conv_run_quantized(const wk_conv *problem);
+bool wk_conv_run_weight_grad(const wk_conv *problem); /* into `weight`, from `in` and the gradient in `out` */
 
 extern const wk_conv_method wk_conv_direct, wk_conv_depthwise, wk_conv_winograd, wk_conv_quantized;
 
 /* A method that stages nothing, and so takes a whole problem. */
 double wk_planes_cost(const wk_conv *conv); /* infinite if it cannot */
-bool wk_convolve_planes(const wk_conv *conv);
+bool wk_conv_run_planes(const wk_conv *conv);
 
 /* The side of the tile that suits Winograd's method best, or 0 if none does. */
 int64_t wk_winograd_tile(const wk_conv *conv);

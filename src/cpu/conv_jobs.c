@@ -239,15 +239,15 @@ static bool convolve_by_quickest(const wk_conv *problem, wk_storage *weights, bo
   job j = {.conv = *problem};
   j.conv.spoiled = &spoiled;
   double staged_cost = plan(&j, may_transform);
-  if (!problem->paired && wk_planes_cost(problem) < staged_cost) return wk_convolve_planes(problem);
+  if (!problem->paired && wk_planes_cost(problem) < staged_cost) return wk_conv_run_planes(problem);
   return convolve_staged(&j, weights) && (!spoiled || convolve_by_quickest(problem, weights, false));
 }
 
-bool wk_convolve(const wk_conv *problem, wk_storage *weights) {
+bool wk_conv_run(const wk_conv *problem, wk_storage *weights) {
   return convolve_by_quickest(problem, weights, !problem->paired);
 }
 
-bool wk_convolve_quantized(const wk_conv *problem) {
+bool wk_conv_run_quantized(const wk_conv *problem) {
   job j = {.conv = *problem};
   plan(&j, false);
   wk_scope scope = wk_scope_open();
@@ -281,7 +281,7 @@ static void clear_sums(void *context, int64_t first, int64_t end, WK_UNUSED int 
   memset(j->sums.data + first * j->sum_floats, 0, (size_t)((end - first) * j->sum_floats) * sizeof(float));
 }
 
-bool wk_convolve_weight_grad(const wk_conv *problem) {
+bool wk_conv_run_weight_grad(const wk_conv *problem) {
   job j = {.conv = *problem};
   plan(&j, false);
   const wk_conv *conv = &j.conv;

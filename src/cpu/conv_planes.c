@@ -236,7 +236,7 @@ static void convolve_tiles(void *context, int64_t first, int64_t end, int worker
   }
 }
 
-bool wk_convolve_planes(const wk_conv *conv) {
+bool wk_conv_run_planes(const wk_conv *conv) {
   tiling t;
   if (!plan(&t, conv)) return wk_fail(WK_RUNTIME_ERROR, "The convolution's window is too large for this method");
   int64_t work = t.rows * t.pitch * wk_most(conv->width, 2) * (t.terms + 32), grain = WK_PRODUCT_GRAIN / work + 1;
