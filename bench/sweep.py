@@ -4,15 +4,17 @@ import argparse
 import ast
 import dataclasses
 import itertools
+import operator
 import random
 import re
 import statistics
+import subprocess
 import sys
 import warnings
 
 import torch
-from harness import Failure, PyTorch, Race, show_time
-from sweep_operators import CALLS, LEFT_OUT, POSITIONS, UNDETERMINED, UPSET_BY_TIES, Inputs
+from harness import LUA, Failure, PyTorch, Race, show_time
+from sweep_operators import CALLS, LEFT_OUT, LISTS, POSITIONS, UNDETERMINED, UNTIMED, UPSET_BY_TIES, Inputs
 
 TOLERANCES = {"float32": 1e-3, "float64": 1e-6, "bfloat16": 6e-2, "int64": 1e-3}
 VARIANTS = list(itertools.product(TOLERANCES, ["contiguous", "transposed", "broadcast"], ["forward", "backward"]))
@@ -21,6 +23,10 @@ FLOOR, MEANS = 0.8, {"small": 3, "large": 1.3}
 
 def to_lua(node):
     match node:
+        case ast.Call(ast.Attribute(tensor, method), arguments, []):
+            return f"{to_lua(tensor)}:{method}({', '.join(map(to_lua, arguments))})"
+        case ast.IfExp(condition, chosen, otherwise):
+            return f"{to_lua(condition)} and {to_lua(chosen)} or {to_lua(otherwise)}"
         case ast.Call(function, arguments, keywords):
             options = ", ".join(f"{keyword.arg} = {to_lua(keyword.value)}" for keyword in keywords)
             return f"{to_lua(function)}({', '.join([*map(to_lua, arguments), *[f'{{ {options} }}'] * bool(options)])})"
@@ -54,7 +60,7 @@ class Trial:
     device: str
 
     def __str__(self):
-        return f"{self.name}{self.call[1:]} {self.size} {self.dtype} {self.layout} {self.direction}"
+        return f"{self.call.replace('f(', f'{self.name}(', 1)} {self.size} {self.dtype} {self.layout} {self.direction}"
 
     def values(self, draw):
         """The call's inputs by name, and the names of those that are not masks or positions."""
@@ -73,9 +79,13 @@ class Trial:
             return None
         if re.search(LEFT_OUT, str(self)):
             return None
-        lua_name = self.name if self.name.startswith("F.") else f"wick.{self.name}"
-        setup, call, backward = [f"local f = {lua_name}"], self.call, self.direction == "backward"
-        inputs = {name: value + 1 if name not in numbers and name != "mask" else value for name, value in values.items()}
+        path = self.name.replace("F.", "nn.functional.")
+        setup = [f"local f = wick.{path.replace('Tensor.', 'empty(0).')}"]
+        call, backward = self.call, self.direction == "backward"
+        inputs = {
+            name: value + 1 if value.dtype == torch.int64 and name not in numbers else value
+            for name, value in values.items()
+        }
         if self.layout == "transposed":
             if values[numbers[0]].ndim < 2:
                 return None
@@ -85,14 +95,14 @@ class Trial:
             if numbers[-1] not in ("y", "q"):
                 return None
             values[numbers[-1]] = inputs[numbers[-1]] = values[numbers[-1]][0]
-        values["f"] = eval(lua_name.replace("wick.", "torch."), {"torch": torch, "F": torch.nn.functional})
+        values["f"] = operator.attrgetter(path)(torch)
         lua = to_lua(ast.parse(call, mode="eval").body)
         try:
             result = eval(call, values)
             if first_of(result).dtype == torch.complex128:  # safetensors cannot carry it
                 return None
             if isinstance(result, (tuple, list)):
-                call, lua = f"{call}[0]", f"{lua}[1]" if self.name in ("chunk", "split") else f"({lua})"
+                call, lua = f"{call}[0]", f"{lua}[1]" if self.name in LISTS else f"({lua})"
             if backward:
                 values["gradient"], values[numbers[0]].requires_grad = gradient, True
                 values["seed"] = inputs["seed"] = torch.randn_like(first_of(result)).contiguous()
@@ -132,6 +142,18 @@ def races(patterns, variants, device, draw):
             yield from itertools.islice(((trial, race) for trial in wanted if (race := trial.race(draw))), variants)
 
 
+def forgotten():
+    """The declared operators that are neither timed, under any of their names, nor meant to be left out."""
+    script = """for _, f in ipairs(require("wick.core").declarations()) do
+        for _, overload in ipairs(f.overloads) do print(overload.id, f.path, overload.family) end
+    end"""
+    lines = subprocess.run([LUA, "-e", script], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    declared = [line.replace("nn.functional.", "F.").split("\t") for line in lines]
+    timed = " ".join(CALLS.values()).split()
+    known = {key for key, path, family in declared if path in timed or re.search(UNTIMED, f"{path}\n{family}", re.M)}
+    return [path for key, path, _ in declared if key not in known]
+
+
 def show_row(ratio, seconds, trial):
     return f"{ratio:6.2f}x {show_time(seconds):>10}  {trial}"
 
@@ -149,6 +171,9 @@ def main():
     warnings.simplefilter("ignore")
 
     rows, failures = [], 0
+    if missing := forgotten():
+        failures += 1
+        print(f"FAILED: sweep_operators.py has no call for {', '.join(missing)}")
     for trial, race in races(options.patterns, options.variants, options.device, random.Random(options.seed)):
         try:
             best = race.measure(options.rounds)[1]
