@@ -200,6 +200,24 @@ describe("the elementary functions", function()
     support.close({ -8, NAN, INF, 0, -INF, 1, 0, 1, 1, INF, 0, NAN }, x:pow(y), 0)
   end)
 
+  it("take huge angles among modest ones, even in place", function()
+    local angles, sines = {}, {}
+    for i = 1, 1100 do
+      angles[i] = (i % 7 < 2 or i > 1024) and i * 1e15 or i
+      sines[i] = sin(angles[i])
+    end
+    support.close(sines, wick.tensor(angles, { dtype = "float64" }):sin_(), 1e-15)
+  end)
+
+  it("keep the slope of sinc from cancelling near zero", function()
+    for dtype, tolerance in pairs({ bfloat16 = 2 ^ -8, float32 = 1e-7, float64 = 1e-11 }) do
+      local x = wick.tensor({ 2 ^ -20, 0.5 }, { dtype = dtype, requires_grad = true })
+      x:sinc():sum():backward()
+      local expected = wick.tensor({ -math.pi ^ 2 / 3 * 2 ^ -20, -4 / math.pi }, { dtype = "float64" })
+      support.close({ 1, 1 }, x.grad:double() / expected, tolerance)
+    end
+  end)
+
   it("reduce huge angles inside a fused expression", function()
     local x = wick.tensor({ 1e5 + 0.25, 3e9, 1e20, 1e37 })
     local angles, values = (x * math.pi):tolist(), x:sinc():tolist()

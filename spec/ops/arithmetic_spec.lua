@@ -96,6 +96,18 @@ describe("division", function()
     assert.same({ 0 }, (lowest % -1):tolist())
   end)
 
+  it("finds the divisors that Euclid does", function()
+    wick.manual_seed(1)
+    local numbers = wick.randint(-3000, 3000, { 300, 2 }) * wick.randint(0, 1000, { 300, 1 })
+    for _, pair in ipairs(numbers:tolist()) do
+      local a, b = math.abs(pair[1]), math.abs(pair[2])
+      while b > 0 do
+        a, b = b, a % b
+      end
+      assert.equal(a, wick.gcd(long(pair[1]), pair[2]):item())
+    end
+  end)
+
   it("finds common divisors and multiples", function()
     local a, b = long({ 12, -12, 0, 0 }), long({ 18, 8, 5, 0 })
     assert.same({ { 6, 4, 5, 0 }, { 36, 24, 0, 0 } }, { a:gcd(b):tolist(), a:lcm(b):tolist() })

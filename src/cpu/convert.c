@@ -59,22 +59,22 @@
 #define BOTH_WAYS(X, heat, a, A, a_sort, b, B, b_sort)                                                                 \
   heat(X, a, A, a_sort, b, B, b_sort) heat(X, b, B, b_sort, a, A, a_sort)
 
-#define WITH_COMPUTE_TYPES(X, float_heat, integer_heat, ...)                                                           \
+#define WITH_COMPUTE_TYPES(X, float_heat, integer_heat, double_heat, ...)                                              \
   BOTH_WAYS(X, float_heat, WK_FLOAT32, float, floating, __VA_ARGS__)                                                   \
   BOTH_WAYS(X, integer_heat, WK_INT64, int64_t, integer, __VA_ARGS__)                                                  \
-  BOTH_WAYS(X, COLD, WK_FLOAT64, double, floating, __VA_ARGS__)
+  BOTH_WAYS(X, double_heat, WK_FLOAT64, double, floating, __VA_ARGS__)
 
 // clang-format off
 #define CONVERSIONS(X)                                                                                                 \
-  WITH_COMPUTE_TYPES(X, HOT, HOT, WK_BOOL, uint8_t, truth)                                                              \
-  WITH_COMPUTE_TYPES(X, HOT, HOT, WK_UINT8, uint8_t, integer)                                                          \
-  WITH_COMPUTE_TYPES(X, COLD, COLD, WK_INT8, int8_t, integer)                                                          \
-  WITH_COMPUTE_TYPES(X, COLD, COLD, WK_INT16, int16_t, integer)                                                        \
-  WITH_COMPUTE_TYPES(X, COLD, HOT, WK_INT32, int32_t, integer)                                                         \
-  WITH_COMPUTE_TYPES(X, COLD, COLD, WK_FLOAT16, uint16_t, float16)                                                      \
-  WITH_COMPUTE_TYPES(X, HOT, COLD, WK_BFLOAT16, uint16_t, bfloat16)                                                    \
-  WITH_COMPUTE_TYPES(X, COLD, COLD, WK_COMPLEX64, wk_complex64, pair)                                               \
-  WITH_COMPUTE_TYPES(X, COLD, COLD, WK_COMPLEX128, wk_complex, pair)                                                \
+  WITH_COMPUTE_TYPES(X, HOT, HOT, HOT, WK_BOOL, uint8_t, truth)                                                        \
+  WITH_COMPUTE_TYPES(X, HOT, HOT, COLD, WK_UINT8, uint8_t, integer)                                                    \
+  WITH_COMPUTE_TYPES(X, COLD, COLD, COLD, WK_INT8, int8_t, integer)                                                    \
+  WITH_COMPUTE_TYPES(X, COLD, COLD, COLD, WK_INT16, int16_t, integer)                                                  \
+  WITH_COMPUTE_TYPES(X, HOT, HOT, COLD, WK_INT32, int32_t, integer)                                                    \
+  WITH_COMPUTE_TYPES(X, COLD, HOT, COLD, WK_FLOAT16, uint16_t, float16)                                                \
+  WITH_COMPUTE_TYPES(X, HOT, COLD, COLD, WK_BFLOAT16, uint16_t, bfloat16)                                              \
+  WITH_COMPUTE_TYPES(X, COLD, COLD, COLD, WK_COMPLEX64, wk_complex64, pair)                                            \
+  WITH_COMPUTE_TYPES(X, COLD, COLD, COLD, WK_COMPLEX128, wk_complex, pair)                                             \
   BOTH_WAYS(X, HOT, WK_FLOAT32, float, floating, WK_FLOAT64, double, floating)                                         \
   BOTH_WAYS(X, HOT, WK_FLOAT32, float, floating, WK_INT64, int64_t, integer)                                           \
   BOTH_WAYS(X, HOT, WK_FLOAT64, double, floating, WK_INT64, int64_t, integer)                                          \

@@ -9,7 +9,7 @@
 
    WK_KERNEL(name, types, { body }) defines name_kernel from the body of an item kernel (core/scalar/frame.h), with T:
      REAL, FLOAT, DOUBLE, INTEGER, COMPLEX as above; ANY for REAL and COMPLEX together
-     VECTOR   as FLOAT, with float compiled for each instruction set
+     VECTOR   as FLOAT, compiled for each instruction set (in a slim build, only float is)
      BITS     an unsigned integer, or wk_bits128, of the element's size: for kernels that only move values */
 #ifndef WK_CPU_KERNEL_H
 #define WK_CPU_KERNEL_H
@@ -46,7 +46,11 @@ typedef wk_item_loop *const wk_item_loops[WK_DTYPE_COUNT][WK_ISA_COUNT];
 #define WK_ITEMS_INTEGER(X, name, ...) WK_AS_PLAIN(X, name, WK_INT64, int64_t, __VA_ARGS__)
 #define WK_ITEMS_FLOAT(X, name, ...)                                                                                   \
   WK_AS_PLAIN(X, name, WK_FLOAT32, float, __VA_ARGS__) WK_ITEMS_DOUBLE(X, name, __VA_ARGS__)
+#ifdef WK_SLIM
 #define WK_ITEMS_VECTOR(X, name, ...) WK_AS_FLOAT(X, name, T, __VA_ARGS__) WK_ITEMS_DOUBLE(X, name, __VA_ARGS__)
+#else
+#define WK_ITEMS_VECTOR WK_MAP_FLOAT
+#endif
 #define WK_ITEMS_REAL(...) WK_ITEMS_FLOAT(__VA_ARGS__) WK_ITEMS_INTEGER(__VA_ARGS__)
 #define WK_ITEMS_ANY(...) WK_ITEMS_REAL(__VA_ARGS__) WK_ITEMS_COMPLEX(__VA_ARGS__)
 #define WK_ITEMS_BITS(X, name, ...)                                                                                    \

@@ -91,6 +91,14 @@ inline double erf_root(double p, double q) {
 template <class T> T erfinv(T x) { return (T)copysign(erf_root(fabs(x), 1 - fabs(x)), x); }
 template <class T> T erfcinv(T x) { return (T)(x > 1 ? -erf_root(x - 1.0, 2.0 - x) : erf_root(1.0 - x, x)); }
 
+/* It lacks these too. Where long double's exp would overflow, the asymptotic series takes over. */
+inline double erfcx(double x) {
+  if (!(x > 100)) return (double)(__builtin_expl((long double)x * x) * __builtin_erfcl(x));
+  double z = 0.5 / (x * x);
+  return (1 - z * (1 - 3 * z * (1 - 5 * z))) / 1.77245385090551602730 / x;
+}
+inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
+
 /* nvrtc.c adds one of these for each kernel. */
 template <auto KERNEL, class Arguments> constexpr stand_in_entry entry_of(void (*)(Arguments), unsigned most_threads) {
   return {[](const void *arguments) { KERNEL(*(const Arguments *)arguments); }, sizeof(Arguments), most_threads};

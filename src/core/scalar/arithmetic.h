@@ -53,16 +53,24 @@ WK_FUNCTION int64_t wk_integer_pow(int64_t base, int64_t exponent) {
 
 WK_INLINE int64_t wk_integer_abs(int64_t x) { return x < 0 ? wk_integer_negated(x) : x; }
 
-/* Starting from the larger, and stopping at 1, each spare a division. */
+#ifdef __CUDACC_RTC__
+#define wk_trailing_zeros(bits) (__ffsll((int64_t)(bits)) - 1)
+#else
+#define wk_trailing_zeros(bits) __builtin_ctzll(bits)
+#endif
+
+/* Stein's method, which needs no division. */
 WK_FUNCTION int64_t wk_integer_gcd(int64_t x, int64_t y) {
   uint64_t first = (uint64_t)wk_integer_abs(x), second = (uint64_t)wk_integer_abs(y);
-  uint64_t divisor = first > second ? first : second, rest = first > second ? second : first;
-  while (rest > 1) {
-    uint64_t next = divisor % rest;
-    divisor = rest;
-    rest = next;
+  if (first == 0 || second == 0) return (int64_t)(first | second);
+  int twos = wk_trailing_zeros(first | second);
+  uint64_t odd = first >> wk_trailing_zeros(first), other = second >> wk_trailing_zeros(second);
+  while ((odd != other) & (odd > 1)) {
+    uint64_t least = odd < other ? odd : other, gap = odd + other - 2 * least;
+    other = gap >> wk_trailing_zeros(odd - other);
+    odd = least;
   }
-  return rest ? 1 : (int64_t)divisor;
+  return (int64_t)(odd << twos);
 }
 
 WK_FUNCTION int64_t wk_integer_lcm(int64_t x, int64_t y) {
@@ -163,7 +171,10 @@ WK_GENERIC(wk_logaddexp2, (x, y), {
 WK_GENERIC(wk_xlogy, (x, y, logarithm), { return (x == 0) & (y == y) ? 0 : x * logarithm; })
 
 /* The greatest power of two that is at most a positive, normal x. */
-WK_INLINE double wk_power_below(double x) { return wk_double_of_bits(wk_bits_of_double(x) >> 52 << 52); }
+WK_GENERIC(wk_power_below, (x), {
+  return sizeof(T) == sizeof(float) ? (T)wk_float_from_bits(wk_float_bits((float)x) >> 23 << 23)
+                                    : (T)wk_double_of_bits(wk_bits_of_double(x) >> 52 << 52);
+})
 
 /* The exponent that frexp gives. */
 WK_INLINE int32_t wk_binary_exponent(double x) {
@@ -174,13 +185,14 @@ WK_INLINE int32_t wk_binary_exponent(double x) {
 
 /* The neighbour of x toward y, in a format with these traits (core/dtype.h). Below a power of two the spacing is half
    what it is above, so a step toward zero takes the spacing from just inside. */
-WK_INLINE double wk_next_after(double x, double y, double epsilon, double tiny, double highest) {
-  double direction = x == 0 ? y : x, size = fabs(x);
+#define wk_math_next_after(x, ...) WK_BY_TYPE(wk_next_after, x)(x, __VA_ARGS__)
+WK_GENERIC(wk_next_after, (x, y, epsilon, tiny, highest), {
+  T direction = x == 0 ? y : x, size = fabs(x);
   bool outward = (x < y) == (direction > 0);
-  double inside = outward ? size : size * (1 - epsilon / 2),
-         spacing = wk_power_below(inside > tiny ? inside : tiny) * epsilon;
-  double next = outward ? size + spacing : size > highest ? highest : size - spacing;
+  T inside = outward ? size : size * (1 - epsilon / 2);
+  T spacing = WK_BY_TYPE(wk_power_below, x)(inside > tiny ? inside : tiny) * epsilon;
+  T next = outward ? size + spacing : size > highest ? highest : size - spacing;
   return x == y ? y : (x != x) | (y != y) ? x + y : copysign(next, direction);
-}
+})
 
 #endif

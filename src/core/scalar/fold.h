@@ -75,6 +75,18 @@
 /* What a sum may take of each element: its square, its size, or itself unless it is NaN. */
 typedef enum wk_terms { WK_SQUARES, WK_SIZES, WK_NUMBERS } wk_terms;
 #define WK_TERM(terms, x) ((terms) == WK_SQUARES ? (x) * (x) : (terms) == WK_SIZES ? fabs(x) : (x) == (x) ? (x) : 0)
+/* Runs a statement with `terms` as a constant, which a loop needs if it is to be vectorised. */
+#define WK_WITH_TERMS(terms, given, ...)                                                                               \
+  if ((given) == WK_SQUARES) {                                                                                         \
+    const wk_terms terms = WK_SQUARES;                                                                                 \
+    __VA_ARGS__;                                                                                                       \
+  } else if ((given) == WK_SIZES) {                                                                                    \
+    const wk_terms terms = WK_SIZES;                                                                                   \
+    __VA_ARGS__;                                                                                                       \
+  } else {                                                                                                             \
+    const wk_terms terms = WK_NUMBERS;                                                                                 \
+    __VA_ARGS__;                                                                                                       \
+  }
 
 /* Sets `mean`, and `rstd` to 1 / sqrt(variance + eps), for the n elements at x; unless `centre`, the mean is taken as
    0. Measuring from the first element makes the mean of a constant row exact. */

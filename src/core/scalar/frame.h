@@ -10,7 +10,11 @@
 #ifndef __CUDACC_RTC__
 #include <stdbool.h>
 #include <stdint.h>
+#ifdef WK_SLIM
+#define WK_FUNCTION static __attribute__((noinline, unused))
+#else
 #define WK_FUNCTION static inline
+#endif
 #define WK_INLINE static inline __attribute__((always_inline))
 #define WK_TABLE static const __attribute__((unused))
 #define WK_EACH_LANE(lane, count) for (int64_t lane = 0, lane##_end = (count); lane < lane##_end; lane++)

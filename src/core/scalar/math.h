@@ -15,8 +15,8 @@
 #define WK_INFINITY wk_float_from_bits(0x7F800000U)
 #define WK_NAN wk_float_from_bits(0x7FC00000U)
 
-/* WK_GENERIC(name, (x, y), { body }) defines a function of up to three arguments for T as float and as double, and
-   WK_BY_TYPE(name, x) is the one that suits x. */
+/* WK_GENERIC(name, (x, y), { body }) defines a function of one, two, three or five arguments for T as float and as
+   double, and WK_BY_TYPE(name, x) is the one that suits x. */
 #ifdef __CUDACC_RTC__
 #define WK_FOR_TYPE(name, Type) name##_overloaded
 #define WK_BY_TYPE(name, x) name##_overloaded
@@ -27,9 +27,10 @@
 #define WK_PARAMETERS_1(Type, x) Type x
 #define WK_PARAMETERS_2(Type, x, y) Type x, Type y
 #define WK_PARAMETERS_3(Type, x, y, z) Type x, Type y, Type z
-#define WK_FOURTH(x, y, z, chosen, ...) chosen
+#define WK_PARAMETERS_5(Type, x, y, z, v, w) Type x, Type y, Type z, Type v, Type w
+#define WK_SIXTH(x, y, z, v, w, chosen, ...) chosen
 #define WK_PARAMETERS(Type, ...)                                                                                       \
-  WK_FOURTH(__VA_ARGS__, WK_PARAMETERS_3, WK_PARAMETERS_2, WK_PARAMETERS_1, 0)(Type, __VA_ARGS__)
+  WK_SIXTH(__VA_ARGS__, WK_PARAMETERS_5, 0, WK_PARAMETERS_3, WK_PARAMETERS_2, WK_PARAMETERS_1, 0)(Type, __VA_ARGS__)
 #define WK_UNWRAP(...) __VA_ARGS__
 #define WK_GENERIC_FOR(Type, name, parameters, ...)                                                                    \
   WK_INLINE Type WK_FOR_TYPE(name, Type)(WK_PARAMETERS(Type, WK_UNWRAP parameters)) {                                  \
@@ -252,25 +253,34 @@ WK_INLINE float wk_erfc_float(float x) {
   return x < 0 ? 2 - tail : tail;
 }
 
-/* (x + 1/2) e^(x^2) erfc(x) is nearly constant, and is fitted up to where erfc underflows. */
-WK_INLINE double wk_erfc_double(double x) {
-  double size = fabs(x) > 28 ? 28 : fabs(x), u = (size - 4) / (size + 4), head = wk_head(size, 26);
+/* e^(x^2) erfc(x) from 0 to 28, where erfc underflows. Times x + 1/2 it is nearly constant, and that is fitted. */
+WK_INLINE double wk_fitted_erfcx(double x) {
+  double u = (x - 4) / (x + 4);
   double scaled = WK_POLYNOMIAL(
       u, 0.6164975593127763, -0.06981055842028128, 0.007689826051303066, 0.03404852712735106, -0.050519533017790316,
       0.04686641749899231, -0.033165182913646396, 0.01858375777121038, -0.008098866947979927, 0.0025159849761645764,
       -0.00037888715308466854, -9.962834820212812e-05, 7.531283570684716e-05, -1.2199304676756453e-05,
       -5.616043011702367e-06, 2.853413737534132e-06, 1.5497201005415773e-07, -4.093831281457893e-07,
       2.9416153164572175e-08, 5.0906237375749856e-08, -4.728135762457846e-09, -4.453104331967311e-09);
-  double tail = scaled / (size + 0.5) * wk_exp_of_sum(-head * head, (head - size) * (head + size));
+  return scaled / (x + 0.5);
+}
+
+WK_INLINE double wk_erfc_double(double x) {
+  double size = fabs(x) > 28 ? 28 : fabs(x), head = wk_head(size, 26);
+  double tail = wk_fitted_erfcx(size) * wk_exp_of_sum(-head * head, (head - size) * (head + size));
   return x < 0 ? 2 - tail : tail;
 }
 
+/* For x up to 1 in size. */
+WK_INLINE double wk_fitted_erf(double x) {
+  return x + x * WK_POLYNOMIAL(x * x, 0.12837916709551256, -0.37612638903183543, 0.11283791670945006,
+                               -0.02686617064323777, 0.0052239776071164225, -0.0008548325975389692,
+                               0.00012055294904839707, -1.492473690741966e-05, 1.6447424703317362e-06,
+                               -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10);
+}
+
 WK_INLINE double wk_erf_double(double x) {
-  double near = x + x * WK_POLYNOMIAL(x * x, 0.12837916709551256, -0.37612638903183543, 0.11283791670945006,
-                                      -0.02686617064323777, 0.0052239776071164225, -0.0008548325975389692,
-                                      0.00012055294904839707, -1.492473690741966e-05, 1.6447424703317362e-06,
-                                      -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10);
-  double far = copysign(1 - wk_erfc_double(fabs(x)), x);
+  double near = wk_fitted_erf(x), far = copysign(1 - wk_erfc_double(fabs(x)), x);
   return fabs(x) < 1 ? near : far;
 }
 

@@ -11,24 +11,26 @@
 /* A term this much smaller than a sum of doubles no longer changes it. */
 #define WK_NEGLIGIBLE 1e-17
 
-/* e^(x^2) erfc(x). The factor puts back what rounding took from x^2; the far tail is DLMF 7.12.1. */
-WK_FUNCTION double wk_erfcx(double x) {
-  if (x < -27) return WK_INFINITY;
-  if (!(x > 25)) return exp(x * x) * erfc(x) * (1 + fma(x, x, -(x * x)));
-  double sum = 1;
-  for (int k = 15; k > 0; k -= 2) sum = 1 - sum * k / (2 * x * x);
-  return sum / WK_SQRT_PI / x;
-}
-
-WK_FUNCTION double wk_log_ndtr(double x) {
-  double t = x * WK_SQRT_HALF;
-  return x < -1 ? log(wk_erfcx(-t) / 2) - t * t : log1p(-erfc(t) / 2);
-}
-
 #ifdef __CUDACC_RTC__
+#define wk_erfcx(x) erfcx(x)
+#define wk_positive_erfcx(x) erfcx(x)
 #define wk_math_erfinv(x) erfinv(x)
 #define wk_erfcinv(x) erfcinv(x)
 #else
+/* e^(x^2) erfc(x). The far tail is DLMF 7.12.1. */
+WK_INLINE double wk_positive_erfcx(double x) {
+  double inverse = 1 / x, series = WK_POLYNOMIAL(inverse * inverse / -2, 1, 1, 3, 15, 105, 945, 10395, 135135);
+  double near = wk_fitted_erfcx(x), far = series * inverse * (1 / WK_SQRT_PI);
+  return x > 27 ? far : near;
+}
+
+WK_INLINE double wk_erfcx(double x) {
+  double size = fabs(x), head = wk_head(size, 26), mirrored = wk_positive_erfcx(size);
+  double reflected = 2 * wk_exp_of_sum(head * head, (size - head) * (head + size)) - mirrored;
+  reflected = x < -27 ? WK_INFINITY : reflected;
+  return x < 0 ? reflected : mirrored;
+}
+
 #define wk_math_erfinv(x) WK_BY_TYPE(wk_erfinv, x)(x)
 
 /* erfinv(x) / x, which is smooth in w = -log(1 - x^2): minimax fits, good to a float's precision up to w = 16.8. */
@@ -42,35 +44,50 @@ WK_INLINE float wk_erfinv_ratio(float w) {
   return w < 6.25F ? near : far;
 }
 
-WK_INLINE float wk_erfinv_float(float x) {
+#define wk_erfinv_float wk_modest_erfinv_float
+WK_INLINE float wk_modest_erfinv_float(float x) {
   float ratio = wk_erfinv_ratio(-wk_log_float((1 - x) * (1 + x)));
   return x * (fabsf(x) == 1 ? WK_INFINITY : ratio);
 }
 
-#define wk_is_modest_probability(p) (((p) > 2e-8F) & ((p) < 1))
-WK_INLINE float wk_modest_ndtri(float p) {
+WK_INLINE float wk_modest_ndtri_float(float p) {
   return (2 * p - 1) * (float)(1 / WK_SQRT_HALF) * wk_erfinv_ratio(-wk_log_float(4 * p * (1 - p)));
 }
 
 /* Halley's step toward a root of erf, given Newton's. It triples the correct digits. */
 WK_INLINE double wk_erf_halley(double z, double newton) { return z + newton / (1 - z * newton); }
 
-/* The z > 0 where erf(z) = p and erfc(z) = q. The smaller of the two is the exact one. */
+/* The z > 0 where erf(z) = p and erfc(z) = q. The smaller of the two is the exact one. The first guess is cut
+   short, so that its square is exact too. */
+#define wk_is_modest_tail(q) ((q) > 3e-8F)
+WK_INLINE double wk_modest_erf_root(double p, double q) {
+  double z = wk_head(p * wk_erfinv_ratio(-wk_log_float((float)(q * (1 + p)))), 26), growth = wk_exp_double(z * z);
+  double within = (p - wk_fitted_erf(z)) * growth, beyond = wk_fitted_erfcx(z) - q * growth;
+  return wk_erf_halley(z, (p < q ? within : beyond) * (WK_SQRT_PI / 2));
+}
+
 WK_FUNCTION double wk_erf_root(double p, double q) {
   if (!(q > 0)) return q == 0 ? WK_INFINITY : WK_NAN;
-  double w = -log(q * (1 + p));
-  if (w < 16.8) {
-    double z = p * wk_erfinv_ratio((float)w);
-    return wk_erf_halley(z, (p < q ? p - erf(z) : erfc(z) - q) * exp(z * z) * (WK_SQRT_PI / 2));
-  }
+  if (wk_is_modest_tail(q)) return wk_modest_erf_root(p, q);
   double log_q = log(q), z = sqrt(-log_q - log(WK_SQRT_PI * sqrt(-log_q)));
   for (int step = 0; step < 3; step++) z = wk_erf_halley(z, (wk_erfcx(z) - exp(z * z + log_q)) * (WK_SQRT_PI / 2));
   return z;
 }
 
+WK_INLINE double wk_modest_ndtri_double(double p) {
+  return copysign(wk_modest_erf_root(fabs(2 * p - 1), 2 * (p > 0.5 ? 1 - p : p)), p - 0.5) / WK_SQRT_HALF;
+}
+
+WK_INLINE double wk_modest_erfinv_double(double x) { return copysign(wk_modest_erf_root(fabs(x), 1 - fabs(x)), x); }
 WK_FUNCTION double wk_erfinv_double(double x) { return copysign(wk_erf_root(fabs(x), 1 - fabs(x)), x); }
 WK_FUNCTION double wk_erfcinv(double x) { return x > 1 ? -wk_erf_root(x - 1, 2 - x) : wk_erf_root(1 - x, x); }
 #endif
+
+WK_INLINE double wk_log_ndtr(double x) {
+  double t = fabs(x) * WK_SQRT_HALF, tail = wk_math_erfc(t) / 2;
+  double low = wk_math_log(wk_positive_erfcx(t) / 2) - t * t, high = wk_math_log1p(-tail);
+  return x < 0 ? low : high;
+}
 
 /* Each of these climbs by 8 (DLMF 5.5.1) to where Stirling's series (5.11.1, 5.11.2) is enough. The steps pair up, as
    (x + k)(x + 7 - k) is x (x + 7) and a constant. */
@@ -86,14 +103,16 @@ WK_INLINE double wk_modest_digamma(double x) {
 }
 
 #ifndef __CUDACC_RTC__
-/* Good enough for a float, but for the poles. Negative arguments reflect (DLMF 5.5.3). */
+/* Good enough for a float. Negative arguments reflect (DLMF 5.5.3). */
 WK_INLINE double wk_modest_lgamma(double given) {
   double x = given < 0 ? 1 - given : given, u = x * (x + 7), inverse = 1 / (x + 8), z = inverse * inverse;
   double series =
       inverse * (1. / 12 - z * (1. / 360 - z * (1. / 1260 - z * (1. / 1680 - z * (1. / 1188 - z * (691. / 360360))))));
-  double steps = u * (u + 6) * (u + 10) * (u + 12), sine = fabs(wk_modest_sin(WK_PI * (given - rint(given))));
+  double steps = u * (u + 6) * (u + 10) * (u + 12), part = fabs(given - rint(given)), sinc = 1;
+  WK_UNROLLED
+  for (int k = 18; k > 0; k -= 2) sinc = 1 - sinc * (part * part * (WK_PI * WK_PI / (k * (k + 1))));
   double value = (x + 7.5) * wk_math_log(x + 8) - (x + 8) + series -
-                 wk_math_log(steps * (1 / WK_SQRT_2PI) * (given < 0 ? WK_PI / sine : 1));
+                 wk_math_log(steps * (1 / WK_SQRT_2PI) * (given < 0 ? 1 / (part * sinc) : 1));
   return given < 0 ? -value : (x == 1) | (x == 2) ? 0 : value;
 }
 #endif
@@ -213,5 +232,19 @@ WK_FUNCTION double wk_incomplete_gamma(double a, double x, bool upper) {
       exp(a * log(x) - x - lgamma(a)) * (beyond ? wk_upper_gamma_fraction(a, x) : wk_lower_gamma_series(a, x));
   return beyond == upper ? part : 1 - part;
 }
+
+#ifndef __CUDACC_RTC__
+/* P by its series, over a common denominator. Here 1 - P is large enough to keep a float's precision too. */
+#define wk_is_modest_incomplete_gamma(a, x) (((a) > 0.03F) & ((a) < WK_LARGE_SHAPE) & ((x) > 0) & ((x) < 8))
+WK_INLINE double wk_modest_lower_gamma(double a, double x) {
+  double numerator = 1, denominator = 1;
+  WK_UNROLLED
+  for (int k = 40; k > 0; k--) {
+    denominator *= a + k;
+    numerator = denominator + x * numerator;
+  }
+  return wk_math_exp(a * wk_math_log(x) - x - wk_modest_lgamma(a + 1)) * (numerator / denominator);
+}
+#endif
 
 #endif

@@ -12,6 +12,7 @@
 #define wk_math_asinh(x) asinh(x)
 #define wk_math_acosh(x) acosh(x)
 #define wk_math_atanh(x) atanh(x)
+#define wk_modest_cos(x) cos(x)
 #else
 #include "core/scalar/math.h"
 
@@ -30,11 +31,15 @@
 #define wk_modest_sin(x) WK_BY_TYPE(wk_modest_sin, x)(x)
 #define wk_modest_cos(x) WK_BY_TYPE(wk_sine, x)(wk_reduce_modest_angle(x), 1)
 
-WK_INLINE wk_angle wk_reduce_modest_angle(double x) {
-  double rounded = x * (2 / WK_PI) + WK_ROUNDER_DOUBLE, n = rounded - WK_ROUNDER_DOUBLE;
+/* The angle x - `lag`, for a small lag, and an eighth of a turn less if `by_eighth`. */
+WK_INLINE wk_angle wk_reduce_lagging_angle(double x, double lag, bool by_eighth) {
+  double rounded = (x - lag) * (2 / WK_PI) - (by_eighth ? 0.5 : 0) + WK_ROUNDER_DOUBLE;
+  double n = rounded - WK_ROUNDER_DOUBLE - (by_eighth ? -0.5 : 0);
   return (wk_angle){wk_bits_of_double(rounded),
-                    x - n * 0x1.921fb544p0 - n * 0x1.0b4611a6p-34 - n * 0x1.3198a2e037073p-69};
+                    x - n * 0x1.921fb544p0 - lag - n * 0x1.0b4611a6p-34 - n * 0x1.3198a2e037073p-69};
 }
+
+WK_INLINE wk_angle wk_reduce_modest_angle(double x) { return wk_reduce_lagging_angle(x, 0, false); }
 
 WK_INLINE double wk_sine_double(wk_angle angle, uint32_t ahead) {
   uint64_t quarters = angle.quarters + ahead;
@@ -144,5 +149,14 @@ WK_GENERIC(wk_acosh, (x), {
 
 WK_GENERIC(wk_atanh, (x), { return copysign(wk_math_log1p(2 * (fabs(x) / (1 - fabs(x)))) / 2, x); })
 #endif
+
+/* The slope of sinc where pi x is `angle`. Near zero the two terms would cancel, so it takes their series. */
+WK_INLINE double wk_sinc_slope(double angle, double sine, double cosine) {
+  double series = 1;
+  WK_UNROLLED
+  for (int k = 14; k > 0; k -= 2) series = 1 - series * (angle * angle * (1.0 / (k * (k + 3))));
+  double near = angle * series * (-1. / 3), far = (cosine - sine / angle) / angle;
+  return WK_PI * (fabs(angle) < 0.75 ? near : far);
+}
 
 #endif

@@ -6,8 +6,23 @@ WK_FAMILY(comparison, "Comparisons")
   WK_POINTWISE_FROM(name, WK_BINARY_SIGNATURE, TEST, #expression, expression,                                          \
                     .flags = WK_INPLACE | WK_CONSTANT | WK_COMPARES, __VA_ARGS__)
 
-#define PREDICATE(name, expression, ...)                                                                               \
-  WK_POINTWISE_FROM(name, "Tensor self", TEST, #expression, expression, .flags = WK_CONSTANT | WK_COMPARES, __VA_ARGS__)
+/* A predicate's variant is its answer for every integer. One whose map is complex has that answer for every real
+ * number. */
+static wk_tensor *classify(wk_call *call) {
+  wk_tensor *self = call->arg[0].tensor;
+  if (wk_is_complex(self->dtype) || (wk_is_floating(self->dtype) && call->op->map->yields_bool))
+    return wk_run_pointwise(call);
+  return wk_assign(wk_tensor_new_like(self, WK_BOOL, WK_PRESERVE_FORMAT), wk_boolean(call->op->variant));
+}
+
+#define PREDICATE(name, types, expression, ...)                                                                        \
+  WK_MAP_FROM(name, types, #expression, expression)                                                                    \
+  WK_OPERATOR(name, "Tensor self", .run = classify, .map = &name##_kernel, .flags = WK_CONSTANT | WK_COMPARES,         \
+              __VA_ARGS__)
+
+/* As TEST, but for int64. */
+#define WK_MAP_FLOAT_TEST WK_CONDITION_FLOAT
+enum { WK_YIELDS_FLOAT_TEST = true };
 
 WK_MAP(eq_complex, COMPLEX, wk_complex_of(wk_complex_equal(x, y), 0))
 COMPARISON(eq, x == y, .complex = &eq_complex_kernel, .doc = "Where self equals other.")
@@ -21,22 +36,24 @@ COMPARISON(gt, (x > y), .names = "gt greater", .doc = "Where self is greater tha
 COMPARISON(ge, x >= y, .names = "ge greater_equal", .doc = "Where self is at least other.")
 
 WK_MAP(isnan_complex, COMPLEX, wk_complex_of(wk_complex_is_nan(x), 0))
-PREDICATE(isnan, x != x, .complex = &isnan_complex_kernel, .doc = "Which elements are NaN.")
+PREDICATE(isnan, FLOAT_TEST, x != x, .complex = &isnan_complex_kernel, .doc = "Which elements are NaN.")
 
 WK_MAP(isinf_complex, COMPLEX, wk_complex_of(fabs(x.re) == WK_INFINITY || fabs(x.im) == WK_INFINITY, 0))
-PREDICATE(isinf, (x == WK_INFINITY) | (x == -WK_INFINITY), .complex = &isinf_complex_kernel,
+PREDICATE(isinf, FLOAT_TEST, (x == WK_INFINITY) | (x == -WK_INFINITY), .complex = &isinf_complex_kernel,
           .doc = "Which elements are infinite.")
 
 WK_MAP(isfinite_complex, COMPLEX, wk_complex_of(fabs(x.re) < WK_INFINITY && fabs(x.im) < WK_INFINITY, 0))
-PREDICATE(isfinite, x - x == 0, .complex = &isfinite_complex_kernel,
+PREDICATE(isfinite, FLOAT_TEST, x - x == 0, .variant = true, .complex = &isfinite_complex_kernel,
           .doc = "Which elements are neither infinite nor NaN.")
 
-PREDICATE(isposinf, x == WK_INFINITY, .doc = "Which elements are positive infinity.")
-PREDICATE(isneginf, x == -WK_INFINITY, .doc = "Which elements are negative infinity.")
-PREDICATE(signbit, wk_float_bits((float)x) >> 31, .doc = "Which elements have their sign bit set, as -0 does.")
+PREDICATE(isposinf, FLOAT_TEST, x == WK_INFINITY, .doc = "Which elements are positive infinity.")
+PREDICATE(isneginf, FLOAT_TEST, x == -WK_INFINITY, .doc = "Which elements are negative infinity.")
 
-WK_MAP(isreal_complex, COMPLEX, wk_complex_of(x.im == 0, 0))
-PREDICATE(isreal, 1, .complex = &isreal_complex_kernel, .doc = "Which elements have no imaginary part.")
+WK_POINTWISE(signbit, "Tensor self", TEST, wk_float_bits((float)x) >> 31, .flags = WK_CONSTANT | WK_COMPARES,
+             .doc = "Which elements have their sign bit set, as -0 does.")
+
+PREDICATE(isreal, COMPLEX, wk_complex_of(x.im == 0, 0), .variant = true,
+          .doc = "Which elements have no imaginary part.")
 
 /* c says whether NaN is close to NaN. */
 WK_MAP(isclose, TEST,

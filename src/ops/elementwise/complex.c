@@ -47,7 +47,7 @@ static wk_tensor *polar(wk_call *call) {
 WK_OPERATOR(polar, "Tensor abs, Tensor angle", .run = polar, .autocast = WK_FULL_ON_CPU,
             .doc = "Complex numbers from their sizes and angles.")
 
-WK_MAP(conj, COMPLEX, wk_complex_conj(x))
+WK_MAP_COMPLEX_PAIRS(conj, wk_complex_conj(x))
 
 static wk_tensor *conj_physical(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;

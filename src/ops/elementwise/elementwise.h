@@ -6,6 +6,7 @@
 #include "core/scalar/complex.h"
 #include "cpu/shortcuts.h"
 #include "ops/pointwise.h"
+#include "ops/signature.h"
 
 #define WK_BINARY_SIGNATURE "Operand self, Operand other"
 
@@ -52,6 +53,13 @@ static inline wk_tensor *wk_apply(const wk_call *call, const wk_operator *rule, 
   wk_tensor *operands[WK_MAP_INPUTS];
   for (int i = 0; i < count; i++) operands[i] = call->arg[i].tensor;
   return wk_pointwise(rule, (wk_tensors){operands, count}, WK_NO_CONSTANTS, call->destination);
+}
+
+/* The `run` of an operator of one or two tensors, whose kernel has the variant as `a`. */
+static inline wk_tensor *wk_run_variant(wk_call *call) {
+  wk_tensor *operands[] = {call->arg[0].tensor, call->arg[1].tensor};
+  return wk_pointwise(call->op, (wk_tensors){operands, wk_signature_of(call->op)->count}, WK_REALS(call->op->variant),
+                      call->destination);
 }
 
 /* An operand as a tensor of `dtype`. A function of a number alone would be computed in the default dtype. */

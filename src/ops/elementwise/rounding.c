@@ -43,7 +43,7 @@ static wk_tensor *split_exponent(wk_call *call) {
 WK_OPERATOR(frexp, "Tensor self -> Tensor mantissa, Tensor exponent", .run = split_exponent,
             .doc = "Splits each element into mantissa * 2^exponent, with the mantissa's size from 0.5 up to 1.")
 
-WK_MAP(nextafter, FLOAT, (T)wk_next_after(x, y, a, b, c))
+WK_MAP(nextafter, FLOAT, wk_math_next_after(x, y, a, b, c))
 
 static wk_tensor *next_after(wk_call *call) {
   wk_dtype dtype = wk_result_type(WK_TENSORS(call->arg[0].tensor, call->arg[1].tensor));

@@ -3,9 +3,12 @@
 
 WK_FAMILY(special, "Error, gamma and probability functions")
 
-/* grad * factor * exp(rate * x^2). */
+/* grad * factor * exp(rate * at^2). */
+WK_SLOPE(gaussian, ", float factor, float rate", x *(a *wk_math_exp(b *(y *y))),
+         WK_CALL(gaussian_backward, at, at, 2 * b->arg[2].real * b->arg[3].real, b->arg[3]))
+
 static wk_tensor *gaussian(wk_tensor *grad, double factor, double rate, wk_tensor *x) {
-  return wk_mul(grad, wk_mul(wk_exp(wk_mul(wk_square(x), rate)), factor));
+  return WK_CALL(gaussian_backward, grad, x, factor, rate);
 }
 
 WK_UNARY(erf, FLOAT, wk_math_erf(x), gaussian(grad, 2 / WK_SQRT_PI, -1, self), .saves = "self",
@@ -14,22 +17,22 @@ WK_UNARY(erf, FLOAT, wk_math_erf(x), gaussian(grad, 2 / WK_SQRT_PI, -1, self), .
 WK_UNARY(erfc, FLOAT, wk_math_erfc(x), gaussian(grad, -2 / WK_SQRT_PI, -1, self), .saves = "self",
          .names = "erfc special.erfc", .doc = "1 - erf(self), accurate for large elements.")
 
-WK_UNARY(erfinv, FLOAT, wk_math_erfinv(x), gaussian(grad, WK_SQRT_PI / 2, 1, result), .saves = "result",
-         .names = "erfinv special.erfinv", .autocast = WK_FULL_ON_CUDA,
-         .doc = "Inverse error function of each element.")
+WK_MAP_WITH_SHORTCUT(erfinv, wk_math_erfinv(x), wk_is_modest_tail(1 - fabs(x)), WK_BY_TYPE(wk_modest_erfinv, x)(x))
+WK_UNARY_OF_MAP(erfinv, gaussian(grad, WK_SQRT_PI / 2, 1, result), .saves = "result", .names = "erfinv special.erfinv",
+                .autocast = WK_FULL_ON_CUDA, .doc = "Inverse error function of each element.")
 
-WK_UNARY(erfcx, DOUBLE, wk_erfcx(x), wk_mul(wk_mul(grad, 2), wk_sub(wk_mul(self, result), 1 / WK_SQRT_PI)),
+WK_UNARY(erfcx, WIDE, wk_erfcx(x), wk_mul(wk_mul(grad, 2), wk_sub(wk_mul(self, result), 1 / WK_SQRT_PI)),
          .saves = "self result", .names = "special.erfcx", .doc = "exp(self^2) * erfc(self), without overflow.")
 
 WK_UNARY(ndtr, FLOAT, wk_math_ndtr(x), gaussian(grad, 1 / WK_SQRT_2PI, -0.5, self), .saves = "self",
          .names = "special.ndtr", .doc = "The standard normal distribution function.")
 
-WK_MAP_WITH_FLOAT_SHORTCUT(ndtri, (T)(0 - wk_erfcinv(2.0 * x) / WK_SQRT_HALF), wk_is_modest_probability(x),
-                           wk_modest_ndtri((float)x))
+WK_MAP_WITH_SHORTCUT(ndtri, (T)(0 - wk_erfcinv(2.0 * x) / WK_SQRT_HALF),
+                     wk_is_modest_tail(2 * x) & wk_is_modest_tail(2 - 2 * x), WK_BY_TYPE(wk_modest_ndtri, x)(x))
 WK_UNARY_OF_MAP(ndtri, gaussian(grad, WK_SQRT_2PI, 0.5, result), .saves = "result", .names = "special.ndtri",
                 .doc = "Inverse of the standard normal distribution function.")
 
-WK_UNARY(log_ndtr, DOUBLE, wk_log_ndtr(x),
+WK_UNARY(log_ndtr, WIDE, wk_log_ndtr(x),
          wk_div(wk_mul(grad, 2 / WK_SQRT_2PI), WK_CALL(erfcx, wk_mul(self, -WK_SQRT_HALF))), .saves = "self",
          .names = "special.log_ndtr", .doc = "log(ndtr(self)), without underflow.")
 
@@ -60,17 +63,16 @@ WK_OPERATOR(logit, "Tensor self, float eps=None", .run = logit, .map = &logit_ke
             .saves = "self", .flags = WK_INPLACE, .names = "logit special.logit",
             .doc = "log(self / (1 - self)), with self first clamped to eps from 0 and 1.")
 
-WK_MAP_WITH_FLOAT_SHORTCUT(lgamma, lgamma(x), wk_is_modest_gamma(fabs(x)) & ((x > 0) | (x != rint(x))),
-                           wk_modest_lgamma(x))
+WK_MAP_WITH_FLOAT_SHORTCUT(lgamma, lgamma(x), fabs(x) < 1e30F, wk_modest_lgamma(x))
 WK_UNARY_OF_MAP(lgamma, wk_mul(grad, WK_CALL(digamma, self)), .saves = "self", .names = "lgamma special.gammaln",
                 .doc = "Logarithm of the gamma function's absolute value.")
 
-WK_MAP_WITH_SHORTCUT(digamma, (T)wk_digamma(x), wk_is_modest_gamma(x), (T)wk_modest_digamma(x))
+WK_MAP_WITH_WIDE_SHORTCUT(digamma, wk_digamma(x), wk_is_modest_gamma(x), wk_modest_digamma(x))
 WK_UNARY_OF_MAP(digamma, wk_mul(grad, WK_CALL(polygamma, self, 1)), .saves = "self",
                 .names = "digamma special.digamma special.psi", .doc = "Derivative of lgamma.")
 
 WK_MAP(polygamma, DOUBLE, wk_multivariate_polygamma(a, b, x))
-WK_MAP_WITH_SHORTCUT(trigamma, (T)wk_zeta(2, x), wk_is_modest_gamma(x), (T)wk_modest_trigamma(x))
+WK_MAP_WITH_WIDE_SHORTCUT(trigamma, wk_zeta(2, x), wk_is_modest_gamma(x), wk_modest_trigamma(x))
 
 /* The order is -1 for the logarithm itself. */
 static wk_tensor *gamma_derivatives(wk_call *call, int64_t order, int64_t dimension) {
@@ -123,13 +125,20 @@ static wk_tensor *gamma_density(const wk_backward *b) {
   return wk_exp(wk_sub(wk_sub(WK_CALL(xlogy, wk_sub(shape, 1), x), x), WK_CALL(lgamma, shape)));
 }
 
-WK_BINARY(igamma, DOUBLE, wk_incomplete_gamma(x, y, false), no_gradient_for_first(b), wk_mul(grad, gamma_density(b)),
-          .saves = "self other", .flags = WK_FLOATING_ONLY, .names = "igamma special.gammainc",
-          .doc = "Regularised lower incomplete gamma function, of shape self at other.")
+/* The constant a, which is the variant, says whether it is the upper one. */
+WK_MAP_WITH_FLOAT_SHORTCUT(incomplete_gamma, (T)wk_incomplete_gamma(x, y, a != 0), wk_is_modest_incomplete_gamma(x, y),
+                           a + (1 - 2 * a) * wk_modest_lower_gamma(x, y))
+WK_DERIVATIVE(incomplete_gamma,
+              argument == 0 ? no_gradient_for_first(b) : wk_mul(b->op->variant ? wk_neg(grad) : grad, gamma_density(b)))
+#define INCOMPLETE_GAMMA(name, ...)                                                                                    \
+  WK_OPERATOR(name, WK_BINARY_SIGNATURE, .run = wk_run_variant, .map = &incomplete_gamma_kernel,                       \
+              .derivative = incomplete_gamma_derivative, .saves = "self other",                                        \
+              .flags = WK_INPLACE | WK_FLOATING_ONLY, __VA_ARGS__)
 
-WK_BINARY(igammac, DOUBLE, wk_incomplete_gamma(x, y, true), no_gradient_for_first(b),
-          wk_mul(wk_neg(grad), gamma_density(b)), .saves = "self other", .flags = WK_FLOATING_ONLY,
-          .names = "igammac special.gammaincc", .doc = "1 - igamma(self, other), accurate where that is small.")
+INCOMPLETE_GAMMA(igamma, .names = "igamma special.gammainc",
+                 .doc = "Regularised lower incomplete gamma function, of shape self at other.")
+INCOMPLETE_GAMMA(igammac, .variant = true, .names = "igammac special.gammaincc",
+                 .doc = "1 - igamma(self, other), accurate where that is small.")
 
 WK_BINARY(zeta, DOUBLE, wk_zeta(x, y), no_gradient_for_first(b),
           wk_mul(wk_mul(wk_neg(grad), self), WK_CALL(zeta, wk_add(wk_promoted(b, 0), 1), other)), .saves = "self other",

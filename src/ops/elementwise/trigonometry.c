@@ -71,18 +71,25 @@ WK_ANALYTIC(acosh, wk_math_acosh(x), wk_complex_acosh(x),
 WK_ANALYTIC(atanh, wk_math_atanh(x), wk_complex_atanh(x), wk_div(grad, one_minus_square(self)), .saves = "self",
             .names = "atanh arctanh", .doc = "Inverse hyperbolic tangent of each element.")
 
+/* grad times the slope at y. */
+WK_MAP_WITH_WIDE_SHORTCUT(sinc_slope, x *wk_sinc_slope(WK_PI *y, sin(WK_PI *y), cos(WK_PI *y)),
+                          wk_is_modest_angle(WK_PI *y),
+                          x *wk_sinc_slope(WK_PI *y, wk_modest_sin(WK_PI *y), wk_modest_cos(WK_PI *y)))
+
 /* At zero the slope is its series' first term, which keeps the next derivative right there too. */
-static wk_tensor *sinc_slope(wk_tensor *self, wk_tensor *result) {
-  wk_tensor *zero = wk_eq(self, 0);
-  wk_tensor *slope = wk_div(wk_sub(wk_cos(wk_mul(self, WK_PI)), result), wk_masked_fill(self, zero, 1));
-  return wk_where(zero, wk_mul(self, -WK_PI * WK_PI / 3), slope);
+static wk_tensor *sinc_gradient(wk_tensor *grad, wk_tensor *self) {
+  if (!wk_grad_enabled() && !wk_is_complex(self->dtype))
+    return wk_map(&sinc_slope_kernel, WK_FLOAT64, grad->dtype, WK_TENSORS(grad, self), WK_NO_CONSTANTS, NULL);
+  wk_tensor *x = wk_cast(self, wk_promote_types(self->dtype, WK_FLOAT64)), *zero = wk_eq(x, 0);
+  wk_tensor *slope = wk_div(wk_sub(wk_cos(wk_mul(x, WK_PI)), WK_CALL(sinc, x)), wk_masked_fill(x, zero, 1));
+  return wk_mul(grad, wk_where(zero, wk_mul(x, -WK_PI * WK_PI / 3), slope));
 }
 
 WK_ANALYTIC(sinc, x == 0 ? 1 : wk_math_sin((T)WK_PI * x) / ((T)WK_PI * x),
             wk_complex_is_zero(x) ? wk_complex_of(1, 0)
                                   : wk_complex_div(wk_complex_sinh(wk_complex_times_i(wk_complex_scale(x, WK_PI))),
                                                    wk_complex_times_i(wk_complex_scale(x, WK_PI))),
-            wk_mul(grad, sinc_slope(self, result)), .saves = "self result", .names = "sinc special.sinc",
+            sinc_gradient(grad, self), .saves = "self", .names = "sinc special.sinc",
             .doc = "sin(pi self) / (pi self), which is 1 at zero.")
 
 WK_UNARY(deg2rad, FLOAT, (x * (T)(WK_PI / 180)), WK_CALL(deg2rad, grad), .doc = "Degrees as radians.")
