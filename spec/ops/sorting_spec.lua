@@ -65,6 +65,14 @@ describe("sorting", function()
     close({ 2, 4 }, { wick.tensor({ 5, 2, 5, 2, 1 }):mode() })
   end)
 
+  it("finds the middle of the numbers in a long row, however many are NaN", function()
+    wick.manual_seed(1)
+    local ranks = wick.randperm(2001):float()
+    for _, numbers in ipairs({ 2001, 2000, 1200, 1 }) do
+      assert.equal(math.ceil(numbers / 2), ranks:masked_fill(ranks:gt(numbers), NAN):nanmedian():item())
+    end
+  end)
+
   it("refuses a k beyond the size", function()
     raises("ValueError", { "'k'", "3" }, wick.topk, wick.ones(3), 4)
     raises("ValueError", "'k'", wick.kthvalue, wick.ones(3), 0)

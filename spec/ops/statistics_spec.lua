@@ -70,6 +70,24 @@ describe("norms and distances", function()
     close(4, x:dist(wick.tensor({ 3, 0, 0 })))
   end)
 
+  it("sum alike over any dimensions, however they lie in memory", function()
+    wick.manual_seed(1)
+    local x = wick.randint(-4, 5, { 2, 70, 1030 })
+    for _, dtype in ipairs({ "float32", "float64", "bfloat16" }) do
+      for _, order in ipairs({ { 1, 2, 3 }, { 3, 2, 1 }, { 2, 3, 1 } }) do
+        local whole = x:permute(order)
+        local view = whole:to(dtype)
+        for _, dims in ipairs({ { 1 }, { 2 }, { 3 }, { 1, 3 }, { 2, 3 }, { 1, 2, 3 } }) do
+          assert.is_true(whole:square():sum(dims):float():sqrt():to(dtype):allclose(view:norm(2, dims), 1e-6))
+          assert.is_true(whole:abs():sum(dims):to(dtype):equal(view:norm(1, dims)))
+          assert.is_true(whole:sum(dims):to(dtype):equal(view:nansum(dims)))
+        end
+      end
+    end
+    local centred = x:double() - x:double():mean(2, true)
+    close(centred:square():mean(2), x:double():var(2, false), 1e-12)
+  end)
+
   it("have no gradient at zero", function()
     local x = wick.tensor({ { 0, 0 }, { 3, 4 } }, { requires_grad = true })
     x:norm(2, 2):sum():backward()

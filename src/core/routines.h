@@ -19,7 +19,7 @@ enum {
 
   /* outputs {values, positions}, inputs {in}, ints {descending}: the first k of each row of in[rows, n] in stable
      order, into packed [rows, k]. NaN is the largest. `dtype` is theirs: float32, float64 or int64. A second int, if
-     there is one, says how many at the front may come in any order. */
+     there is one, says how many at the front may come in any order, less one for each NaN in the row. */
   WK_SORT,
 
   /* outputs {out}, inputs {a, b, addend}, ints {activation}, reals {alpha, beta}:

@@ -89,17 +89,18 @@ typedef struct sorting {
   entry *entries; /* twice `room` for each worker */
 } sorting;
 
-/* Gathers the entries of a row that may be among the first k, and says how many there are. */
-static int64_t gather_candidates(const sorting *s, entry *entries, const char *row) {
+/* Gathers the entries of a row that may be among the first k, and says how many there are. It counts the NaNs too. */
+static int64_t gather_candidates(const sorting *s, entry *entries, const char *row, int64_t *nans) {
   const wk_tensor *in = s->in;
   int64_t count = 0, stride = in->strides[1], size = wk_element_size(in);
-  uint64_t keys[PIECE], buffer[PIECE], worst = UINT64_MAX;
+  uint64_t keys[PIECE], buffer[PIECE], worst = UINT64_MAX, nan_key = (size == 4 ? UINT32_MAX : UINT64_MAX) ^ s->flip;
   for (int64_t start = 0; start < s->n; start += PIECE) {
     int64_t length = wk_least(PIECE, s->n - start);
     const void *piece = row + start * stride * size;
     if (stride != 1) wk_cpu_converter(in->dtype, in->dtype)(length, buffer, 1, piece, stride);
     key_loops[wk_cpu_isa](keys, stride == 1 ? piece : buffer, length, in->dtype, s->flip);
     for (int64_t i = 0; i < length; i++) {
+      if (keys[i] == nan_key) ++*nans;
       if (keys[i] > worst) continue;
       if (count == s->room) {
         sort_entries(entries, entries + s->room, entries, count, s->k - 1, s->k);
@@ -126,7 +127,8 @@ static void sort_rows(void *context, int64_t first, int64_t end, int worker) {
   int64_t stride = s->in->strides[1], size = wk_element_size(s->in), k = s->k;
   for (int64_t row = first; row < end; row++) {
     const char *in = (const char *)wk_data(s->in) + row * s->in->strides[0] * size;
-    sort_entries(entries, entries + s->room, entries, gather_candidates(s, entries, in), s->unordered, k);
+    int64_t nans = 0, count = gather_candidates(s, entries, in, &nans);
+    sort_entries(entries, entries + s->room, entries, count, s->unordered - nans, k);
     for (int64_t i = 0; i < k; i++) store(s, row * k + i, in + entries[i].place * stride * size, entries[i].place);
   }
 }

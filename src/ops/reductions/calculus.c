@@ -100,14 +100,15 @@ static wk_tensor *slope_along(wk_tensor *y, wk_tensor *gaps, int64_t dim, int64_
 
 /* With even spacing the slope inside is a central difference, which a NaN or an infinity at the centre leaves alone. */
 static wk_tensor *even_slope_along(wk_tensor *y, wk_tensor *step, int64_t dim, int64_t edge_order) {
-  wk_tensor *inside = wk_mul(wk_sub(trimmed(y, dim, 2, 0), trimmed(y, dim, 0, 2)), 0.5);
-  wk_tensor *first = wk_sub(one_at(y, dim, 1), one_at(y, dim, 0)),
-            *last = wk_sub(one_at(y, dim, -1), one_at(y, dim, -2));
+  wk_tensor *inside = wk_div(wk_sub(trimmed(y, dim, 2, 0), trimmed(y, dim, 0, 2)),
+                             step->is_number ? wk_number(2 * wk_number_value(step)) : wk_mul(step, 2));
+  wk_tensor *first = wk_div(wk_sub(one_at(y, dim, 1), one_at(y, dim, 0)), step);
+  wk_tensor *last = wk_div(wk_sub(one_at(y, dim, -1), one_at(y, dim, -2)), step);
   if (edge_order == 2) {
     first = wk_sub(wk_mul(first, 2), one_at(inside, dim, 0));
     last = wk_sub(wk_mul(last, 2), one_at(inside, dim, -1));
   }
-  return wk_div(wk_cat(WK_TENSORS(first, inside, last), dim), step);
+  return wk_cat(WK_TENSORS(first, inside, last), dim);
 }
 
 static wk_tensor *slope_for(wk_tensor *self, wk_value spacing, int which, int64_t dim, int64_t edge_order) {

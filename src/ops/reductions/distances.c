@@ -164,7 +164,15 @@ WK_KERNEL(distances_from_row, VECTOR, {
   const T *b = (const T *)k->in[1].data + item / k->ints[0] * size * stride + skipped;
   T *out = (T *)k->out[0].data + item * stride - item * skipped / 2;
   WK_EACH_VECTOR_LANE (j, n) out[j] = 0;
-  for (int64_t i = 0; i < size; i++, b += stride) {
+  int64_t i = 0;
+  for (; p == 2 && i + 4 <= size; i += 4, b += 4 * stride) {
+    const T a0 = a[i], a1 = a[i + 1], a2 = a[i + 2], a3 = a[i + 3];
+    WK_EACH_VECTOR_LANE (j, n) {
+      const T d0 = a0 - b[j], d1 = a1 - b[stride + j], d2 = a2 - b[2 * stride + j], d3 = a3 - b[3 * stride + j];
+      out[j] += d0 * d0 + d1 * d1 + (d2 * d2 + d3 * d3);
+    }
+  }
+  for (; i < size; i++, b += stride) {
     const T x = a[i];
     if (p == 2) {
       WK_EACH_VECTOR_LANE (j, n) out[j] += (x - b[j]) * (x - b[j]);

@@ -67,7 +67,8 @@ wk_tensor *wk_picked_gradient(const wk_backward *b, int64_t dim, bool keepdim);
 /* The gradient of a result that is one of the elements: it is shared among those equal to it. Saves "self result". */
 wk_tensor *wk_shared_gradient(const wk_backward *b, const wk_reduction *r);
 
-/* The first k values along `dim` in stable order, and their positions; the first `unordered` may come in any order. */
+/* The first k values along `dim` in stable order, and their positions. The first `unordered`, less one for each NaN,
+   may come in any order. */
 typedef struct wk_ranked {
   wk_tensor *values, *positions;
 } wk_ranked;

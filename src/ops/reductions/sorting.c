@@ -155,7 +155,7 @@ WK_OPERATOR(kthvalue, "Tensor self, int k, dim dim=-1, bool keepdim=false -> Ten
 static wk_ranked median(wk_tensor *self, int64_t dim, const wk_reduction *r, int which) {
   int64_t k = (r->count + 1) / 2;
   if (!wk_is_floating(self->dtype)) which = LAST;
-  return pick(self, dim, r, wk_rank(self, dim, k, which == MIDDLE_OF_NUMBERS ? 0 : k - 1, false).positions, which);
+  return pick(self, dim, r, wk_rank(self, dim, k, k - 1, false).positions, which);
 }
 
 static wk_tensor *median_of_all(wk_call *call) {

@@ -39,36 +39,80 @@ WK_MAP(number_term, FLOAT, WK_TERM(WK_NUMBERS, x - y))
 static const wk_kernel *const term_kernels[] = {
     [WK_SQUARES] = &square_term_kernel, [WK_SIZES] = &size_term_kernel, [WK_NUMBERS] = &number_term_kernel};
 
-enum { PIECE = 8192 };
+enum { ROW_PIECE = 8192, COLUMN_PIECE = 64, FEWEST_COLUMNS = 16, MOST_COLUMNS = 1024 };
 
-/* outputs {sums[rows, pieces]}, inputs {in[rows, n], centres}, ints {n, pieces, size of a piece, terms}, all packed. */
+/* These two take outputs {sums[outer, pieces, inner]}, inputs {in[outer, n, inner], centres[outer, inner]} and ints {n,
+   pieces, size of a piece, terms, whether `in` is bfloat16, inner, columns in an item}. For this one, inner is 1. */
 WK_KERNEL(terms_of_piece, VECTOR, {
   const int64_t row = k->ints[1] > 1 ? item / k->ints[1] : item, first = (item - row * k->ints[1]) * k->ints[2];
-  const int64_t n = k->ints[0] - first < k->ints[2] ? k->ints[0] - first : k->ints[2];
-  const T *x = (const T *)k->in[0].data + row * k->ints[0] + first;
+  const int64_t n = k->ints[0] - first < k->ints[2] ? k->ints[0] - first : k->ints[2], at = row * k->ints[0] + first;
+  const uint16_t *halves = (const uint16_t *)k->in[0].data;
+  const T *x = (const T *)k->in[0].data;
   T centre = k->in[1].data ? ((const T *)k->in[1].data)[row] : 0, sum = 0;
-  if (k->ints[3] == WK_SQUARES)
-    WK_SUM_OVER(sum, i, n, WK_TERM(WK_SQUARES, x[i] - centre));
-  else if (k->ints[3] == WK_SIZES)
-    WK_SUM_OVER(sum, i, n, WK_TERM(WK_SIZES, x[i] - centre));
-  else
-    WK_SUM_OVER(sum, i, n, WK_TERM(WK_NUMBERS, x[i] - centre));
+  if (sizeof(T) == sizeof(float) && k->ints[4]) {
+    WK_WITH_TERMS(terms, k->ints[3], WK_SUM_OVER(sum, i, n, WK_TERM(terms, wk_from_bfloat16(halves[at + i]) - centre)))
+  } else {
+    WK_WITH_TERMS(terms, k->ints[3], WK_SUM_OVER(sum, i, n, WK_TERM(terms, x[at + i] - centre)))
+  }
   WK_EACH_LANE (lane, 1) ((T *)k->out[0].data)[item] = sum;
 })
 
-static wk_tensor *terms_of_rows(wk_terms terms, wk_tensor *self, wk_tensor *centre, const wk_reduction *r) {
-  int64_t rows = self->numel / r->count, pieces = wk_pieces(r->count, PIECE);
-  wk_dims shape = r->kept;
-  if (pieces > 1) shape.at[shape.count - 1] = pieces;
-  wk_tensor *sums =
-      WK_RUN_ITEMS(terms_of_piece, .dtype = self->dtype,
-                   .outputs = WK_TENSORS(wk_tensor_new(wk_list(&shape), self->dtype, self->device)),
-                   .inputs = WK_TENSORS(self, wk_packed(centre)), .ints = WK_INTS(r->count, pieces, PIECE, terms),
-                   .items = rows * pieces, .lanes = wk_summing_lanes(r->count), .cost = r->count / pieces / 2);
-  return pieces > 1 ? wk_total(sums, r, self->dtype) : wk_finish_reduction(sums, r);
+WK_KERNEL(terms_of_columns, VECTOR, {
+  const int64_t n = k->ints[0], inner = k->ints[5], groups = (inner + k->ints[6] - 1) / k->ints[6];
+  const int64_t piece = item / groups, outer = piece / k->ints[1], first = piece % k->ints[1] * k->ints[2];
+  const int64_t column = item % groups * k->ints[6], width = inner - column < k->ints[6] ? inner - column : k->ints[6];
+  const T *centres = (const T *)k->in[1].data + outer * inner + column;
+  T *sums = (T *)k->out[0].data + piece * inner + column;
+  WK_EACH_VECTOR_LANE (j, width) sums[j] = 0;
+  for (int64_t i = first; i < first + k->ints[2] && i < n; i++) {
+    const T *row = (const T *)k->in[0].data + (outer * n + i) * inner + column;
+    WK_WITH_TERMS(terms, k->ints[3], {
+      WK_EACH_VECTOR_LANE (j, width) sums[j] += WK_TERM(terms, row[j] - centres[j]);
+    })
+  }
+})
+
+/* If the tensor lies in memory as [outer, reduced elements, inner], with the rest in their order, inner; else 0. */
+static int64_t inner_size(const wk_tensor *self, const wk_reduction *r) {
+  int64_t inner = self->numel, reach = 0, kept_stride = INT64_MAX;
+  if (self->numel == 0 || !wk_is_dense(self)) return 0;
+  for (int d = 0; d < self->ndim; d++) {
+    if (self->sizes[d] == 1) continue;
+    if (r->mask >> d & 1) {
+      inner = wk_least(inner, self->strides[d]);
+      reach = wk_most(reach, self->strides[d] * self->sizes[d]);
+    } else if (self->strides[d] < kept_stride) {
+      kept_stride = self->strides[d];
+    } else {
+      return 0;
+    }
+  }
+  return reach == inner * r->count ? inner : 0;
 }
 
-/* Packed rows are summed as they are read, as is a whole tensor in any order. Other layouts store their terms first. */
+static wk_tensor *sum_as_read(wk_terms terms, wk_tensor *self, wk_tensor *centre, const wk_reduction *r,
+                              int64_t inner) {
+  wk_dtype wide = wk_dtypes[self->dtype].compute;
+  int64_t outer = self->numel / r->count / inner, piece = wk_least(r->count, inner > 1 ? COLUMN_PIECE : ROW_PIECE);
+  int64_t pieces = wk_pieces(r->count, piece), columns = wk_least(inner, MOST_COLUMNS);
+  if (inner > 1 && centre == WK_NONE) centre = wk_new_zeroed(wk_list(&r->kept), wide, self->device);
+  wk_tensor *sums = wk_tensor_new(pieces > 1 ? WK_INTS(outer, pieces, inner) : wk_list(&r->kept), wide, self->device);
+  sums = wk_run_items((wk_launch){.kernel = inner > 1 ? &terms_of_columns_kernel : &terms_of_piece_kernel,
+                                  .dtype = wide,
+                                  .outputs = WK_TENSORS(sums),
+                                  .inputs = WK_TENSORS(self, wk_packed(centre)),
+                                  .ints = WK_INTS(r->count, pieces, piece, terms, self->dtype != wide, inner, columns),
+                                  .items = outer * pieces * wk_pieces(inner, columns),
+                                  .lanes = inner > 1 ? columns : wk_summing_lanes(r->count),
+                                  .cost = piece * columns / 2});
+  if (sums && pieces > 1) {
+    wk_reduction over_pieces = wk_reduction_over(sums, WK_INTS(1), true);
+    sums = wk_packed_as(wk_total(sums, &over_pieces, wide), wk_list(&r->kept));
+  }
+  return wk_finish_reduction(sums, r);
+}
+
+/* Rows and wide columns are summed as they are read. Other layouts store their terms first. */
 wk_tensor *wk_sum_terms(wk_terms terms, wk_tensor *self, wk_tensor *centre, const wk_reduction *r) {
   if (self && wk_is_complex(self->dtype)) {
     self = wk_abs(centre == WK_NONE ? self : wk_sub(self, centre));
@@ -76,12 +120,9 @@ wk_tensor *wk_sum_terms(wk_terms terms, wk_tensor *self, wk_tensor *centre, cons
   }
   if (!self) return NULL;
   wk_dtype wide = wk_dtypes[self->dtype].compute;
-  wk_dims packed;
-  if (r->count == self->numel && !self->contiguous && wk_is_dense(self) &&
-      wk_format_strides(wk_shape(self), WK_CONTIGUOUS_FORMAT, &packed))
-    return wk_sum_terms(terms, wk_restrided(self, wk_shape(self), wk_list(&packed), 0), centre, r);
-  bool trailing = r->mask + (r->mask & -r->mask) == 1U << self->ndim;
-  if (trailing && self->contiguous && self->dtype == wide && self->numel) return terms_of_rows(terms, self, centre, r);
+  int64_t inner = inner_size(self, r);
+  if (self->dtype == wide ? inner == 1 || inner >= FEWEST_COLUMNS : inner == 1 && self->dtype == WK_BFLOAT16)
+    return sum_as_read(terms, self, centre, r, inner);
   wk_tensors operands = WK_TENSORS(self, centre == WK_NONE ? wk_number(0) : centre);
   return wk_total(wk_map(term_kernels[terms], wide, wide, operands, WK_NO_CONSTANTS, NULL), r, wide);
 }
