@@ -113,6 +113,7 @@ local CASES = {
   { "F.embedding_bag", PICKS, X(3, 2), { mode = "sum", per_sample_weights = X(2, 3) } },
   { "F.embedding_bag", PICKS, X(3, 2), { mode = "mean" } },
   { "F.fold", X(1, 4, 4), { 3, 3 }, 2 },
+  { "F.gaussian_nll_loss", X(4), X(4), between(0.5, 1.5, 4) },
   { "F.gelu", X(4) },
   { "F.gelu", X(4), { approximate = "tanh" } },
   { "F.glu", X(2, 4) },

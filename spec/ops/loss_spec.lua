@@ -119,6 +119,9 @@ describe("the losses' own derivatives", function()
   -- A loss, what follows its input, and whether it has a second derivative.
   for _, case in ipairs({
     { "mse_loss", { random(4) }, true },
+    { "l1_loss", { random(3, 4), NONE }, true },
+    { "huber_loss", { random(4), { delta = 0.3, weight = random(3, 4) } }, true },
+    { "gaussian_nll_loss", { random(3, 4), random(3, 4) }, true },
     { "smooth_l1_loss", { random(3, 4), { beta = 0.3 } }, true },
     { "binary_cross_entropy", { random(3, 4), weight }, true },
     { "binary_cross_entropy_with_logits", { random(3, 4), { pos_weight = weight } }, true },

@@ -48,85 +48,90 @@ static bool check_above_zero(const char *parameter, double value) {
 
 static wk_tensor *positive_part(wk_tensor *tensor) { return wk_clamp(tensor, 0); }
 
-/* The mean is over the weights, and not over the elements. */
-static wk_tensor *reduce_by_weight(wk_tensor *losses, wk_tensor *weight, wk_loss_reduction reduction, wk_dtype dtype) {
-  losses = wk_weighted(losses, weight);
-  if (weight == WK_NONE || reduction != WK_LOSS_MEAN) return wk_reduce_losses(losses, reduction, dtype);
+/* The losses that are a function of the error's size: the square times b up to a, and beyond that a line of slope c. */
+WK_MAP(error_term, FLOAT, fabs(x - y) <= a ? (x - y) * (x - y) * b : (fabs(x - y) - a / 2) * c)
+WK_MAP(error_slope, FLOAT, (x - y > a ? c : x - y < -a ? -c : (x - y) * b) * z)
+
+enum { INPUT, TARGET, REDUCTION, KNEE, CURVE, SLOPE };
+
+static wk_dtype error_dtype(const wk_value *arg) {
+  return wk_inexact_dtype(wk_result_type(WK_TENSORS(arg[INPUT].tensor, arg[TARGET].tensor)));
+}
+
+static wk_tensor *error_loss(wk_call *call) {
+  const wk_value *arg = call->arg;
+  wk_dtype wide = wk_dtypes[error_dtype(arg)].compute;
+  wk_tensor *losses = wk_map(&error_term_kernel, wide, wide, WK_TENSORS(arg[INPUT].tensor, arg[TARGET].tensor),
+                             WK_REALS(arg[KNEE].real, arg[CURVE].real, arg[SLOPE].real), NULL);
+  return wk_reduce_losses(losses, (wk_loss_reduction)arg[REDUCTION].integer, wide);
+}
+
+static wk_tensor *error_loss_derivative(wk_backward *b, int argument) {
+  wk_tensor *grad = b->grad[0], *input = b->arg[INPUT].tensor, *target = b->arg[TARGET].tensor;
+  wk_dims shape = wk_dims_of(wk_shape(input));
+  if (!wk_broadcast_into(&shape, wk_shape(target), target)) return NULL;
+  int64_t count = wk_product(wk_list(&shape), 0, shape.count);
+  double scale = (argument == INPUT ? 1 : -1) / (b->arg[REDUCTION].integer == WK_LOSS_MEAN ? (double)count : 1);
+  double knee = b->arg[KNEE].real, curve = 2 * b->arg[CURVE].real * scale, slope = b->arg[SLOPE].real * scale;
+  if (wk_grad_enabled()) {
+    wk_tensor *error = wk_sub(wk_widened(input), target);
+    return wk_mul(knee > 0 ? wk_clamp(error, -knee, knee) : wk_sign(error), wk_mul(grad, knee > 0 ? curve : slope));
+  }
+  const wk_tensor *asked = b->arg[argument].tensor;
+  wk_dtype wide = b->result[0]->dtype;
+  return wk_map(&error_slope_kernel, wide, asked->numel == count ? asked->dtype : wide, WK_TENSORS(input, target, grad),
+                WK_REALS(knee, curve, slope), NULL);
+}
+
+/* With its reduction inside, such a loss is one node, whose gradient is one pass. Halves give float32. */
+WK_OPERATOR(error_loss, PAIR "int reduction, float knee, float curve, float slope", .names = "", .run = error_loss,
+            .derivative = error_loss_derivative, .saves = "input target")
+
+static wk_tensor *errors(const wk_call *call, wk_loss_reduction reduction, double knee, double curve, double slope) {
+  wk_tensor *input = call->arg[INPUT].tensor, *target = call->arg[TARGET].tensor;
+  if (!check_pair(input, target)) return NULL;
+  if (knee == 0 && wk_is_complex(error_dtype(call->arg)))
+    return wk_reduce_losses(wk_abs(wk_sub(input, target)), reduction, wk_real_dtype(error_dtype(call->arg)));
+  if (!wk_check_real(input) || !wk_check_real(target)) return NULL;
+  return WK_CALL(error_loss, input, target, reduction, knee, curve, slope);
+}
+
+/* With weights, the mean is over them, and not over the elements. */
+static wk_tensor *power_loss(wk_call *call, double knee, double curve) {
+  wk_tensor *weight = call->arg[5].tensor;
+  wk_loss_reduction reduction = wk_reduction_at(call->arg + 2);
+  wk_dtype dtype = wk_real_dtype(error_dtype(call->arg));
+  if (weight == WK_NONE) return wk_cast(errors(call, reduction, knee, curve, 1), dtype);
+  if (!wk_check_shape(weight, wk_shape(call->arg[INPUT].tensor))) return NULL;
+  wk_tensor *losses = wk_mul(errors(call, WK_LOSS_NONE, knee, curve, 1), weight);
+  if (reduction != WK_LOSS_MEAN) return wk_reduce_losses(losses, reduction, dtype);
   return wk_cast(wk_div(wk_sum(losses), wk_sum(wk_widened(weight))), dtype);
 }
 
-static wk_tensor *l1_loss(wk_call *call) {
-  pair p = read_pair(call);
-  wk_tensor *weight = call->arg[5].tensor;
-  if (!wk_check_shape(weight, wk_shape(call->arg[0].tensor))) return NULL;
-  wk_tensor *losses = wk_abs(wk_sub(p.input, p.target));
-  return reduce_by_weight(losses, weight, wk_reduction_at(call->arg + 2), wk_real_dtype(p.dtype));
-}
-
+static wk_tensor *l1_loss(wk_call *call) { return power_loss(call, 0, 0); }
 WK_LOSS(l1_loss, PAIR WK_REDUCTIONS ", Tensor weight=None", "|input - target|, reduced.")
 
-WK_MAP(squared_error_term, FLOAT, (x - y) * (x - y))
-WK_MAP(squared_error_slope, FLOAT, (x - y) * z * a)
-
-static wk_tensor *squared_error(wk_call *call) {
-  wk_tensor *input = call->arg[0].tensor, *target = call->arg[1].tensor;
-  wk_tensor *losses =
-      wk_map(&squared_error_term_kernel, input->dtype, input->dtype, WK_TENSORS(input, target), WK_NO_CONSTANTS, NULL);
-  return wk_reduce_losses(losses, (wk_loss_reduction)call->arg[2].integer, input->dtype);
-}
-
-static wk_tensor *squared_error_derivative(wk_backward *b, int argument) {
-  wk_tensor *grad = b->grad[0], *input = b->arg[0].tensor, *target = b->arg[1].tensor;
-  wk_dims shape = wk_dims_of(wk_shape(input));
-  if (!wk_broadcast_into(&shape, wk_shape(target), target)) return NULL;
-  double scale = argument == 0 ? 2 : -2;
-  if (b->arg[2].integer == WK_LOSS_MEAN) scale /= (double)wk_product(wk_list(&shape), 0, shape.count);
-  if (wk_grad_enabled()) return wk_mul(wk_sub(input, target), wk_mul(grad, scale));
-  return wk_map(&squared_error_slope_kernel, input->dtype, input->dtype, WK_TENSORS(input, target, grad),
-                WK_REALS(scale), NULL);
-}
-
-/* With its reduction inside, the commonest loss is one node, whose gradient is one pass. */
-WK_OPERATOR(squared_error, PAIR "int reduction", .names = "", .run = squared_error,
-            .derivative = squared_error_derivative, .saves = "input target")
-
-static wk_tensor *mse_loss(wk_call *call) {
-  pair p = read_pair(call);
-  wk_tensor *input = call->arg[0].tensor, *weight = call->arg[5].tensor;
-  wk_loss_reduction reduction = wk_reduction_at(call->arg + 2);
-  if (!wk_check_real(input) || !wk_check_real(call->arg[1].tensor) || !wk_check_shape(weight, wk_shape(input)))
-    return NULL;
-  if (weight == WK_NONE) return wk_cast(WK_CALL(squared_error, p.input, p.target, reduction), p.dtype);
-  return reduce_by_weight(WK_CALL(squared_error, p.input, p.target, WK_LOSS_NONE), weight, reduction, p.dtype);
-}
-
+static wk_tensor *mse_loss(wk_call *call) { return power_loss(call, INFINITY, 1); }
 WK_LOSS(mse_loss, PAIR WK_REDUCTIONS ", Tensor weight=None", "(input - target)^2, reduced.")
 
-WK_DERIVATIVE(huber_term, wk_mul(wk_mul(grad, (argument == 0 ? 1 : -1) / b->arg[3].real),
-                                 wk_clamp(wk_sub(self, other), -b->arg[2].real, b->arg[2].real)))
-WK_POINTWISE(huber_term, PAIR "float delta, float divisor", FLOAT,
-             (fabs(x - y) < a ? (x - y) * (x - y) / 2 : a * (fabs(x - y) - a / 2)) / b, .names = "",
-             .derivative = huber_term_derivative, .saves = "input target")
-
 static wk_tensor *huber_loss(wk_call *call) {
-  pair p = read_pair(call);
   wk_tensor *weight = call->arg[4].tensor;
+  wk_loss_reduction reduction = (wk_loss_reduction)call->arg[2].integer;
   double delta = call->arg[3].real;
+  wk_dtype dtype = error_dtype(call->arg);
   if (!check_above_zero("delta", delta) || !wk_check_shape(weight, wk_shape(call->arg[0].tensor))) return NULL;
-  wk_tensor *losses = wk_weighted(WK_CALL(huber_term, p.input, p.target, delta, 1.0), weight);
-  return wk_reduce_losses(losses, (wk_loss_reduction)call->arg[2].integer, p.dtype);
+  if (weight == WK_NONE) return wk_cast(errors(call, reduction, delta, 0.5, delta), dtype);
+  return wk_reduce_losses(wk_mul(errors(call, WK_LOSS_NONE, delta, 0.5, delta), weight), reduction, dtype);
 }
 
 WK_LOSS(huber_loss, PAIR WK_REDUCTION ", float delta=1, Tensor weight=None",
         "Half the squared error up to `delta`, and linear beyond it.")
 
 static wk_tensor *smooth_l1_loss(wk_call *call) {
-  pair p = read_pair(call);
   double beta = call->arg[5].real;
   if (beta != 0 && !check_above_zero("beta", beta)) return NULL;
-  wk_tensor *losses =
-      beta == 0 ? wk_abs(wk_sub(p.input, p.target)) : WK_CALL(huber_term, p.input, p.target, beta, beta);
-  return wk_reduce_losses(losses, wk_reduction_at(call->arg + 2), p.dtype);
+  wk_tensor *loss = errors(call, wk_reduction_at(call->arg + 2), beta, beta > 0 ? 0.5 / beta : 0, 1);
+  return wk_cast(loss, wk_real_dtype(error_dtype(call->arg)));
 }
 
 WK_LOSS(smooth_l1_loss, PAIR WK_REDUCTIONS ", float beta=1", "The absolute error, rounded off within `beta` of zero.")
@@ -229,7 +234,7 @@ WK_LOSS(kl_div,
 static wk_tensor *poisson_nll_loss(wk_call *call) {
   pair p = read_pair(call);
   wk_tensor *losses = call->arg[2].integer
-                          ? wk_sub(wk_exp(p.input), wk_mul(p.target, p.input))
+                          ? WK_CALL(addcmul, wk_exp(p.input), p.target, p.input, -1)
                           : wk_sub(p.input, wk_mul(p.target, wk_log(wk_add(p.input, call->arg[5].real))));
   if (call->arg[3].integer) {
     /* Stirling's approximation of log(target!). Counts up to 1 are masked before the logarithm, for the gradient. */
@@ -257,6 +262,18 @@ static wk_tensor *aligned_variance(wk_tensor *var, const wk_tensor *input) {
                         wk_shape_text(input), wk_shape_text(var));
 }
 
+/* A variance that is raised to eps still gets the gradient there. */
+static wk_tensor *normal_surprise_derivative(wk_backward *b, int argument) {
+  wk_tensor *var = b->arg[2].tensor, *fixed = wk_detach(var);
+  var = wk_add(wk_clamp(fixed, b->arg[3].real), wk_sub(var, fixed));
+  wk_tensor *pull = wk_div(wk_sub(b->arg[argument == TARGET], b->arg[argument != TARGET]), var);
+  return wk_mul(b->grad[0], argument < 2 ? pull : wk_mul(wk_sub(wk_reciprocal(var), wk_square(pull)), 0.5));
+}
+
+WK_POINTWISE(normal_surprise, "Tensor input, Tensor target, Operand var, float eps, float constant", FLOAT,
+             (wk_math_log(z < a ? a : z) + (x - y) * (x - y) / (z < a ? a : z)) / 2 + b, .names = "",
+             .derivative = normal_surprise_derivative, .saves = "input target var")
+
 static wk_tensor *gaussian_nll_loss(wk_call *call) {
   pair p = read_pair(call);
   wk_tensor *var = aligned_variance(call->arg[2].tensor, call->arg[0].tensor);
@@ -265,11 +282,8 @@ static wk_tensor *gaussian_nll_loss(wk_call *call) {
   var = as_inexact(var, dtype);
   if (!wk_require_all(wk_logical_not(wk_lt(var, 0)), WK_VALUE_ERROR, "Expected no variance to be negative"))
     return NULL;
-  /* A variance that is raised to eps still gets the gradient there. */
-  wk_tensor *fixed = wk_detach(var);
-  var = wk_add(var, wk_sub(wk_clamp(fixed, call->arg[4].real), fixed));
-  wk_tensor *losses = wk_mul(wk_add(wk_log(var), wk_div(wk_square(wk_sub(p.input, p.target)), var)), 0.5);
-  if (call->arg[3].integer) losses = wk_add(losses, log(WK_SQRT_2PI));
+  wk_tensor *losses =
+      WK_CALL(normal_surprise, p.input, p.target, var, call->arg[4], call->arg[3].integer ? log(WK_SQRT_2PI) : 0);
   return wk_reduce_losses(losses, (wk_loss_reduction)call->arg[5].integer, dtype);
 }
 
