@@ -132,6 +132,16 @@ describe("singular values", function()
     close({ { 1 / 3, 0 }, { 0, 0 }, { 0, 0 } }, linalg.pinv(a, { atol = 1 }))
   end)
 
+  it("are cut by pinv where the bounds from QR leave a doubt", function()
+    local q = linalg.qr(random({ 30, 3 }))
+    for _, small in ipairs({ 1e-2, 1.01e-4, 0.99e-4, 0 }) do
+      local tall = q * T({ 1, 1, small }):double()
+      local expected = q * T({ 1, 1, small > 1e-4 and 1 / small or 0 }):double()
+      same(expected.T, linalg.pinv(tall, { rtol = 1e-4 }), 1e-6)
+      same(expected, linalg.pinv(tall.T, { rtol = 1e-4 }), 1e-6)
+    end
+  end)
+
   it("give the shortest solution where the rank is low", function()
     local x, residuals, rank = linalg.lstsq(wick.ones(3, 2), T({ 1, 2, 3 }), { driver = "gelsd" })
     close({ 1, 1 }, x)

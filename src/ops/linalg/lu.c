@@ -82,8 +82,8 @@ static wk_tensor *lu_factor_ex(wk_call *call) {
 }
 
 static wk_tensor *unit_lower(wk_tensor *factors) {
-  return factors ? wk_add(wk_tril(factors, -1), wk_identity(factors, wk_size(factors, -2), wk_size(factors, -1)))
-                 : NULL;
+  wk_tensor *lower = wk_tril(factors, -1);
+  return wk_fill_(wk_diagonals(lower), 1) ? lower : NULL;
 }
 
 /* The rows or columns beyond the leading square are solutions of triangular systems in its factors. */

@@ -1,4 +1,6 @@
 /* The singular value decomposition, and the ranks, pseudoinverses and least squares that it gives. */
+#include "core/tracer.h"
+#include "cpu/lapack.h"
 #include "ops/linalg/matrices.h"
 
 WK_FAMILY(svd, "Singular values and least squares")
@@ -73,7 +75,7 @@ static wk_tensor *svdvals(wk_call *call) {
 WK_OPERATOR(svdvals, "Tensor A, *, " DRIVER, .names = "linalg.svdvals", .run = svdvals, .autocast = WK_FULL_ON_CPU,
             .doc = "The singular values, from the largest.")
 
-enum { MATRIX, ATOL, RTOL, IS_HERMITIAN };
+enum { MATRIX, ATOL, RTOL, IS_HERMITIAN, WANTS_VALUES };
 
 /* Which of a's singular values count as more than 0. */
 static wk_tensor *significant(const wk_value *arg, wk_tensor *values) {
@@ -104,7 +106,40 @@ WK_OPERATOR(matrix_rank_above, "Tensor A, Operand tol, bool hermitian=false", .n
             .run = matrix_rank_above, .flags = WK_CONSTANT, .autocast = WK_FULL_ON_CPU,
             .doc = "How many singular values exceed tol.")
 
+static wk_tensor *nothing(wk_dtype dtype, const wk_tensor *like) {
+  return wk_tensor_new(WK_INTS(0), dtype, like->device);
+}
+
+/* By QR, which is several times quicker, if that shows every matrix to have full rank; else WK_NONE. The singular
+   values lie between the norm of R and 1 over the norm of its inverse. Reading the verdict would stall a GPU, or end a
+   trace. */
+static wk_tensor *pseudoinverse_by_qr(const wk_value *arg) {
+  wk_tensor *a = arg[MATRIX].tensor;
+  if (!wk_check_matrices(a)) return NULL;
+  if (a->device.type != WK_CPU || wk_tracing() || a->numel == 0) return WK_NONE;
+  /* Whether the library is needed must not turn on the values. */
+  if (!wk_lapack_is_present()) return WK_NONE;
+  bool wide = wk_size(a, -2) < wk_size(a, -1);
+  wk_results parts = WK_CALL_ALL(qr, wide ? wk_mH(a) : a);
+  wk_tensor *r = parts.at[1].tensor, *inverse = wk_solve_left(r, wk_mH(parts.at[0].tensor), WK_UPPER);
+  wk_tensor *bounds = wk_stack(WK_TENSORS(WK_CALL(vector_norm, r, 2, WK_INTS(-2, -1)),
+                                          wk_reciprocal(WK_CALL(vector_norm, inverse, 2, WK_INTS(-2, -1)))),
+                               -1);
+  wk_tensor *kept = significant(arg, bounds);
+  wk_value has_full_rank;
+  if (!wk_read_item(wk_all(kept), &has_full_rank)) return NULL;
+  if (!has_full_rank.integer || !wk_ints_equal(wk_shape(kept), wk_shape(bounds))) return WK_NONE;
+  return wide ? wk_packed(wk_mH(inverse)) : inverse;
+}
+
 static wk_tensor *pseudoinverse(wk_call *call) {
+  wk_tensor *a = call->arg[MATRIX].tensor;
+  bool needs_values = call->arg[IS_HERMITIAN].integer || call->arg[WANTS_VALUES].integer;
+  wk_tensor *inverse = needs_values ? WK_NONE : pseudoinverse_by_qr(call->arg);
+  if (!inverse) return NULL;
+  if (inverse != WK_NONE)
+    return wk_return(call, wk_tensor_alias(inverse), wk_full(wk_batch(a), wk_shorter_side(a), WK_INT64, a->device),
+                     nothing(WK_BOOL, a));
   singular parts;
   if (call->arg[IS_HERMITIAN].integer) {
     wk_results pairs = WK_CALL_ALL(eigh, call->arg[MATRIX]);
@@ -132,9 +167,9 @@ static wk_tensor *pseudoinverse_back(wk_backward *b, int argument) {
   return wk_mH(tall_pseudoinverse_back(wk_mH(a), wk_mH(b->result[0]), wk_mH(b->grad[0])));
 }
 
-WK_OPERATOR(pseudoinverse, TOLERANCES " -> Tensor inverse, Tensor rank, Tensor values", .names = "",
-            .run = pseudoinverse, .derivative = pseudoinverse_back, .saves = "A result",
-            .doc = "pinv, with the rank and the values it found.")
+WK_OPERATOR(pseudoinverse, TOLERANCES ", bool wants_values=false -> Tensor inverse, Tensor rank, Tensor values",
+            .names = "", .run = pseudoinverse, .derivative = pseudoinverse_back, .saves = "A result",
+            .doc = "pinv, with the rank and, if wanted, the values it found.")
 
 static wk_tensor *pinv(wk_call *call) {
   return WK_CALL(pseudoinverse, call->arg[MATRIX], call->arg[ATOL], call->arg[RTOL], call->arg[IS_HERMITIAN]);
@@ -164,10 +199,6 @@ static wk_tensor *least_squares_by_qr(wk_tensor *a, wk_tensor *b) {
   return wide ? wk_matmul(q, wk_solve_left(wk_mH(r), b, WK_LOWER)) : wk_solve_left(r, wk_matmul(wk_mH(q), b), WK_UPPER);
 }
 
-static wk_tensor *nothing(wk_dtype dtype, const wk_tensor *like) {
-  return wk_tensor_new(WK_INTS(0), dtype, like->device);
-}
-
 static wk_tensor *lstsq(wk_call *call) {
   wk_tensor *a = call->arg[0].tensor, *b = call->arg[1].tensor;
   if (!wk_check_matrices(a) || !wk_check_dtype(b, a->dtype)) return NULL;
@@ -183,7 +214,7 @@ static wk_tensor *lstsq(wk_call *call) {
   } else {
     wk_value rcond = call->arg[2];
     if (wk_given(rcond) && rcond.real < 0) rcond.real = wk_dtypes[real].epsilon;
-    wk_results parts = WK_CALL_ALL(pseudoinverse, a, WK_DEFAULT, rcond);
+    wk_results parts = WK_CALL_ALL(pseudoinverse, a, WK_DEFAULT, rcond, false, driver != GELSY);
     x = wk_matmul(parts.at[0].tensor, b);
     rank = parts.at[1].tensor;
     if (driver != GELSY) values = wk_detach(parts.at[2].tensor);
