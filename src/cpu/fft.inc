@@ -99,6 +99,9 @@ CLONED(transform_packs, (const job *j, pack **data, pack *spare, int64_t length)
         case 2:
           while (in < end) TYPED(radix_2)(in++, from, out++, done, roots, p * step);
           break;
+        case 3:
+          while (in < end) TYPED(odd_radix)(in++, from, out++, done, roots, p * step, 3, unit);
+          break;
         case 4:
           while (in < end) TYPED(radix_4)(in++, from, out++, done, roots, p * step, inverse);
           break;

@@ -46,6 +46,18 @@ describe("a transform", function()
     same(x, fft.ifftn(fft.fftn(x)))
   end)
 
+  it("of a real signal is that of the same as a complex one", function()
+    for _, shape in ipairs({ { 3, 4, 5 }, { 2, 5, 6 }, { 2, 3, 1 } }) do
+      local x = random(shape)
+      for _, dims in ipairs({ { 3 }, { 1, 3 }, { 1, 2, 3 } }) do
+        for _, transform in ipairs({ fft.fftn, fft.ifftn }) do
+          same(transform(x:cdouble(), nil, dims), transform(x, nil, dims))
+        end
+      end
+      matrices.differentiates(fft.ifft2, x)
+    end
+  end)
+
   it("keeps NaN to its own row", function()
     close({ 4, 0, 0 }, fft.rfft(T({ { 1, 1, 1, 1 }, { 0 / 0, 0, 0, 0 } })):abs()[1])
   end)

@@ -69,10 +69,7 @@ static bool check_signal(const wk_tensor *x, int kind) {
 
 /* The last of `dims` is the one that is halved. A real end has a routine in one direction only, and the other is the
    same with the complex end conjugated. */
-static wk_tensor *transform_all(wk_tensor *x, const wk_dims *dims, const wk_dims *lengths, int kind, int64_t norm) {
-  double points = 1;
-  for (int i = 0; i < dims->count; i++) points *= (double)lengths->at[i];
-  double scale = norm == SCALES_BOTH ? 1 / sqrt(points) : (norm == SCALES_INVERSE) == (kind & INVERSE) ? 1 / points : 1;
+static wk_tensor *transform_each(wk_tensor *x, const wk_dims *dims, const wk_dims *lengths, int kind, double scale) {
   bool conjugates = kind == (FROM_REAL | INVERSE) || kind == (TO_REAL | FORWARD);
   if (conjugates) kind ^= INVERSE;
   wk_dtype dtype = wk_inexact_dtype(x->dtype);
@@ -85,6 +82,71 @@ static wk_tensor *transform_all(wk_tensor *x, const wk_dims *dims, const wk_dims
   }
   if (dims->count == 0) return wk_clone(x);
   return conjugates && kind & FROM_REAL ? wk_conj(x) : x;
+}
+
+/* Completes the spectrum of a real signal from in[0], which has the first half of each row: a term is the conjugate of
+   the one at minus its frequencies. An item is a packed row. ints {a bit for each transformed dimension}, reals {what
+   multiplies the real parts, and the imaginary ones} */
+WK_KERNEL(mirror_spectrum, VECTOR, {
+  const wk_array *in = &k->in[0];
+  const int64_t last = in->ndim - 1, half = in->sizes[last], n = k->out[0].sizes[last], others = n - half;
+  const T *own = (const T *)in->data + 2 * item * half, *opposite = (const T *)in->data + 2 * others;
+  for (int64_t d = last - 1, rest = item; d >= 0; rest /= in->sizes[d--]) {
+    const int64_t at = rest % in->sizes[d];
+    opposite += 2 * (k->ints[0] >> d & 1 && at ? in->sizes[d] - at : at) * in->strides[d];
+  }
+  const T re = (T)k->reals[0], im = (T)k->reals[1];
+  T *out = (T *)k->out[0].data + 2 * item * n;
+  WK_EACH_VECTOR_LANE (i, half) {
+    out[2 * i] = own[2 * i] * re;
+    out[2 * i + 1] = own[2 * i + 1] * im;
+  }
+  WK_EACH_LANE (i, others) {
+    out[2 * (half + i)] = opposite[-2 * i] * re;
+    out[2 * (half + i) + 1] = opposite[1 - 2 * i] * -im;
+  }
+})
+
+static wk_dims sizes_along(const wk_tensor *x, wk_ints dims) {
+  wk_dims sizes = {.count = dims.count};
+  for (int i = 0; i < dims.count; i++) sizes.at[i] = x->sizes[dims.at[i]];
+  return sizes;
+}
+
+static wk_tensor *whole_spectrum(wk_call *call) {
+  wk_tensor *x = call->arg[0].tensor;
+  wk_dims dims = wk_dims_of(call->arg[1].ints), lengths = sizes_along(x, call->arg[1].ints);
+  wk_tensor *half = wk_packed(transform_each(x, &dims, &lengths, FROM_REAL, 1));
+  if (!half) return NULL;
+  int64_t mask = 0, n = wk_size(x, -1);
+  for (int i = 0; i < dims.count; i++) mask |= 1 << dims.at[i];
+  double scale = call->arg[3].real;
+  return WK_RUN_ITEMS(mirror_spectrum, .dtype = wk_real_dtype(half->dtype),
+                      .outputs = WK_TENSORS(wk_tensor_new(wk_shape(x), half->dtype, x->device)),
+                      .inputs = WK_TENSORS(half), .ints = WK_INTS(mask),
+                      .reals = WK_REALS(scale, call->arg[2].integer == INVERSE ? -scale : scale), .items = x->numel / n,
+                      .lanes = n / 2 + 1, .cost = 2 * n);
+}
+
+static wk_tensor *whole_spectrum_back(wk_backward *b, int argument) {
+  wk_dims dims = wk_dims_of(b->arg[1].ints), lengths = sizes_along(b->grad[argument], b->arg[1].ints);
+  return WK_CALL(real,
+                 transform_each(b->grad[argument], &dims, &lengths, (int)b->arg[2].integer ^ INVERSE, b->arg[3].real));
+}
+
+WK_OPERATOR(whole_spectrum, "Tensor self, dims dims, int kind, float scale", .names = "", .run = whole_spectrum,
+            .derivative = whole_spectrum_back,
+            .doc = "The full transform of a real signal, over dimensions that end with its last.")
+
+static wk_tensor *transform_all(wk_tensor *x, const wk_dims *dims, const wk_dims *lengths, int kind, int64_t norm) {
+  double points = 1;
+  for (int i = 0; i < dims->count; i++) points *= (double)lengths->at[i];
+  double scale = norm == SCALES_BOTH ? 1 / sqrt(points) : (norm == SCALES_INVERSE) == (kind & INVERSE) ? 1 / points : 1;
+  if (kind & (FROM_REAL | TO_REAL) || wk_is_complex(x->dtype) || dims->count == 0 ||
+      dims->at[dims->count - 1] != x->ndim - 1)
+    return transform_each(x, dims, lengths, kind, scale);
+  for (int i = 0; i < dims->count; i++) x = resized(x, dims->at[i], lengths->at[i]);
+  return WK_CALL(whole_spectrum, x, wk_list(dims), kind, scale);
 }
 
 static int64_t usual_length(const wk_tensor *x, int64_t dim, bool is_halved) {
@@ -164,6 +226,8 @@ WK_OPERATOR(fftshift, "Tensor input, dims dim=None", .names = "fft.fftshift", .r
 WK_OPERATOR(ifftshift, "Tensor input, dims dim=None", .names = "fft.ifftshift", .run = shift, .variant = INVERSE,
             .doc = "Undoes fftshift.")
 
+WK_MAP(frequency, WIDE, (x > a ? x - b : x) / c)
+
 static wk_tensor *frequencies(wk_call *call) {
   int64_t n = call->arg[0].integer;
   wk_options options = wk_merge_options(wk_default_options(wk_default_dtype()), &call->arg[2]);
@@ -171,10 +235,10 @@ static wk_tensor *frequencies(wk_call *call) {
   if (!wk_is_inexact(options.dtype))
     return wk_fail_parameter("dtype", WK_TYPE_ERROR, "Expected a floating dtype but got %s",
                              wk_dtypes[options.dtype].name);
-  wk_tensor *cycles = wk_counting(0, 1, call->op->variant ? n / 2 + 1 : n, options.device);
-  if (!call->op->variant) cycles = wk_where(wk_gt(cycles, (n - 1) / 2), wk_sub(cycles, n), cycles);
-  cycles = wk_div(wk_cast(cycles, WK_FLOAT64), (double)n * call->arg[1].real);
-  return cycles ? wk_assign(wk_new(wk_shape(cycles), options), cycles) : NULL;
+  int64_t count = call->op->variant ? n / 2 + 1 : n, highest = call->op->variant ? n : (n - 1) / 2;
+  return WK_RUN(WK_MAP_ELEMENTS, &frequency_kernel, WK_FLOAT64, WK_TENSORS(wk_new(WK_INTS(count), options)),
+                WK_TENSORS(wk_counting(0, 1, count, options.device)),
+                .reals = WK_REALS((double)highest, (double)n, (double)n * call->arg[1].real));
 }
 WK_OPERATOR(fftfreq, "int n, float d=1, *, " WK_OPTIONS, .names = "fft.fftfreq", .run = frequencies,
             .doc = "The frequency of each term of fft, for n samples that are d apart.")

@@ -1,28 +1,38 @@
-#include "cpu/kernel.h"
+#include "core/scalar/trigonometry.h"
+#include "ops/pointwise.h"
 #include "ops/shape/shape.h"
 
 WK_FAMILY(window_functions, "Window functions")
 
-/* x runs from -1 to 1 across a window. */
-WK_MAP(cosine_window, DOUBLE, a + b * cos(3.14159265358979323846 * x) + c * cos(6.28318530717958647693 * x))
+/* x / y runs from -1 to 1 across a window. */
+WK_MAP(cosine_window, WIDE, a - c + wk_modest_cos(x / y * WK_PI) * (b + 2 * c * wk_modest_cos(x / y * WK_PI)))
+WK_MAP(triangle_window, WIDE, 1 - fabs(x / y))
 
-typedef wk_tensor *profile(wk_tensor *x, const wk_value *parameters);
+/* Fills `out` from x and y. */
+typedef wk_tensor *profile(wk_tensor *out, wk_tensors ratio, const wk_value *parameters);
 
-static wk_tensor *cosines(wk_tensor *x, double constant, double first, double second) {
-  return WK_RUN(WK_MAP_ELEMENTS, &cosine_window_kernel, WK_FLOAT64, WK_TENSORS(x), WK_TENSORS(x),
-                .reals = WK_REALS(constant, first, second));
+static wk_tensor *fill(wk_tensor *out, const wk_kernel *kernel, wk_tensors ratio, wk_reals constants) {
+  return WK_RUN(WK_MAP_ELEMENTS, kernel, WK_FLOAT64, WK_TENSORS(out), ratio, .reals = constants);
 }
 
-static wk_tensor *hann(wk_tensor *x, WK_UNUSED const wk_value *parameters) { return cosines(x, 0.5, 0.5, 0); }
-static wk_tensor *hamming(wk_tensor *x, const wk_value *parameters) {
-  return cosines(x, parameters[0].real, parameters[1].real, 0);
+static wk_tensor *hann(wk_tensor *out, wk_tensors ratio, WK_UNUSED const wk_value *parameters) {
+  return fill(out, &cosine_window_kernel, ratio, WK_REALS(0.5, 0.5, 0));
 }
-static wk_tensor *blackman(wk_tensor *x, WK_UNUSED const wk_value *parameters) { return cosines(x, 0.42, 0.5, 0.08); }
-static wk_tensor *bartlett(wk_tensor *x, WK_UNUSED const wk_value *parameters) { return wk_sub(1, wk_abs(x)); }
+static wk_tensor *hamming(wk_tensor *out, wk_tensors ratio, const wk_value *parameters) {
+  return fill(out, &cosine_window_kernel, ratio, WK_REALS(parameters[0].real, parameters[1].real, 0));
+}
+static wk_tensor *blackman(wk_tensor *out, wk_tensors ratio, WK_UNUSED const wk_value *parameters) {
+  return fill(out, &cosine_window_kernel, ratio, WK_REALS(0.42, 0.5, 0.08));
+}
+static wk_tensor *bartlett(wk_tensor *out, wk_tensors ratio, WK_UNUSED const wk_value *parameters) {
+  return fill(out, &triangle_window_kernel, ratio, WK_NO_CONSTANTS);
+}
 
-static wk_tensor *kaiser(wk_tensor *x, const wk_value *parameters) {
-  wk_tensor *beta = wk_full_like(x, fabs(parameters[0].real)), *at = wk_mul(wk_sqrt(wk_sub(1, wk_square(x))), beta);
-  return wk_mul(wk_div(WK_CALL(i0e, at), WK_CALL(i0e, beta)), wk_exp(wk_sub(at, beta)));
+static wk_tensor *kaiser(wk_tensor *out, wk_tensors ratio, const wk_value *parameters) {
+  wk_tensor *x = wk_div(wk_cast(ratio.at[0], WK_FLOAT64), ratio.at[1]);
+  wk_tensor *beta = wk_full(WK_NO_INTS, fabs(parameters[0].real), WK_FLOAT64, out->device);
+  wk_tensor *at = wk_mul(wk_sqrt(wk_sub(1, wk_square(x))), beta);
+  return wk_assign(out, wk_mul(wk_div(WK_CALL(i0e, at), WK_CALL(i0e, beta)), wk_exp(wk_sub(at, beta))));
 }
 
 /* A periodic window is a symmetric one of one more point, without its last. */
@@ -36,8 +46,7 @@ static wk_tensor *window(const wk_call *call, profile *shape, int parameters) {
   wk_tensor *result = wk_new(WK_INTS(length), options);
   if (!result || length <= 1) return wk_assign(result, wk_integer(1));
   int64_t span = length - !call->arg[1].integer;
-  return wk_assign(
-      result, shape(wk_div(wk_cast(wk_counting(-span, 2, length, options.device), WK_FLOAT64), span), &call->arg[2]));
+  return shape(result, WK_TENSORS(wk_counting(-span, 2, length, options.device), wk_integer(span)), &call->arg[2]);
 }
 
 #define WINDOW(name, parameters, count, text)                                                                          \
