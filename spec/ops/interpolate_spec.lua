@@ -69,6 +69,14 @@ describe("grid_sample", function()
     close((-3 * 10 + 19 * 20 + 19 * 40 - 3 * 40) / 32, sampled(0.5, { mode = "bicubic", padding_mode = "border" }))
   end)
 
+  it("samples each of many channels by itself", function()
+    local planes, grid =
+      wick.arange(264):float():sin():view(2, 11, 3, 4), wick.arange(20):float():cos():view(2, 1, 5, 2)
+    for channel, samples in ipairs(F.grid_sample(planes, grid):split(1, 2)) do
+      close(F.grid_sample(planes:narrow(2, channel, 1), grid), samples)
+    end
+  end)
+
   it("pads with zeros, the border or a reflection", function()
     close(20, sampled(1.5, {}))
     close(40, sampled(1.5, { padding_mode = "border" }))

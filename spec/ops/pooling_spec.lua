@@ -94,6 +94,14 @@ describe("average pooling", function()
 end)
 
 describe("pooling", function()
+  it("gives the same, packed, for sequences that have their channels last", function()
+    local x = wick.arange(42):float():sin():view(2, 7, 3).mT
+    for _, pool in ipairs({ F.max_pool1d, F.avg_pool1d, F.adaptive_avg_pool1d }) do
+      close(pool(x:contiguous(), 2), pool(x, 2))
+      assert.is_true(pool(x, 2):is_contiguous())
+    end
+  end)
+
   it("gives the same in channels-last order, and keeps it", function()
     local x = wick.arange(300):float():sin():view(2, 3, 10, 5)
     local last = x:contiguous({ memory_format = wick.channels_last })

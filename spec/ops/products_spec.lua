@@ -1,3 +1,4 @@
+local matrices = require "spec.ops.linalg.support"
 local support = require "spec.support"
 local wick = require "wick"
 local F, T, close, raises = wick.nn.functional, wick.tensor, support.close, support.raises
@@ -17,6 +18,15 @@ describe("vector products", function()
     close({ { 3, 4 }, { 6, 8 } }, T({ 1, 2 }):outer(T({ 3, 4 })))
     close({ { 7, 9 }, { 13, 17 } }, wick.ones(2):addr(T({ 1, 2 }), T({ 3, 4 }), { alpha = 2 }))
     assert.same({ { true, false } }, T(false):addr(T({ true }), T({ true, false })):tolist())
+  end)
+
+  it("give cross products of many vectors, with their gradients", function()
+    wick.manual_seed(1)
+    local a, b = matrices.random({ 5, 3, 1100 }, "complex128"), matrices.random({ 1, 3, 1100 }, "complex128")
+    matrices.same(a:roll(-1, 2) * b:roll(1, 2) - a:roll(1, 2) * b:roll(-1, 2), a:cross(b))
+    matrices.differentiates(function(x)
+      return x:cross(x:sum(1, true):square())
+    end, matrices.random({ 2, 3 }, "complex128"))
   end)
 
   it("give cross products along the first dimension of size 3, or the last in linalg", function()

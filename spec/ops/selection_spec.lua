@@ -63,6 +63,13 @@ describe("selecting by position", function()
     close({ 6, 6, 6 }, x:scatter(1, index, 1, { reduce = "add" }))
   end)
 
+  it("reduces whole rows, in which NaN wins", function()
+    local source = wick.tensor({ { 1, 0 / 0, 5 }, { 3, 2, -1 } })
+    for how, row in pairs({ amax = { 3, 0 / 0, 5 }, amin = { 1, 0 / 0, -1 }, prod = { 6, 0 / 0, -10 } }) do
+      close({ { 2, 2, 2 }, row }, wick.full({ 2, 3 }, 2):index_reduce(1, long({ 2, 2 }), source, how))
+    end
+  end)
+
   it("differentiates a product that has zeros in it", function()
     local src = wick.tensor({ 0, 3, 0, 0 }, { requires_grad = true })
     wick.tensor({ 2, 2 }):scatter_reduce(1, long({ 1, 1, 2, 2 }), src, "prod"):sum():backward()
@@ -78,6 +85,13 @@ describe("masks", function()
     close({ { 1, 2 }, { 2, 1 }, { -1, -1 } }, x:nonzero_static({ size = 3 }))
     close({ { 1, 2 }, { 3, 1 } }, wick.unravel_index(long({ 3, 4 }), { 2, 3 }))
     raises("IndexError", "7", wick.unravel_index, long({ 7 }), { 2, 3 })
+  end)
+
+  it("find the row and the column of each of many elements", function()
+    wick.manual_seed(1)
+    local mask = wick.rand(3, 700, 9):lt(0.6)
+    local places = wick.stack(wick.meshgrid(wick.arange(3), wick.arange(700), wick.arange(9)), -1) + 1
+    assert.is_true(places:masked_select(mask:unsqueeze(-1)):view(-1, 3):equal(mask:nonzero()))
   end)
 
   it("keep the order across a long tensor", function()

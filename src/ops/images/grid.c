@@ -69,23 +69,28 @@ WK_OPERATOR(grid_taps, "Tensor grid, ints sampler -> Tensor weights, Tensor offs
    operands. These kernels give its gradient in one from the others, with inputs {samples, weights, image, offsets}. */
 enum { SAMPLES, WEIGHTS, IMAGE, OFFSETS, SIZE };
 
-/* An item is a bundle of channels. */
+/* An item is a bundle of channels. Here alone the image has its channels last, so that a tap is one load for all. */
 WK_KERNEL(gather_samples, VECTOR, {
-  const int64_t points = k->in[3].sizes[1], taps = k->in[3].sizes[2], n = item / wk_bundles(k->ints[0]);
-  const wk_bundle channels = wk_bundle_at(item % wk_bundles(k->ints[0]), k->ints[0]);
-  const int64_t first = n * k->ints[0] + channels.first, in_step = channels.step * k->ints[1];
-  const T *image = (const T *)k->in[2].data + first * k->ints[1];
+  const int64_t points = k->in[3].sizes[1], taps = k->in[3].sizes[2], count = k->ints[0], n = item / wk_bundles(count);
+  const wk_bundle channels = wk_bundle_at(item % wk_bundles(count), count);
+  const T *image = (const T *)k->in[2].data + n * count * k->ints[1] + channels.first;
   const T *weights = (const T *)k->in[1].data + n * points * taps;
   const int64_t *offsets = (const int64_t *)k->in[3].data + n * points * taps;
-  T *samples = (T *)k->out[0].data + first * points;
-  WK_EACH_LANE (p, points) {
+  T *samples = (T *)k->out[0].data + (n * count + channels.first) * points;
+  WK_EACH_LANE (p, channels.step ? points : 0) {
     T sums[WK_BUNDLE] = {0};
     for (int64_t t = p * taps; t < (p + 1) * taps; t++) {
       if (offsets[t] < 0) continue;
-      const T weight = weights[t], *in = image + offsets[t];
-      WK_EACH_MEMBER (m) sums[m] += weight * in[m * in_step];
+      const T weight = weights[t], *in = image + offsets[t] * count;
+      WK_EACH_MEMBER (m) sums[m] += weight * in[m];
     }
-    WK_EACH_MEMBER (m) samples[m * channels.step * points + p] = sums[m];
+    WK_EACH_MEMBER (m) samples[m * points + p] = sums[m];
+  }
+  WK_EACH_LANE (p, channels.step ? 0 : points) {
+    T sum = 0;
+    for (int64_t t = p * taps; t < (p + 1) * taps; t++)
+      if (offsets[t] >= 0) sum += weights[t] * image[offsets[t] * count];
+    samples[p] = sum;
   }
 })
 
@@ -117,14 +122,14 @@ static wk_tensor *blend(wk_call *call) {
   const wk_value *arg = call->arg;
   wk_tensor *offsets = arg[OFFSETS].tensor, *planes = arg[wk_given(arg[IMAGE]) ? IMAGE : SAMPLES].tensor;
   int64_t batch = planes->sizes[0], channels = planes->sizes[1], points = offsets->sizes[1], size = arg[SIZE].integer;
-  wk_tensor *out;
-  wk_launch launch = {.dtype = planes->dtype,
-                      .inputs = WK_TENSORS(wk_packed(arg[SAMPLES].tensor), wk_packed(arg[WEIGHTS].tensor),
-                                           wk_packed(arg[IMAGE].tensor), offsets),
-                      .ints = WK_INTS(channels, size),
-                      .items = batch * channels,
-                      .lanes = points,
-                      .cost = 2 * points * offsets->sizes[2]};
+  wk_tensor *out, *image = wk_given(arg[SAMPLES]) ? arg[IMAGE].tensor : wk_transpose(arg[IMAGE], 1, 2);
+  wk_launch launch = {
+      .dtype = planes->dtype,
+      .inputs = WK_TENSORS(wk_packed(arg[SAMPLES].tensor), wk_packed(arg[WEIGHTS].tensor), wk_packed(image), offsets),
+      .ints = WK_INTS(channels, size),
+      .items = batch * channels,
+      .lanes = points,
+      .cost = 2 * points * offsets->sizes[2]};
   if (!wk_given(arg[SAMPLES])) {
     launch.kernel = &gather_samples_kernel;
     launch.items = batch * wk_bundles(channels);

@@ -34,7 +34,7 @@ WK_KERNEL(from_patches, REAL, {
   const wk_axis *z = (const wk_axis *)k->ints, *y = z + 1, x = z[2];
   const int64_t taps = z->kernel * y->kernel * x.kernel, volume = z->size * y->size * x.size;
   T *out = (T *)k->out[0].data + item * volume;
-  for (int64_t i = 0; i < volume; i++) out[i] = 0;
+  WK_EACH_VECTOR_LANE (i, volume) out[i] = 0;
   for (int64_t tap = 0; tap < taps; tap++) {
     const int64_t front = tap / (y->kernel * x.kernel) * z->dilation - z->padding;
     const int64_t top = tap / x.kernel % y->kernel * y->dilation - y->padding;
@@ -46,7 +46,12 @@ WK_KERNEL(from_patches, REAL, {
       for (int64_t r = rows.first; r < rows.first + rows.count; r++) {
         const T *in = (const T *)k->in[0].data + (((item * taps + tap) * z->count + d) * y->count + r) * x.count;
         T *row = out + ((front + d * z->stride) * y->size + top + r * y->stride) * x.size;
-        for (int64_t j = columns.first; j < columns.first + columns.count; j++) row[left + j * x.stride] += in[j];
+        const int64_t first = columns.first, count = columns.count;
+        if (x.stride == 1) {
+          WK_EACH_VECTOR_LANE (j, count) row[left + first + j] += in[first + j];
+        } else {
+          for (int64_t j = first; j < first + count; j++) row[left + j * x.stride] += in[j];
+        }
       }
     }
   }

@@ -251,7 +251,8 @@ static wk_tensor *max_unpool(wk_call *call) {
       !unpooled_sizes(call, &shape))
     return NULL;
   wk_tensor *zeros = wk_flatten(wk_new_zeroed(wk_list(&shape), input->dtype, input->device), dim);
-  return wk_view(wk_scatter(zeros, dim, wk_flatten(positions, dim), wk_flatten(input, dim)), wk_list(&shape));
+  return wk_view(WK_CALL_INPLACE(scatter, zeros, dim, wk_flatten(positions, dim), wk_flatten(input, dim)),
+                 wk_list(&shape));
 }
 
 /* Graham's pseudo-random sequence. inputs {samples[planes, dims]}, which PyTorch orders width first in two dimensions.

@@ -291,11 +291,14 @@ static wk_tensor *in_floats(wk_tensor *image, int first_dim, const wk_resampling
 
 wk_tensor *wk_resample(wk_tensor *image, const wk_resampling *how) {
   if (!image) return NULL;
-  bool channels_last = image->ndim == how->dims + 2 && wk_image_format(image) != WK_CONTIGUOUS_FORMAT;
+  /* Sequences have no such format, and so their results are packed again. */
+  bool is_sequence = image->ndim == 3 && how->dims == 1 && image->strides[1] == 1 && image->strides[2] > 1;
+  bool channels_last = is_sequence || (image->ndim == how->dims + 2 && wk_image_format(image) != WK_CONTIGUOUS_FORMAT);
   wk_tensor *start = channels_last ? wk_movedim(image, 1, -1) : image;
   if (!start) return NULL;
   bool as_pillow = image->dtype == WK_UINT8 && how->rule >= WK_TAPS_SMOOTH_LINEAR;
   wk_tensor *out = (as_pillow ? in_bytes : in_floats)(start, image->ndim - WK_AXES - channels_last, how);
   if (out == start) out = wk_clone(out);
-  return channels_last ? wk_movedim(out, -1, 1) : out;
+  if (channels_last) out = wk_movedim(out, -1, 1);
+  return is_sequence ? wk_packed(out) : out;
 }

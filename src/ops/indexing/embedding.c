@@ -61,7 +61,7 @@ WK_KERNEL(sum_bags, VECTOR, {
   WK_EACH_VECTOR_LANE (i, width) out[i] = 0;
   for (int64_t j = first; first >= 0 && j < end; j++) {
     const uint64_t ahead = j + 4 < count ? (uint64_t)ids[j + 4] - 1 : 0;
-    for (int64_t i = 0; ahead < (uint64_t)k->in[0].sizes[0] && i < width; i += 64 / (int64_t)sizeof(T))
+    for (int64_t i = 0; ahead < (uint64_t)k->in[0].sizes[0] && i < width && i < 128; i += 64 / (int64_t)sizeof(T))
       WK_PREFETCH((const T *)k->in[0].data + (int64_t)ahead * width + i);
     const int64_t at = wk_position(k, ids[j], k->in[0].sizes[0], false);
     if (at < 0 || at + 1 == k->ints[0]) continue;

@@ -31,21 +31,41 @@ WK_KERNEL(list_flags, INTEGER, {
   }
 })
 
-/* Each position in a whole shape, as one in every dimension. ints {elements, allows 0, what 0 gives, sizes...} */
+/* The same for the values in[2] that have those flags. */
+WK_KERNEL(list_flagged, BITS, {
+  const uint8_t *flags = (const uint8_t *)k->in[0].data;
+  const int64_t *totals = (const int64_t *)k->in[1].data, stop = totals[item];
+  const T *in = (const T *)k->in[2].data;
+  T *out = (T *)k->out[0].data;
+  for (int64_t i = item * k->ints[0], found = item > 0 ? totals[item - 1] : 0; found < stop; i++) {
+    out[found] = in[i];
+    found += flags[i] != 0;
+  }
+})
+
+/* Each position in a whole shape, as one in every dimension. One that is in the row of the one before needs no
+   division. ints {elements, allows 0, what 0 gives, positions in an item, sizes...} */
 WK_KERNEL(unravel, INTEGER, {
-  const int64_t ndim = k->out[0].sizes[1], position = ((const int64_t *)k->in[0].data)[item];
-  T *out = (T *)k->out[0].data + item * ndim;
-  int64_t rest = position == 0 && k->ints[1] ? -1 : wk_position(k, position, k->ints[0], true);
-  if (rest < 0) {
-    for (int64_t d = 0; d < ndim; d++) out[d] = k->ints[2];
-    return;
+  const int64_t ndim = k->out[0].sizes[1], *sizes = k->ints + 4, width = sizes[ndim - 1], first = item * k->ints[3];
+  const int64_t end = first + k->ints[3] < k->out[0].sizes[0] ? first + k->ints[3] : k->out[0].sizes[0];
+  const int64_t *positions = (const int64_t *)k->in[0].data;
+  T *out = (T *)k->out[0].data + first * ndim;
+  for (int64_t i = first; i < end;) {
+    int64_t rest = positions[i] == 0 && k->ints[1] ? -1 : wk_position(k, positions[i], k->ints[0], true);
+    const bool blank = rest < 0;
+    const int64_t row_start = blank ? 0 : rest - rest % width;
+    for (int64_t d = ndim - 1; d > 0; d--) {
+      out[d] = blank ? k->ints[2] : rest % sizes[d] + 1;
+      rest /= blank ? 1 : sizes[d];
+    }
+    out[0] = blank ? k->ints[2] : rest + 1;
+    const T *row = out;
+    for (i++, out += ndim; !blank && i < end && (uint64_t)(positions[i] - 1 - row_start) < (uint64_t)width;
+         i++, out += ndim) {
+      for (int64_t d = 0; d < ndim - 1; d++) out[d] = row[d];
+      out[ndim - 1] = positions[i] - row_start;
+    }
   }
-  for (int64_t d = ndim - 1; d > 0; d--) {
-    const int64_t size = k->ints[3 + d], outer = rest / size;
-    out[d] = rest - outer * size + 1;
-    rest = outer;
-  }
-  out[0] = rest + 1;
 })
 
 typedef struct census {
@@ -68,23 +88,40 @@ static wk_tensor *list_nonzero(census counted, wk_tensor *positions) {
                       .items = counted.totals->numel, .cost = WK_STRETCH);
 }
 
-wk_tensor *wk_nonzero_positions(wk_tensor *tensor) {
-  if (!tensor) return NULL;
-  census counted = count_nonzero(tensor);
+/* An uninitialised vector with a place for each flag that is set. */
+static wk_tensor *room_for(census counted, wk_dtype dtype) {
   wk_tensor *totals = wk_to_host(counted.totals, WK_INT64);
   if (!totals) return NULL;
   int64_t found = totals->numel > 0 ? ((int64_t *)wk_data(totals))[totals->numel - 1] : 0;
-  return list_nonzero(counted, wk_tensor_new(WK_INTS(found), WK_INT64, tensor->device));
+  return wk_tensor_new(WK_INTS(found), dtype, counted.totals->device);
+}
+
+wk_tensor *wk_nonzero_positions(wk_tensor *tensor) {
+  if (!tensor) return NULL;
+  census counted = count_nonzero(tensor);
+  return list_nonzero(counted, room_for(counted, WK_INT64));
+}
+
+wk_tensor *wk_flagged(wk_tensor *vector, wk_tensor *flags) {
+  if (!vector || !flags) return NULL;
+  census counted = count_nonzero(flags);
+  wk_tensor *out = room_for(counted, vector->dtype);
+  if (!out) return NULL;
+  return WK_RUN_ITEMS(list_flagged, .dtype = vector->dtype, .outputs = WK_TENSORS(out),
+                      .inputs = WK_TENSORS(counted.flags, counted.totals, wk_packed(vector)),
+                      .ints = WK_INTS(WK_STRETCH), .items = counted.totals->numel, .cost = WK_STRETCH);
 }
 
 /* A row for each of the packed positions. With `blank`, a position of 0 gives a row of that. */
 static wk_tensor *coordinates(wk_tensor *positions, wk_ints shape, wk_value blank) {
   if (!positions) return NULL;
-  int64_t ints[3 + WK_MAX_DIMS] = {wk_product(shape, 0, shape.count), wk_given(blank), blank.integer};
-  for (int d = 0; d < shape.count; d++) ints[3 + d] = shape.at[d];
+  int64_t each = wk_rows_per_item(WK_STRETCH, 1, positions->device);
+  int64_t ints[4 + WK_MAX_DIMS] = {wk_product(shape, 0, shape.count), wk_given(blank), blank.integer, each};
+  for (int d = 0; d < shape.count; d++) ints[4 + d] = shape.at[d];
   wk_tensor *rows = wk_tensor_new(WK_INTS(positions->numel, shape.count), WK_INT64, positions->device);
   return WK_RUN_ITEMS(unravel, .dtype = WK_INT64, .outputs = WK_TENSORS(rows), .inputs = WK_TENSORS(positions),
-                      .ints = {ints, 3 + shape.count}, .items = positions->numel, .cost = 2 * (int64_t)shape.count);
+                      .ints = {ints, 4 + shape.count}, .items = wk_pieces(positions->numel, each),
+                      .cost = each * shape.count);
 }
 
 static wk_tensor *return_columns(wk_call *call, wk_tensor *rows) {
@@ -144,7 +181,8 @@ static bool line_up(const wk_call *call, wk_dims *shape, wk_tensor **self, wk_te
 static wk_tensor *masked_select(wk_call *call) {
   wk_dims shape;
   wk_tensor *self, *mask;
-  return line_up(call, &shape, &self, &mask) ? wk_index_select(self, 0, wk_nonzero_positions(mask)) : NULL;
+  if (!line_up(call, &shape, &self, &mask)) return NULL;
+  return call->records ? wk_index_select(self, 0, wk_nonzero_positions(mask)) : wk_flagged(self, mask);
 }
 WK_OPERATOR(masked_select, "Tensor self, Tensor mask", .run = masked_select,
             .doc = "A vector of the elements where the mask is true.")

@@ -1,4 +1,5 @@
 /* Gather and scatter, in which every element has a position of its own along one dimension. */
+#include "core/scalar/fold.h"
 #include "ops/indexing/selection.h"
 #include "ops/pointwise.h"
 
@@ -105,6 +106,21 @@ WK_KERNEL(combine_scattered, REAL, {
   const T *from = (const T *)src->data + wk_offset(src, along, item);
   const int64_t *positions = (const int64_t *)index->data + wk_offset(index, along, item);
   for (int64_t j = 0; j < index->sizes[along]; j++) {
+    if (index->strides[lane] == 0 && out->strides[lane] == 1 && src->strides[lane] == 1) {
+      const int64_t at = wk_position(k, positions[j * index->strides[along]], out->sizes[along], false);
+      if (at < 0) continue;
+      const int64_t count = index->sizes[lane];
+      const T *values = from + j * src->strides[along];
+      T *row = to + at * out->strides[along];
+      if (k->ints[0]) {
+        WK_EACH_VECTOR_LANE (i, count) row[i] *= values[i];
+      } else if (k->ints[1]) {
+        WK_EACH_VECTOR_LANE (i, count) row[i] = WK_EXTREME(values[i], >, row[i]);
+      } else {
+        WK_EACH_VECTOR_LANE (i, count) row[i] = WK_EXTREME(values[i], <, row[i]);
+      }
+      continue;
+    }
     WK_EACH_LANE (i, index->sizes[lane]) {
       const int64_t position = positions[j * index->strides[along] + i * index->strides[lane]];
       const int64_t at = wk_position(k, position, out->sizes[along], false);

@@ -34,5 +34,7 @@ wk_tensor *wk_storable(wk_tensor *values, const wk_tensor *self);
 
 /* The positions of the elements that are not zero, counting through the tensor in row-major order. */
 wk_tensor *wk_nonzero_positions(wk_tensor *tensor);
+/* The elements of a vector whose flags, of which there are as many, are set. This is not recorded. */
+wk_tensor *wk_flagged(wk_tensor *vector, wk_tensor *flags);
 
 #endif

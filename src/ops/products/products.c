@@ -1,8 +1,8 @@
-/* Products of vectors and tensors that are composed from matmul and mul. */
+/* Products of vectors and tensors, which are mostly composed from matmul and mul. */
 #include <math.h>
 
-#include "ops/functions.h"
-#include "ops/support.h"
+#include "cpu/kernel.h"
+#include "ops/shape/shape.h"
 
 WK_FAMILY(products, "Vector and tensor products")
 
@@ -181,15 +181,46 @@ static wk_tensor *kron(wk_call *call) {
 WK_OPERATOR(kron, "Tensor self, Tensor other", .run = kron,
             .doc = "Kronecker product: a block of other for each element of self, times that element.")
 
-/* The vectors' elements from the `first`, wrapping round. */
-static wk_tensor *rotated(wk_tensor *vectors, int64_t dim, int64_t first) {
-  return wk_cat(WK_TENSORS(wk_narrow(vectors, dim, first, 3 - first), wk_narrow(vectors, dim, 0, first)), dim);
+/* An item is a stretch of the vectors in packed [outer, 3, inner]. ints {vectors, inner, vectors in an item} */
+WK_KERNEL(cross, REAL, {
+  const int64_t inner = k->ints[1], first = item * k->ints[2], left = k->ints[0] - first;
+  int64_t place = first % inner, at = (first - place) * 3 + place;
+  for (int64_t i = 0; i < k->ints[2] && i < left; i++, at++) {
+    const T *x = (const T *)k->in[0].data + at, *y = (const T *)k->in[1].data + at;
+    const T x0 = x[0], x1 = x[inner], x2 = x[2 * inner], y0 = y[0], y1 = y[inner], y2 = y[2 * inner];
+    T *out = (T *)k->out[0].data + at;
+    out[0] = x1 * y2 - x2 * y1;
+    out[inner] = x2 * y0 - x0 * y2;
+    out[2 * inner] = x0 * y1 - x1 * y0;
+    if (++place < inner) continue;
+    place = 0;
+    at += 2 * inner;
+  }
+})
+
+static wk_tensor *crossed(wk_tensor *a, wk_tensor *b, wk_ints shape, int64_t dim) {
+  if (!a || !b) return NULL;
+  if (wk_is_complex(a->dtype)) {
+    wk_tensor *a_re = WK_CALL(real, a), *a_im = WK_CALL(imag, a), *b_re = WK_CALL(real, b), *b_im = WK_CALL(imag, b);
+    return WK_CALL(complex, wk_sub(crossed(a_re, b_re, shape, dim), crossed(a_im, b_im, shape, dim)),
+                   wk_add(crossed(a_re, b_im, shape, dim), crossed(a_im, b_re, shape, dim)));
+  }
+  int64_t vectors = wk_product(shape, 0, shape.count) / 3, each = wk_rows_per_item(WK_STRETCH, 3, a->device);
+  return WK_RUN_ITEMS(cross, .dtype = a->dtype, .outputs = WK_TENSORS(wk_tensor_new(shape, a->dtype, a->device)),
+                      .inputs = WK_TENSORS(wk_packed(wk_expand(a, shape)), wk_packed(wk_expand(b, shape))),
+                      .ints = WK_INTS(vectors, wk_product(shape, dim + 1, shape.count), each),
+                      .items = wk_pieces(vectors, each), .cost = 6 * each);
+}
+
+static int64_t cross_dim(const wk_value *arg) {
+  int64_t dim = arg[2].integer;
+  while (!wk_given(arg[2]) && dim + 1 < arg[0].tensor->ndim && arg[0].tensor->sizes[dim] != 3) dim++;
+  return dim;
 }
 
 static wk_tensor *cross(wk_call *call) {
   wk_tensor *a = call->arg[0].tensor, *b = call->arg[1].tensor;
-  int64_t dim = call->arg[2].integer;
-  while (!wk_given(call->arg[2]) && dim + 1 < a->ndim && a->sizes[dim] != 3) dim++;
+  int64_t dim = cross_dim(call->arg);
   if (!wk_check_ndim(b, a->ndim, a->ndim) || !wk_check_dtype(b, a->dtype)) return NULL;
   const wk_tensor *odd = a->sizes[dim] != 3 ? a : b;
   if (odd->sizes[dim] != 3)
@@ -197,14 +228,21 @@ static wk_tensor *cross(wk_call *call) {
                           wk_shape_text(odd));
   wk_dims shape = wk_dims_of(wk_shape(a));
   if (!wk_broadcast_into(&shape, wk_shape(b), b)) return NULL;
-  wk_tensor *x = wk_widened(a), *y = wk_widened(b);
-  return wk_cast(rotated(wk_sub(wk_mul(x, rotated(y, dim, 1)), wk_mul(rotated(x, dim, 1), y)), dim, 1), a->dtype);
+  if (a->dtype == WK_BOOL) return wk_fail_tensor(a, WK_TYPE_ERROR, "Expected numbers but got scalar type Bool");
+  return crossed(a, b, wk_list(&shape), dim);
 }
 
-WK_OPERATOR(cross, "Tensor self, Tensor other, dim dim=None", .run = cross, .autocast = WK_WIDEST,
+static wk_tensor *cross_derivative(wk_backward *b, int argument) {
+  wk_tensor *other = conjugated(b->arg[1 - argument].tensor);
+  return WK_CALL(cross, argument ? b->grad[0] : other, argument ? other : b->grad[0], cross_dim(b->arg));
+}
+
+#define CROSS .run = cross, .derivative = cross_derivative, .saves = "self: other; other: self", .autocast = WK_WIDEST
+
+WK_OPERATOR(cross, "Tensor self, Tensor other, dim dim=None", CROSS,
             .doc = "Cross product of the 3-vectors along a dimension, by default the first of size 3.")
-WK_OPERATOR(linalg_cross, "Tensor self, Tensor other, *, dim dim=-1", .names = "linalg.cross", .run = cross,
-            .autocast = WK_WIDEST, .doc = "Cross product of the 3-vectors along a dimension.")
+WK_OPERATOR(linalg_cross, "Tensor self, Tensor other, *, dim dim=-1", .names = "linalg.cross", CROSS,
+            .doc = "Cross product of the 3-vectors along a dimension.")
 
 enum { LONGEST_PLANNED_CHAIN = 256 };
 

@@ -57,7 +57,8 @@ static wk_tensor *alpha_dropout(wk_call *call) {
   if (!check_dropout(call)) return NULL;
   if (drops_nothing(call)) return input;
   double scale = p < 1 ? 1 / sqrt((depth * depth * p + 1) * (1 - p)) : 0;
-  return wk_add(wk_mul(wk_add(input, depth), kept(call, scale)), depth * scale * (p - 1));
+  wk_tensor *gains = kept(call, scale);
+  return WK_CALL(addcmul, wk_add(depth * scale * (p - 1), gains, depth), input, gains);
 }
 WK_OPERATOR(alpha_dropout, DROPOUT(false), .names = "nn.functional.alpha_dropout alpha_dropout", .run = alpha_dropout,
             .variant = ELEMENTS, .doc = "Dropout that keeps the mean and the variance of SELU's outputs.")

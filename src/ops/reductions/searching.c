@@ -1,3 +1,4 @@
+#include "ops/indexing/selection.h"
 #include "ops/reductions/reduction.h"
 
 WK_FAMILY(searching, "Searching and sets")
@@ -119,7 +120,8 @@ static wk_tensor *distinct(wk_call *call, const wk_value *options, bool sorts) {
   wk_ranked slices = {whole ? wk_packed_as(self, WK_INTS(n)) : wk_movedim(self, WK_INTS(dim), WK_INTS(0)), WK_NONE};
   if (slices.values && sorts && n) slices = in_order(slices.values);
   wk_tensor *starts = n ? starts_run(slices.values, n) : wk_tensor_new(WK_INTS(0), WK_BOOL, self->device);
-  wk_tensor *firsts = wk_flatten(WK_CALL(nonzero, starts)), *values = wk_index_select(slices.values, 0, firsts);
+  wk_tensor *firsts = whole && !options[1].integer ? WK_NONE : wk_nonzero_positions(starts);
+  wk_tensor *values = firsts == WK_NONE ? wk_flagged(slices.values, starts) : wk_index_select(slices.values, 0, firsts);
   if (!values) return NULL;
   wk_value results[3] = {wk_box_tensor(dim ? wk_packed(wk_movedim(values, WK_INTS(0), WK_INTS(dim))) : values)};
   int count = 1;

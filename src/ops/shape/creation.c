@@ -134,12 +134,11 @@ WK_KERNEL(ramp, REAL, {
   const int64_t whole_first = k->ints[1], whole_step = k->ints[2];
   const double first = k->reals[0], step = k->reals[1], last = k->reals[2];
   T *out = (T *)k->out[0].data + start;
-  WK_EACH_LANE (i, left < k->ints[0] ? left : k->ints[0]) {
-    if ((T)0.5 == 0)
-      out[i] = (T)(whole_first + (start + i) * whole_step);
-    else
-      out[i] = (T)(i == left - 1 ? last : first + (double)(start + i) * step);
-  }
+  const bool whole = (T)0.5 == 0, ends = !whole && left <= k->ints[0];
+  const int64_t count = left < k->ints[0] ? left : k->ints[0], stepped = count - ends;
+  WK_EACH_VECTOR_LANE (i, stepped)
+    out[i] = whole ? (T)(whole_first + (start + i) * whole_step) : (T)(first + ((double)start + (int)i) * step);
+  WK_EACH_LANE (lane, ends) out[stepped] = (T)last;
 })
 
 static wk_tensor *ramp(int64_t count, wk_dtype dtype, wk_device device, wk_ints ints, wk_reals reals) {

@@ -4,23 +4,19 @@
 
 WK_FAMILY(triangles, "Diagonals and triangles")
 
-/* An item is a row. ints {diagonal, upper} */
+/* An item is a row, whose elements are packed. Out may be the input. ints {diagonal, upper} */
 WK_KERNEL(keep_triangle, BITS, {
   const wk_array *in = &k->in[0];
-  const int64_t last = in->ndim - 1, columns = in->sizes[last], step = in->strides[last];
+  const int64_t last = in->ndim - 1, columns = in->sizes[last];
   const int64_t edge = item % in->sizes[last - 1] + k->ints[0] + 1 - k->ints[1];
   const int64_t left = edge < 0 ? 0 : edge > columns ? columns : edge;
   const int64_t first = k->ints[1] ? left : 0, kept = k->ints[1] ? columns - left : left, cleared = columns - kept;
-  const T *from = (const T *)in->data + wk_offset(in, last, item) + first * step;
+  const T *from = (const T *)in->data + wk_offset(in, last, item) + first;
   T *to = (T *)k->out[0].data + item * columns + first, *zeros = k->ints[1] ? to - first : to + kept;
   T zero;
   memset(&zero, 0, sizeof zero);
   WK_EACH_VECTOR_LANE (i, cleared) zeros[i] = zero;
-  if (step == 1) {
-    WK_EACH_VECTOR_LANE (i, kept) to[i] = from[i];
-  } else {
-    WK_EACH_LANE (i, kept) to[i] = from[i * step];
-  }
+  WK_EACH_VECTOR_LANE (i, kept) to[i] = from[i];
 })
 
 /* The variant says whether it is the upper one. */
@@ -28,8 +24,9 @@ static wk_tensor *triangle(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   if (!wk_check_ndim(self, 2, WK_MAX_DIMS)) return NULL;
   int64_t diagonal = wk_clamped(call->arg[1].integer, -wk_size(self, -2), wk_size(self, -1));
-  return WK_RUN_ITEMS(keep_triangle, .dtype = self->dtype, .inputs = WK_TENSORS(self),
-                      .outputs = WK_TENSORS(wk_new_result(call, wk_shape(self), self->dtype, self->device)),
+  wk_tensor *out = wk_new_result(call, wk_shape(self), self->dtype, self->device);
+  wk_tensor *in = self->strides[self->ndim - 1] == 1 ? self : wk_assign(out, self);
+  return WK_RUN_ITEMS(keep_triangle, .dtype = self->dtype, .inputs = WK_TENSORS(in), .outputs = WK_TENSORS(out),
                       .ints = WK_INTS(diagonal, call->op->variant),
                       .items = wk_product(wk_shape(self), 0, self->ndim - 1), .lanes = wk_size(self, -1));
 }
@@ -45,6 +42,17 @@ static int64_t staircase(int64_t rows, int64_t columns) {
   return rising * (rising + 1) / 2 + (rows > columns ? (rows - columns) * columns : 0);
 }
 
+/* An item is a row of the matrix, and in[0] the running total of their lengths. ints {columns, upper} */
+WK_KERNEL(list_triangle, INTEGER, {
+  const int64_t *totals = (const int64_t *)k->in[0].data, start = item > 0 ? totals[item - 1] : 0;
+  const int64_t length = totals[item] - start, first = k->ints[1] ? k->ints[0] - length + 1 : 1;
+  T *rows = (T *)k->out[0].data + start, *columns = rows + k->out[0].sizes[1];
+  WK_EACH_VECTOR_LANE (i, length) {
+    rows[i] = item + 1;
+    columns[i] = first + i;
+  }
+})
+
 static wk_tensor *triangle_indices(wk_call *call) {
   int64_t rows = call->arg[0].integer, columns = call->arg[1].integer;
   bool upper = call->op->variant;
@@ -57,11 +65,11 @@ static wk_tensor *triangle_indices(wk_call *call) {
   int64_t count = upper ? rows * columns - lower : lower;
 
   wk_tensor *left = wk_clamp(wk_counting(edge, 1, rows, options.device), 0, columns);
-  wk_tensor *lengths = upper ? wk_sub(columns, left) : left;
-  wk_tensor *row = WK_CALL(repeat_positions, lengths, count);
-  wk_tensor *skipped = wk_sub(wk_cumsum(lengths, 0), upper ? wk_integer(columns) : left);
-  wk_tensor *column = wk_sub(wk_counting(1, 1, count, options.device), wk_index_select(skipped, 0, row));
-  return wk_cast(wk_stack(WK_TENSORS(row, column)), options.dtype);
+  wk_tensor *positions = WK_RUN_ITEMS(list_triangle, .dtype = WK_INT64,
+                                      .outputs = WK_TENSORS(wk_tensor_new(WK_INTS(2, count), WK_INT64, options.device)),
+                                      .inputs = WK_TENSORS(wk_cumsum(upper ? wk_sub(columns, left) : left, 0)),
+                                      .ints = WK_INTS(columns, upper), .items = rows, .lanes = count / (rows + 1) + 1);
+  return wk_cast(positions, options.dtype);
 }
 #define TRIANGLE_INDICES "int row, int col, int offset=0, *, " WK_OPTIONS " -> Positions positions"
 WK_OPERATOR(tril_indices, TRIANGLE_INDICES, .run = triangle_indices, .flags = WK_CONSTANT,
