@@ -46,12 +46,12 @@ ON_STAND_IN = LD_LIBRARY_PATH=$(abspath $(STAND_IN)) WICK_CACHE_DIR=$(abspath $(
 
 stand-in: $(STAND_IN)/libcuda.so.1
 
-$(STAND_IN)/libcuda.so.1: $(wildcard spec/cuda/stand_in/* src/cuda/libraries/*)
+$(STAND_IN)/libcuda.so.1: $(wildcard spec/cuda/stand_in/* src/cuda/libraries/*) make/cuda.mk
 	@mkdir -p $(@D)
 	$(QUIET)$(CC) $(LANGUAGE_FLAGS) -Ispec/cuda/stand_in -O2 -U_FORTIFY_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden \
 	  -shared -o $@ $(filter %.c,$^) $(LDLIBS)
-	$(QUIET)for name in libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9 libcusolver.so.12 libcufft.so.12 libnccl.so.2; \
-	  do ln -sf $(@F) $(@D)/$$name; done
+	$(QUIET)for name in libnvrtc.so.13 libcublasLt.so.13 libcudnn.so.9 libcudnn_cnn.so.9 libcusolver.so.12 \
+	  libcufft.so.12 libnccl.so.2; do ln -sf $(@F) $(@D)/$$name; done
 
 # The specs that need a device are named so that `make specs` leaves them out.
 DEVICE_SPECS = spec/run.lua --pattern=_on_ spec/cuda
@@ -70,10 +70,12 @@ BUNDLE = $(CUDA_BUILD)/bundle
 gpu-bundle:
 	$(INSTALL_PACKAGES) lua-busted
 	$(QUIET)$(MAKE) LUA=luajit ready $(CUDA_BUILD)/mirror/wick/core.so
-	$(QUIET)rm -rf $(BUNDLE) && mkdir -p $(BUNDLE)/plain $(BUNDLE)/modules
+	$(QUIET)rm -rf $(BUNDLE) && mkdir -p $(BUNDLE)/plain $(BUNDLE)/modules $(BUNDLE)/libraries
 	$(QUIET)cp -RL .busted lua spec $(CUDA_BUILD)/mirror spec/cuda/run-on-gpu "$$(command -v luajit)" $(BUNDLE)
 	$(QUIET)cp -R $(BUILD)/wick $(BUNDLE)/plain
 	$(QUIET)for kind in LMOD CMOD; do cp -RL "$$(pkg-config --variable=INSTALL_$$kind luajit)/." $(BUNDLE)/modules; done
+	$(QUIET)for name in libutf8proc.so libpcre2-8.so.0; \
+	  do cp -L "$$($(CC) -print-file-name=$$name)"* $(BUNDLE)/libraries; done
 
 test-gpu: gpu-bundle
 	$(QUIET)$(BUNDLE)/run-on-gpu

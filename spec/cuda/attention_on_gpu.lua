@@ -23,7 +23,7 @@ local function without_scores(fn, q, k, ...)
   wick.cuda.reset_peak_memory_stats()
   local before = wick.cuda.memory_allocated()
   local result = fn(q, k, ...)
-  local scores = BATCH * HEADS * q:size(2) * k:size(2)
+  local scores = q:size(1) * q:size(2) * q:size(3) * k:size(2)
   assert.is_true(wick.cuda.max_memory_allocated() - before < 3 * scores, "cuDNN 9.19 or later did not take it")
   return result
 end
@@ -76,10 +76,21 @@ describe("attention through cuDNN", function()
     assert.equal(0, result:narrow(3, 1, 150):abs():max():item())
   end)
 
-  it("ignores a mask that lowers a whole row as far as it can", function()
-    local q, k, mask = draw(HEADS, 256):cuda(), draw(1, 256):cuda(), wick.zeros(256, 256):bfloat16()
-    mask[3] = wick.finfo("bfloat16").min
-    support.close(attend(q, k, k), attend(q, k, k, mask:cuda()), TOLERANCES.bfloat16)
+  it("gives equal weights, as PyTorch does, where a mask lowers a whole row past the scores' reach", function()
+    local mask, lowest = wick.zeros(256, 256):bfloat16(), wick.finfo("bfloat16").min
+    mask[{ {}, { 1, 150 } }] = lowest
+    mask[2], mask[3], mask[4] = -1e9, lowest, -2e4
+    local v = draw(1, 256)
+    local result = agrees(attend, draw(HEADS, 256) * 4, draw(1, 256), v, mask)
+    for row = 2, 3 do
+      support.close(v:float():mean(2), result[{ {}, { 1, 1 }, row }]:float(), 2e-3)
+    end
+  end)
+
+  it("takes a batch of any size, each with its own mask", function()
+    local x = wick.randn(3, 7, 200, 4, 8):half()
+    local seen = wick.arange(200):lt(wick.arange(1, 8):view(7, 1, 1, 1) * 25)
+    agrees(attend, x[1], x[2], x[3], seen)
   end)
 
   it("is a step of a graph", function()

@@ -86,7 +86,9 @@ bool wk_cuda_attend(wk_gpu *gpu, const wk_launch *launch) {
   if (a.keys == 0) return wk_cuda_assign(gpu, out, wk_number(0));
   if (a.queries <= FEW_QUERIES && wk_cuda_most(a.depth, a.value_depth) <= WK_CUDA_ATTENTION_DEPTH)
     return attend_fused(gpu, &a, k);
+  wk_scope offer = wk_scope_open();
   wk_cuda_outcome outcome = wk_cudnn_attend(gpu, launch);
+  wk_scope_close(offer, NULL);
   if (outcome != WK_CUDA_DECLINED) return outcome == WK_CUDA_QUEUED;
 
   int64_t slice = wk_cuda_most(SLICE_SCORES / a.batch / a.heads / a.keys / SMALLEST_SLICE, 1) * SMALLEST_SLICE;

@@ -37,13 +37,13 @@ typedef struct wk_cudnn_graph {
 } wk_cudnn_graph;
 
 /* `data` has the address of each value that is in memory, and the host's address of each number. A graph that is not
-   among the latest few costs a compilation. */
+   among the latest few costs a compilation. Whatever goes wrong in cuDNN, the work is declined. */
 wk_cuda_outcome wk_cudnn_run(wk_gpu *gpu, const wk_cudnn_graph *graph, void *const data[WK_CUDNN_VALUES]);
 
 /* The launch is WK_ATTENTION's. */
 wk_cuda_outcome wk_cudnn_attend(wk_gpu *gpu, const wk_launch *launch);
 /* What it does to a mask, which wk_kernels does not list. */
-enum { WK_MASK_PEAK, WK_MASK_LIFT, WK_MASK_BLANK, WK_MASK_KERNELS };
+enum { WK_MASK_PEAK, WK_MASK_LIFT, WK_MASK_MUTE, WK_MASK_BLANK, WK_MASK_KERNELS };
 extern const wk_kernel wk_cuda_mask_kernels[WK_MASK_KERNELS];
 
 #endif

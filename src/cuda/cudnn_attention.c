@@ -1,5 +1,5 @@
-/* Attention as one of cuDNN's flash kernels. cuDNN compiles one for each shape, so lengths are padded to a few sizes.
- */
+/* Attention as one of cuDNN's flash kernels. cuDNN compiles one for each shape, so lengths are padded to a few sizes,
+   and the batch goes in pieces that are powers of two. */
 #include <math.h>
 
 #include "cuda/cudnn.h"
@@ -11,18 +11,20 @@ enum {
   LENGTHS_PER_DOUBLING = 4,
   FEWEST_SCORES = 1 << 20, /* below which a plan would hardly earn its making */
   MOST_DEPTH = 128,
-  MOST_BLOCKS = 65535, /* along the batch, and along the heads */
+  MOST_BLOCKS = 1 << 15, /* along the batch, and along the heads */
   PACK = WK_CUDNN_ALIGNMENT / 2
 };
 
-/* cuDNN does not say what becomes of a row whose mask is all minus infinity, or overflows when it is scaled. Softmax
-   ignores a shift, so a row that lies far down is lifted by its peak, and one that sees no key is blanked afterwards.
- */
+/* cuDNN does not say what becomes of a row whose mask is all minus infinity, or of a mask so low that scaling it
+   overflows or rounds coarsely, so it is shown neither. A key far below its row's peak is hidden outright, a row that
+   lies far down is lifted by its peak, and one that sees no key is blanked afterwards. Lifting must not bring back
+   scores that every other path loses in adding so low a mask, so the queries of such rows are muted. */
 const wk_kernel wk_cuda_mask_kernels[WK_MASK_KERNELS] = {
     [WK_MASK_PEAK] = {.name = "mask_peak", .source = "x > y || x != x ? x : y", .dtypes = 1U << WK_FLOAT32},
     [WK_MASK_LIFT] = {.name = "mask_lift",
-                      .source = "y < -1e4F ? (x == y ? 0 : x - y) : x",
+                      .source = "x - y < -1e6F ? -INFINITY : y < -1e4F ? (x == y ? 0 : x - y) : x",
                       .dtypes = 1U << WK_FLOAT32},
+    [WK_MASK_MUTE] = {.name = "mask_mute", .source = "y < -5e7F ? x * 0 : x", .dtypes = 1U << WK_FLOAT32},
     [WK_MASK_BLANK] = {.name = "mask_blank", .source = "y == -INFINITY ? 0 : x", .dtypes = 1U << WK_FLOAT32}};
 
 /* The graph's values. Those that are inside the kernel follow. */
@@ -76,6 +78,11 @@ static void describe(wk_cudnn_graph *g, wk_tensor *const *tensors, bool causal) 
     if (tensors[i] != WK_NONE) g->values[i] = value_of(tensors[i]);
   g->values[KEY] = transposed(g->values[KEY]);
   g->values[SCALE] = number;
+  /* A bias may have one batch or one head, but must have every row. */
+  if (tensors[BIAS] != WK_NONE && tensors[BIAS]->sizes[2] == 1) {
+    g->values[BIAS].sizes[2] = tensors[QUERY]->sizes[2];
+    g->values[BIAS].strides[2] = 0;
+  }
 
   int scores = STEP(CUDNN_DATA_FLOAT, PRODUCT, 0, {QUERY, KEY});
   scores = MAP(MUL, scores, SCALE);
@@ -120,14 +127,16 @@ static bool is_usable(const wk_tensor *tensor, int64_t rows) {
   return tensor->sizes[2] == rows && tensor->strides[3] == 1 && wk_cuda_is_aligned(tensor, PACK);
 }
 
-/* The tensor itself, or a packed copy that has zeros for the further rows. */
+/* A packed tensor that has zeros for the rows that `like` lacks. */
+static wk_tensor *new_padded(wk_gpu *gpu, const wk_tensor *like, int64_t rows) {
+  wk_tensor *fresh = new_rows(like, rows, like->sizes[3]);
+  return wk_cuda_assign(gpu, part(fresh, 2, like->sizes[2], rows), wk_number(0)) ? fresh : NULL;
+}
+
 static wk_tensor *padded(wk_gpu *gpu, wk_tensor *tensor, int64_t rows) {
   if (!tensor || is_usable(tensor, rows)) return tensor;
-  wk_tensor *copy = new_rows(tensor, rows, tensor->sizes[3]);
-  return wk_cuda_assign(gpu, part(copy, 2, 0, tensor->sizes[2]), tensor) &&
-                 wk_cuda_assign(gpu, part(copy, 2, tensor->sizes[2], rows), wk_number(0))
-             ? copy
-             : NULL;
+  wk_tensor *copy = new_padded(gpu, tensor, rows);
+  return wk_cuda_assign(gpu, part(copy, 2, 0, tensor->sizes[2]), tensor) ? copy : NULL;
 }
 
 static bool apply(wk_gpu *gpu, wk_cuda_routine *routine, int kernel, wk_tensor *out, wk_tensors inputs) {
@@ -151,6 +160,13 @@ static wk_tensor *peaks_of(wk_gpu *gpu, wk_tensor *mask) {
   return apply(gpu, wk_cuda_reduce, WK_MASK_PEAK, peaks, WK_TENSORS(mask)) ? peaks : NULL;
 }
 
+/* No mask of float16 is low enough to mute any. */
+static wk_tensor *queries_of(wk_gpu *gpu, wk_tensor *q, wk_tensor *peaks, int64_t rows) {
+  if (peaks == WK_NONE || q->dtype == WK_FLOAT16) return padded(gpu, q, rows);
+  wk_tensor *copy = new_padded(gpu, q, rows);
+  return apply(gpu, wk_cuda_map, WK_MASK_MUTE, part(copy, 2, 0, q->sizes[2]), WK_TENSORS(q, peaks)) ? copy : NULL;
+}
+
 /* The mask if there is one, over the padded lengths, with the padding's keys hidden. */
 static wk_tensor *bias_of(wk_gpu *gpu, wk_tensor *mask, wk_tensor *peaks, wk_tensor *const *tensors, int64_t keys) {
   int64_t rows = mask != WK_NONE && mask->sizes[2] > 1 ? tensors[QUERY]->sizes[2] : 1, columns = tensors[KEY]->sizes[2];
@@ -170,11 +186,27 @@ static bool has_small_span(const wk_tensor *tensor) {
   return span < INT32_MAX;
 }
 
+static wk_cuda_outcome run_piece(wk_gpu *gpu, const wk_launch *launch, wk_tensor *const *tensors, int64_t first,
+                                 int64_t end) {
+  float scale = (float)launch->reals.at[0], hidden = -INFINITY;
+  void *data[WK_CUDNN_VALUES] = {[SCALE] = &scale, [HIDDEN] = &hidden};
+  wk_tensor *pieces[FIRST_INSIDE];
+  for (int i = QUERY; i <= BIAS; i++) {
+    pieces[i] = tensors[i] == WK_NONE || tensors[i]->sizes[0] == 1 ? tensors[i] : part(tensors[i], 0, first, end);
+    if (!pieces[i]) return WK_CUDA_FAILED;
+    if (!has_small_span(pieces[i])) return WK_CUDA_DECLINED;
+    data[i] = wk_cuda_data(pieces[i]);
+  }
+  wk_cudnn_graph graph = {0};
+  describe(&graph, pieces, launch->ints.at[0]);
+  return wk_cudnn_run(gpu, &graph, data);
+}
+
 static bool suits(const wk_gpu *gpu, const wk_launch *launch, int64_t keys) {
   const int64_t *q = launch->inputs.at[0]->sizes, value_depth = launch->inputs.at[2]->sizes[3];
   float scale = (float)launch->reals.at[0];
   return wk_is_half(launch->dtype) && wk_cuda_least(q[2], keys) > TILE / 2 &&
-         q[0] * q[1] * q[2] >= FEWEST_SCORES / keys && wk_cuda_most(q[0], q[1]) <= MOST_BLOCKS &&
+         q[0] * q[1] * q[2] >= FEWEST_SCORES / keys && q[1] <= MOST_BLOCKS &&
          wk_cuda_most(q[3], value_depth) <= MOST_DEPTH && (q[3] | value_depth) % PACK == 0 && isnormal(scale) &&
          scale > 0 && gpu->properties.major >= OLDEST_CARD && wk_cuda_has(WK_CUDNN) &&
          wk_nv.cudnnGetVersion() >= OLDEST_CUDNN;
@@ -186,27 +218,23 @@ wk_cuda_outcome wk_cudnn_attend(wk_gpu *gpu, const wk_launch *launch) {
   int64_t queries = in[0]->sizes[2], keys = causal ? wk_cuda_least(in[1]->sizes[2], queries) : in[1]->sizes[2];
   if (!suits(gpu, launch, keys)) return WK_CUDA_DECLINED;
 
+  if (mask != WK_NONE && !(peaks = peaks_of(gpu, mask = unexpanded(part(mask, 3, 0, keys))))) return WK_CUDA_FAILED;
   int64_t rows = padded_length(queries), columns = padded_length(keys);
   wk_tensor *tensors[FIRST_INSIDE] = {[BIAS] = WK_NONE};
-  if (!(tensors[QUERY] = padded(gpu, in[0], rows)) || !(tensors[KEY] = padded(gpu, part(in[1], 2, 0, keys), columns)) ||
+  if (!(tensors[QUERY] = queries_of(gpu, in[0], peaks, rows)) ||
+      !(tensors[KEY] = padded(gpu, part(in[1], 2, 0, keys), columns)) ||
       !(tensors[VALUE] = padded(gpu, part(in[2], 2, 0, keys), columns)) ||
       !(tensors[OUT] = is_usable(out, rows) ? out : new_rows(out, rows, out->sizes[3])))
     return WK_CUDA_FAILED;
-  if (mask != WK_NONE && !(peaks = peaks_of(gpu, mask = unexpanded(part(mask, 3, 0, keys))))) return WK_CUDA_FAILED;
   bool sees_padding = columns > keys && (!causal || queries > keys);
   if ((mask != WK_NONE || sees_padding) && !(tensors[BIAS] = bias_of(gpu, mask, peaks, tensors, keys)))
     return WK_CUDA_FAILED;
 
-  float scale = (float)launch->reals.at[0], hidden = -INFINITY;
-  void *data[WK_CUDNN_VALUES] = {[SCALE] = &scale, [HIDDEN] = &hidden};
-  for (int i = QUERY; i <= BIAS; i++) {
-    if (!has_small_span(tensors[i])) return WK_CUDA_DECLINED;
-    data[i] = wk_cuda_data(tensors[i]);
+  for (int64_t first = 0, count; first < out->sizes[0]; first += count) {
+    count = wk_cuda_power_below(out->sizes[0] - first, MOST_BLOCKS);
+    wk_cuda_outcome outcome = run_piece(gpu, launch, tensors, first, first + count);
+    if (outcome != WK_CUDA_QUEUED) return outcome;
   }
-  wk_cudnn_graph graph = {0};
-  describe(&graph, tensors, causal);
-  wk_cuda_outcome outcome = wk_cudnn_run(gpu, &graph, data);
-  if (outcome != WK_CUDA_QUEUED) return outcome;
 
   wk_tensor *sums = tensors[OUT] == out ? out : part(tensors[OUT], 2, 0, queries);
   bool queued = mask != WK_NONE ? apply(gpu, wk_cuda_map, WK_MASK_BLANK, out, WK_TENSORS(sums, peaks))

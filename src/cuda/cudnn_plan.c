@@ -221,7 +221,7 @@ static bool execute(const wk_cudnn_plan *plan, void *const data[WK_CUDNN_VALUES]
   if (!b.status) b.status = wk_nv.cudnnBackendExecute(gpu->cudnn, plan->executable, pack);
   pthread_mutex_unlock(&gpu->lock);
   discard(&b);
-  return wk_cuda_check(WK_CUDNN, b.status, "run a fused kernel");
+  return b.status == 0;
 }
 
 wk_cuda_outcome wk_cudnn_run(wk_gpu *gpu, const wk_cudnn_graph *graph, void *const data[WK_CUDNN_VALUES]) {
@@ -231,8 +231,10 @@ wk_cuda_outcome wk_cudnn_run(wk_gpu *gpu, const wk_cudnn_graph *graph, void *con
   if (plan->executable) {
     /* A plan owns its kernel, which a graph goes on launching. */
     void *workspace = wk_cuda_workspace(gpu, wk_cuda_most(plan->workspace_bytes, 1));
-    bool queued = workspace && wk_cuda_keep_for_graph(plan) && execute(plan, data, workspace);
-    outcome = queued ? WK_CUDA_QUEUED : WK_CUDA_FAILED;
+    if (!workspace || !wk_cuda_keep_for_graph(plan))
+      outcome = WK_CUDA_FAILED;
+    else if (execute(plan, data, workspace))
+      outcome = WK_CUDA_QUEUED;
   }
   wk_release(plan);
   return outcome;

@@ -126,7 +126,9 @@ static const char *load(wk_cuda_library which) {
   return "this build leaves out (it was made with SLIM=1)";
 #endif
   const struct library *library = &libraries[which];
-  void *handle = open_file(library);
+  /* cuDNN's file opens the real libraries as they are called for, and aborts if one is missing. This needs the rest. */
+  bool is_whole = which != WK_CUDNN || wk_os_open_library("libcudnn_cnn.so.9");
+  void *handle = is_whole ? open_file(library) : NULL;
   if (!handle) return wk_text("is missing (%s)", wk_os_library_error());
   for (const symbol *wanted = library->symbols; wanted->name; wanted++) {
     void *function = wk_os_library_symbol(handle, wanted->name);

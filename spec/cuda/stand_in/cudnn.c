@@ -48,7 +48,7 @@ static int destroy(void *handle) {
 const char *cudnnGetErrorString(int status) { return status == BAD_PARAMETER ? "bad parameter" : "not supported"; }
 
 int cudnnCreate(void **handle) {
-  if (current_device() < 0) return BAD_PARAMETER;
+  if (current_device() < 0 || is_told_to_fail(__func__)) return BAD_PARAMETER;
   *handle = (void *)&streams[current_device()];
   return 0;
 }

@@ -82,12 +82,17 @@ static const attribute *get(const descriptor *d, int name) {
 static descriptor *part_of(const descriptor *d, int name) { return get(d, name)->pointers[0]; }
 static bool is_ready(const descriptor *d) { return d && d->finalized && !d->destroyed; }
 
+bool is_told_to_fail(const char *function) {
+  const char *name = getenv("STAND_IN_CUDNN_FAILS");
+  return name && strcmp(name, function) == 0;
+}
+
 size_t cudnnGetVersion(void) { return (size_t)setting("STAND_IN_CUDNN_VERSION", 91900); }
 
 int cudnnBackendCreateDescriptor(int kind, void **made) {
   static descriptor *latest;
   LOCKED;
-  descriptor *fresh = malloc(sizeof *fresh);
+  descriptor *fresh = is_told_to_fail(__func__) ? NULL : malloc(sizeof *fresh);
   if (!fresh) return BAD_PARAMETER;
   *fresh = (descriptor){kind, .previous = latest};
   *made = latest = fresh;
@@ -116,14 +121,17 @@ int cudnnBackendSetAttribute(void *target, int name, int type, int64_t count, co
 }
 
 int cudnnBackendFinalize(void *target) {
+  static int plans;
   descriptor *d = target;
+  if (is_told_to_fail(__func__)) return BAD_PARAMETER;
   for (const struct rule *rule = rules; rule < rules + RULES; rule++)
     if (rule->kind == d->kind && rule->required && !get(d, rule->name)->count) return BAD_PARAMETER;
   if (d->kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR && !is_current(part_of(d, CUDNN_ATTR_OPERATIONGRAPH_HANDLE)))
     return BAD_PARAMETER;
   if (d->kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     d->engine = part_of(d, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)->engine;
-    if (d->engine == UNSUPPORTED) return CUDNN_STATUS_NOT_SUPPORTED;
+    if (d->engine == UNSUPPORTED || (d->engine == PLAIN && ++plans > setting("STAND_IN_CUDNN_PLANS", INT32_MAX)))
+      return CUDNN_STATUS_NOT_SUPPORTED;
   }
   d->finalized = true;
   return 0;
@@ -131,7 +139,7 @@ int cudnnBackendFinalize(void *target) {
 
 int cudnnBackendGetAttribute(void *source, int name, int type, int64_t wanted, int64_t *count, void *values) {
   const descriptor *d = source;
-  if (!is_ready(d) || wanted < 1) return BAD_PARAMETER;
+  if (!is_ready(d) || wanted < 1 || is_told_to_fail(__func__)) return BAD_PARAMETER;
   if (d->kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     *count = 1;
     *(int64_t *)values = d->engine == GREEDY ? (int64_t)1 << 40 : WORKSPACE_BYTES;
@@ -180,7 +188,7 @@ static bool lies_well(const value *v) {
   bool aligned = (uintptr_t)v->data % ALIGNMENT == 0;
   for (int d = 0; d < DIMS; d++) {
     span += (v->sizes[d] - 1) * v->strides[d];
-    aligned &= v->strides[d] == 1 || (v->strides[d] > 0 && v->strides[d] * bytes % ALIGNMENT == 0);
+    aligned &= v->strides[d] == 1 || v->strides[d] * bytes % ALIGNMENT == 0;
   }
   return aligned && device_owns(current_device(), v->data, (size_t)(span * bytes));
 }
@@ -242,13 +250,14 @@ static const float *row_for(const value *v, const value *out, const int64_t at[3
   return v->elements + row * v->sizes[3];
 }
 
+/* A flash kernel scales scores on their way into exp, which is sound only while they are moderate. */
 static float pointwise(int mode, float x, float b, float t, int64_t index) {
   switch (mode) {
     case CUDNN_POINTWISE_ADD: return x + b;
     case CUDNN_POINTWISE_SUB: return x - b;
     case CUDNN_POINTWISE_MUL: return x * b;
     case CUDNN_POINTWISE_DIV: return x / b;
-    case CUDNN_POINTWISE_EXP: return expf(x);
+    case CUDNN_POINTWISE_EXP: return isfinite(x) && x < -1e8F ? NAN : expf(x);
     case CUDNN_POINTWISE_LOG: return logf(x);
     case CUDNN_POINTWISE_CMP_GE: return x >= b ? 1 : 0;
     case CUDNN_POINTWISE_GEN_INDEX: return (float)index;
@@ -274,6 +283,13 @@ static void fill_row(const job *j, const step *s, const int64_t at[3], float *ro
     for (int64_t c = 0; c < columns; c++)
       row[c] = pointwise(s->mode, xs[c], bs[b->sizes[3] > 1 ? c : 0], ts[c], s->axis < 3 ? at[s->axis] : c);
   }
+}
+
+/* A bias is broadcast over the batch and the heads alone. */
+static bool is_short_bias(const job *j, const step *s) {
+  const value *bias = &j->values[s->in[1]], *out = &j->values[s->out];
+  return s->kind == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR && bias->data && !bias->by_value &&
+         (bias->sizes[2] != out->sizes[2] || bias->sizes[3] != out->sizes[3]);
 }
 
 static int run(void *payload) {
@@ -308,10 +324,10 @@ int cudnnBackendExecute(void *handle, void *plan, void *pack) {
   const attribute *operations = get(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
   void *stream = *(void **)handle;
   job j = {.captured_plan = is_capturing(stream) ? plan : NULL, .count = (int)operations->count};
-  bool sound = part_of(graph, CUDNN_ATTR_OPERATIONGRAPH_HANDLE) == handle;
+  bool sound = !is_told_to_fail(__func__) && part_of(graph, CUDNN_ATTR_OPERATIONGRAPH_HANDLE) == handle;
   for (int i = 0; i < j.count; i++) {
     step s = j.steps[i] = step_of(&j, operations->pointers[i], pack);
-    sound &= (s.out | s.in[0] | s.in[1] | s.in[2]) >= 0;
+    sound &= (s.out | s.in[0] | s.in[1] | s.in[2]) >= 0 && !is_short_bias(&j, &s);
   }
   return sound && enqueue(stream, run, &j, sizeof j) == 0 ? 0 : BAD_PARAMETER;
 }
