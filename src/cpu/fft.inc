@@ -63,23 +63,42 @@ STEP void TYPED(radix_4)(const pack *x, int64_t from, pack *y, int64_t to, const
   TURN(y + 3 * to, even_gap.re - odd_gap.im, even_gap.im + odd_gap.re, thrice);
 }
 
-/* Results k and radix - k share their sums. Roots[unit] is the first root of order `radix`. */
+/* Results k and radix - k share their sums, and two such pairs share a pass over the inputs. Roots[unit] is the first
+   root of order `radix`. */
 STEP void TYPED(odd_radix)(const pack *x, int64_t from, pack *y, int64_t to, const number *roots, int64_t twiddle,
                            int64_t radix, int64_t unit) {
-#pragma GCC unroll 3
-  for (int64_t k = 0; k <= radix / 2; k++) {
-    vector cosines_re = x->re, cosines_im = x->im, sines_re = {0}, sines_im = {0};
+  pack sums[LARGEST_RADIX / 2], gaps[LARGEST_RADIX / 2], total = *x;
 #pragma GCC unroll 2
-    for (int64_t i = 1, power = k; i <= radix / 2; i++, power += power + k < radix ? k : k - radix) {
-      const pack *a = x + i * from, *b = x + (radix - i) * from;
-      const number root = roots[power * unit];
-      cosines_re += (a->re + b->re) * root.re;
-      cosines_im += (a->im + b->im) * root.re;
-      sines_re += (a->re - b->re) * root.im;
-      sines_im += (a->im - b->im) * root.im;
+  for (int64_t i = 1; i <= radix / 2; i++) {
+    const pack *a = x + i * from, *b = x + (radix - i) * from;
+    sums[i] = (pack){a->re + b->re, a->im + b->im};
+    gaps[i] = (pack){a->re - b->re, a->im - b->im};
+    total = (pack){total.re + sums[i].re, total.im + sums[i].im};
+  }
+  *y = total;
+  for (int64_t first = 1; first <= radix / 2; first += 2) {
+    pack cosines[2] = {*x, *x}, sines[2] = {{{0}, {0}}, {{0}, {0}}};
+    int64_t powers[2] = {first, first + 1};
+#pragma GCC unroll 2
+    for (int64_t i = 1; i <= radix / 2; i++) {
+#pragma GCC unroll 2
+      for (int64_t p = 0; p < 2; p++) {
+        const number root = roots[powers[p] * unit];
+        cosines[p].re += sums[i].re * root.re;
+        cosines[p].im += sums[i].im * root.re;
+        sines[p].re += gaps[i].re * root.im;
+        sines[p].im += gaps[i].im * root.im;
+        powers[p] += first + p - (powers[p] + first + p < radix ? 0 : radix);
+      }
     }
-    TURN(y + k * to, cosines_re - sines_im, cosines_im + sines_re, roots[k * twiddle]);
-    if (k) TURN(y + (radix - k) * to, cosines_re + sines_im, cosines_im - sines_re, roots[(radix - k) * twiddle]);
+#pragma GCC unroll 2
+    for (int64_t p = 0; p < 2; p++) {
+      const int64_t k = first + p;
+      const pack c = cosines[p], s = sines[p];
+      if (k > radix / 2) break;
+      TURN(y + k * to, c.re - s.im, c.im + s.re, roots[k * twiddle]);
+      TURN(y + (radix - k) * to, c.re + s.im, c.im - s.re, roots[(radix - k) * twiddle]);
+    }
   }
 }
 
@@ -217,12 +236,16 @@ STEP void TYPED(move_rows)(const job *j, const wk_tensor *tensor, int64_t top, p
   const int64_t paired = wk_is_complex(tensor->dtype), reals = tensor->sizes[1] << paired;
   vector *work = (vector *)data;
   T *rows[LANES];
-  bool adjacent = paired;
+  bool adjacent = true;
   for (int lane = 0; lane < LANES; lane++) {
     rows[lane] = TYPED(row_of)(tensor, wk_least(top + lane, j->rows - 1));
-    adjacent &= rows[lane] - rows[0] == 2 * lane;
+    adjacent &= rows[lane] - rows[0] == lane << paired;
   }
   int64_t done = 0;
+  for (; adjacent && !paired && done < reals; done++) {
+    vector *across = (vector *)(rows[0] + done * tensor->strides[1]);
+    *(stores ? across : work + done) = *(stores ? work + done : across);
+  }
   for (; adjacent && done < reals; done += 2) {
     if (stores)
       TYPED(zip)(rows[0] + done * tensor->strides[1], data + done / 2);
