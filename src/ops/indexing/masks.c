@@ -167,37 +167,41 @@ static wk_tensor *unravel_index(wk_call *call) {
 WK_OPERATOR(unravel_index, "Positions indices, ints shape -> Tensors positions", .run = unravel_index,
             .flags = WK_CONSTANT, .doc = "Turns positions in row-major order into positions in each dimension.")
 
-/* Expands self and the mask, the call's first two arguments, to one shape, and flattens them. */
-static bool line_up(const wk_call *call, wk_dims *shape, wk_tensor **self, wk_tensor **mask) {
-  *self = call->arg[0].tensor;
-  *mask = call->arg[1].tensor;
-  *shape = wk_dims_of(wk_shape(*self));
-  if (!wk_check_dtype(*mask, WK_BOOL) || !wk_broadcast_into(shape, wk_shape(*mask), *mask)) return false;
-  *mask = wk_flatten(wk_expand(wk_on_device(*mask, (*self)->device), wk_list(shape)));
-  *self = wk_flatten(wk_expand(*self, wk_list(shape)));
-  return *self && *mask;
+/* The shape that self and the mask, the call's first two arguments, broadcast to; and the mask on self's device. */
+static wk_tensor *line_up(const wk_call *call, wk_dims *shape) {
+  wk_tensor *self = call->arg[0].tensor, *mask = call->arg[1].tensor;
+  *shape = wk_dims_of(wk_shape(self));
+  if (!wk_check_dtype(mask, WK_BOOL) || !wk_broadcast_into(shape, wk_shape(mask), mask)) return NULL;
+  return wk_on_device(mask, self->device);
+}
+
+static wk_tensor *flattened(wk_tensor *tensor, const wk_dims *shape) {
+  return wk_flatten(wk_ints_equal(wk_shape(tensor), wk_list(shape)) ? tensor : wk_expand(tensor, wk_list(shape)));
 }
 
 static wk_tensor *masked_select(wk_call *call) {
   wk_dims shape;
-  wk_tensor *self, *mask;
-  if (!line_up(call, &shape, &self, &mask)) return NULL;
-  return call->records ? wk_index_select(self, 0, wk_nonzero_positions(mask)) : wk_flagged(self, mask);
+  wk_tensor *mask = line_up(call, &shape);
+  if (!mask) return NULL;
+  wk_tensor *self = flattened(call->arg[0].tensor, &shape), *flags = flattened(mask, &shape);
+  return call->records ? wk_index_select(self, 0, wk_nonzero_positions(flags)) : wk_flagged(self, flags);
 }
 WK_OPERATOR(masked_select, "Tensor self, Tensor mask", .run = masked_select,
             .doc = "A vector of the elements where the mask is true.")
 
 static wk_tensor *masked_scatter(wk_call *call) {
   wk_dims shape;
-  wk_tensor *self, *mask, *source = call->arg[2].tensor;
-  if (!line_up(call, &shape, &self, &mask) || !wk_check_dtype(source, self->dtype)) return NULL;
-  wk_tensor *taken = wk_cumsum(mask, 0);
-  if (!wk_require_all(wk_le(wk_slice(taken, 0, -1), source->numel), WK_SHAPE_ERROR,
-                      "The source has fewer elements than the mask has true ones"))
+  wk_tensor *self = call->arg[0].tensor, *mask = line_up(call, &shape), *source = call->arg[2].tensor;
+  if (!mask || !wk_check_dtype(source, self->dtype)) return NULL;
+  wk_tensor *taken = wk_cumsum(flattened(mask, &shape), 0);
+  if (!taken ||
+      (source->numel < taken->numel && !wk_require_all(wk_le(wk_slice(taken, 0, -1), source->numel), WK_SHAPE_ERROR,
+                                                       "The source has fewer elements than the mask has true ones")))
     return NULL;
-  wk_tensor *values = source->numel > 0 ? wk_index_select(wk_flatten(source), 0, wk_clamp(taken, 1, source->numel))
-                                        : wk_sum(source, WK_DEFAULT, false, source->dtype);
-  return wk_view(wk_where(mask, values, self), wk_list(&shape));
+  wk_tensor *values = source->numel > 0
+                          ? WK_CALL(take, source, wk_clamp(wk_view(taken, wk_list(&shape)), 1, source->numel))
+                          : wk_sum(source, WK_DEFAULT, false, source->dtype);
+  return wk_packed(wk_where(mask, values, self));
 }
 WK_OPERATOR(masked_scatter, "Tensor self, Tensor mask, Tensor source", .run = masked_scatter, .flags = WK_INPLACE,
             .doc = "Replaces the elements where the mask is true by those of source, in order.")

@@ -227,8 +227,12 @@ static wk_tensor *multi_margin_loss(wk_call *call) {
       !check_classes(target, (wk_ints){&count, count != 1}) || !wk_require_positions(target, classes, false))
     return NULL;
   wk_tensor *rows = wk_widened(as_rows(input)), *column = wk_reshape(target, WK_INTS(count, 1));
-  wk_tensor *excess = WK_CALL(relu, wk_add(rows, wk_sub(call->arg[3].real, wk_gather(rows, 1, column))));
-  wk_tensor *losses = wk_mean(wk_scatter(power == 2 ? wk_square(excess) : excess, 1, column, 0), 1);
+  wk_tensor *shortfall = wk_add(rows, wk_sub(call->arg[3].real, wk_gather(rows, 1, column)));
+  wk_tensor *excess = WK_CALL(relu, WK_CALL_INPLACE(scatter, shortfall, 1, column, 0));
+  if (power == 2) excess = wk_square(excess);
+  if (weight == WK_NONE && wk_reduction_at(call->arg + 5) == WK_LOSS_MEAN)
+    return wk_cast(wk_mean(excess), input->dtype);
+  wk_tensor *losses = wk_mean(excess, 1);
   if (weight != WK_NONE) losses = wk_mul(losses, wk_index_select(weight, 0, wk_flatten(target)));
   return wk_reduce_losses(wk_reshape(losses, wk_shape(target)), wk_reduction_at(call->arg + 5), input->dtype);
 }

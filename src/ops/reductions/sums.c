@@ -205,7 +205,7 @@ static wk_tensor *prod(wk_call *call) {
 }
 
 /* Multiplies each element of out[0] by all the others in its column of in[0], working from both ends at once. */
-WK_KERNEL(times_the_others, FLOAT, {
+WK_KERNEL(times_the_others, VECTOR, {
   typedef struct {
     double before, after;
   } products;
