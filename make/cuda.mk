@@ -66,6 +66,8 @@ $(CUDA_BUILD)/mirror/wick/core.so: spec/cuda/mirror.c $(OBJECTS)
 
 # All that the checks on a card need, LuaJIT and busted included, in one folder that can be copied to its machine.
 BUNDLE = $(CUDA_BUILD)/bundle
+# For tokenizers, and for the cpu's decompositions. Which of them a system has depends on its release and processor.
+BUNDLED_LIBRARIES = libutf8proc.so.2 libutf8proc.so.3 libpcre2-8.so.0 libopenblas.so.0 libgfortran.so.5 libquadmath.so.0
 
 gpu-bundle:
 	$(INSTALL_PACKAGES) lua-busted
@@ -74,8 +76,8 @@ gpu-bundle:
 	$(QUIET)cp -RL .busted lua spec $(CUDA_BUILD)/mirror spec/cuda/run-on-gpu "$$(command -v luajit)" $(BUNDLE)
 	$(QUIET)cp -R $(BUILD)/wick $(BUNDLE)/plain
 	$(QUIET)for kind in LMOD CMOD; do cp -RL "$$(pkg-config --variable=INSTALL_$$kind luajit)/." $(BUNDLE)/modules; done
-	$(QUIET)for name in libutf8proc.so libpcre2-8.so.0; \
-	  do cp -L "$$($(CC) -print-file-name=$$name)"* $(BUNDLE)/libraries; done
+	$(QUIET)for name in $(BUNDLED_LIBRARIES); do \
+	  file=$$($(CC) -print-file-name=$$name); [ ! -e "$$file" ] || cp -L "$$file" $(BUNDLE)/libraries || exit; done
 
 test-gpu: gpu-bundle
 	$(QUIET)$(BUNDLE)/run-on-gpu

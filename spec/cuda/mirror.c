@@ -39,7 +39,7 @@ static bool is_due(const wk_launch *launch) {
 /* These are launched differently on the cpu (WK_SIDE_BY_SIDE), so routines_on_gpu.lua compares their operators. */
 static bool takes_columns_side_by_side(const wk_kernel *kernel) {
   return kernel && (strstr(kernel->source, "WK_SCAN(") || strstr(kernel->source, "WK_WALK(") ||
-                    strstr(kernel->source, "WK_MOST_CHANNELS"));
+                    strstr(kernel->source, "WK_MOST_CHANNELS") || strstr(kernel->source, "WK_POLYNOMIALS_AT_ONCE"));
 }
 
 static void report(void) {

@@ -75,6 +75,12 @@ describe("a map", function()
     end)
   end
 
+  it("gives a polynomial of one degree", function()
+    agrees(function(x)
+      return wick.special.legendre_polynomial_p(x, 7), wick.special.shifted_chebyshev_polynomial_t(x:t():abs(), 3)
+    end, wick.rand(20, 30) * 2 - 1)
+  end)
+
   it("converts between all sorts of dtype", function()
     local x = wick.tensor({ 0, -1.5, 300.7, 1e-7, 65520, math.huge, 0 / 0 })
     for _, dtype in ipairs({ "bool", "int8", "int64", "float16", "bfloat16", "complex64" }) do

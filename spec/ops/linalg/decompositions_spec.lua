@@ -198,7 +198,7 @@ describe("LAPACK", function()
       local wick = require "wick"
       print(wick.eye(3):det():item() == 1, pcall(wick.linalg.svd, wick.eye(3)))
     ]],
-      "touch libopenblas.so.0; export LD_LIBRARY_PATH=."
+      "touch libopenblas.so.0; export LD_LIBRARY_PATH=.:$LD_LIBRARY_PATH"
     )
     assert.matches("^true\tfalse\t.*NotImplementedError.*hint: install the package libopenblas0", output)
   end)
