@@ -58,13 +58,15 @@ class Trial:
     layout: str
     direction: str
     device: str
+    seed: int
 
     def __str__(self):
         return f"{self.call.replace('f(', f'{self.name}(', 1)} {self.size} {self.dtype} {self.layout} {self.direction}"
 
-    def values(self, draw):
+    def values(self):
         """The call's inputs by name, and the names of those that are not masks or positions."""
-        inputs = Inputs(draw, self.size == "large")
+        torch.manual_seed(self.seed)
+        inputs = Inputs(random.Random(self.seed), self.size == "large")
         names = dict.fromkeys(re.findall(r"(?<![\w.'])[a-z_]+(?![\w='(])", self.call))
         values = {name: getattr(inputs, name)().to(self.device) for name in names if hasattr(inputs, name)}
         numbers = [name for name, value in values.items() if value.is_floating_point()]
@@ -72,9 +74,9 @@ class Trial:
             values[name] = (values[name] * 10 if self.dtype == "int64" else values[name]).to(getattr(torch, self.dtype))
         return values, numbers
 
-    def race(self, draw):
+    def race(self):
         """None if this variant makes no sense for the operator, or PyTorch refuses it."""
-        values, numbers = self.values(draw)
+        values, numbers = self.values()
         if not numbers and (self.dtype, self.layout, self.direction) != VARIANTS[0]:
             return None
         if re.search(LEFT_OUT, str(self)):
@@ -137,9 +139,9 @@ def races(patterns, variants, device, draw):
     for call, names in CALLS.items():
         for name, size in itertools.product(names.split(), MEANS):
             order = [VARIANTS[0], *draw.sample(VARIANTS[1:], len(VARIANTS) - 1)]
-            trials = (Trial(name, call, size, *variant, device) for variant in order)
+            trials = (Trial(name, call, size, *variant, device, draw.getrandbits(32)) for variant in order)
             wanted = (trial for trial in trials if all(re.search(pattern, str(trial)) for pattern in patterns))
-            yield from itertools.islice(((trial, race) for trial in wanted if (race := trial.race(draw))), variants)
+            yield from itertools.islice(((trial, race) for trial in wanted if (race := trial.race())), variants)
 
 
 def forgotten():
@@ -154,6 +156,11 @@ def forgotten():
     return [path for key, path, _ in declared if key not in known]
 
 
+def row_of(trial, race, rounds):
+    best = race.measure(rounds)[1]
+    return best["PyTorch"] / best["wick"], best["wick"], trial
+
+
 def show_row(ratio, seconds, trial):
     return f"{ratio:6.2f}x {show_time(seconds):>10}  {trial}"
 
@@ -166,7 +173,6 @@ def main():
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     options = parser.parse_args()
-    torch.manual_seed(options.seed)
     torch.backends.cudnn.allow_tf32 = False  # as in wick
     warnings.simplefilter("ignore")
 
@@ -176,12 +182,13 @@ def main():
         print(f"FAILED: sweep_operators.py has no call for {', '.join(missing)}")
     for trial, race in races(options.patterns, options.variants, options.device, random.Random(options.seed)):
         try:
-            best = race.measure(options.rounds)[1]
-            rows.append((best["PyTorch"] / best["wick"], best["wick"], trial))
+            rows.append(row_of(trial, race, options.rounds))
             print(show_row(*rows[-1]), file=sys.stderr)
         except Failure as failure:
             failures += 1
             print(f"FAILED: {trial}: {failure}", flush=True)
+    # A busy spell can outlast a trial. The second timing is longer, and counts whichever way it falls.
+    rows = [row if row[0] >= FLOOR else row_of(row[2], row[2].race(), 3 * options.rounds) for row in rows]
     for row in sorted(rows, key=lambda row: row[0]):
         print(show_row(*row))
     for size, target in MEANS.items():

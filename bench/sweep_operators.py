@@ -166,6 +166,9 @@ CALLS = {
     "f(definite, b)": "linalg.lstsq",
     "f(sequences, taps)": "F.conv1d F.conv_transpose1d",
     "f(images, filters)": "F.conv2d F.conv_transpose2d",
+    "f(pictures, windows)": "F.conv2d",
+    "f(pictures, windows, stride=2)": "F.conv2d",
+    "f(tall, flat)": "mm",
     "f(volumes, cubes)": "F.conv3d F.conv_transpose3d",
     "f(sequences, 2)": "F.max_pool1d F.avg_pool1d F.adaptive_avg_pool1d F.adaptive_max_pool1d",
     "f(sequences, 2, 2)": "F.lp_pool1d",
@@ -234,6 +237,7 @@ class Inputs:
         self.m, self.n = size((3, 8), (500, 1400)), size((4, 12), (500, 1400))
         self.side, self.count = size((3, 8), (150, 400)), size((1, 3), (4, 12))
         self.channels, self.height = 4 * size((1, 2), (6, 16)), size((4, 8), (24, 56))
+        self.few, self.some, self.window = size((1, 3), (1, 8)), size((1, 4), (2, 32)), size((1, 3), (2, 7))
 
     @staticmethod
     def normal(*shape):
@@ -287,6 +291,18 @@ class Inputs:
 
     def images(self):
         return self.normal(self.count, self.channels, self.height, self.height)
+
+    def pictures(self):
+        return self.normal(self.count, self.few, 2 * self.height, 2 * self.height)
+
+    def windows(self):
+        return self.normal(self.some, self.few, self.window, self.window)
+
+    def tall(self):
+        return self.normal(self.m * self.few, self.side)
+
+    def flat(self):
+        return self.normal(self.side, self.some)
 
     def filters(self):
         return self.normal(self.channels, self.channels, 3, 3)
