@@ -76,6 +76,8 @@ static void multiply_parts(void *context, int64_t first, int64_t end, int worker
 
 /* Fetching and packing an element of b takes about as long as multiplying it by this many rows. */
 enum { PACKING_ROWS = 12 };
+/* Threads that share a row of out prefetch each other's lines, which costs about as much as this many terms. */
+enum { SEAM_TERMS = 4096 };
 enum { LONG_PART = 256, FINEST = 4 };
 
 /* Picks the grid whose largest part ends soonest. */
@@ -86,6 +88,7 @@ static void divide(job *j, int64_t parts) {
     int64_t across = parts / down, rows = wk_pieces(wk_pieces(gemm->m, WK_GEMM_ROWS), down) * WK_GEMM_ROWS;
     int64_t columns = wk_pieces(wk_pieces(gemm->n, WK_GEMM_PANEL), across) * WK_GEMM_PANEL;
     double cost = (double)(rows + PACKING_ROWS) * (double)((columns < gemm->n ? columns : gemm->n) + 1);
+    if (across > 1) cost += (double)(rows * SEAM_TERMS) / (double)(gemm->k + 1);
     if (down > 1 && cost >= best) continue;
     best = cost;
     j->row_parts = down;
@@ -93,7 +96,8 @@ static void divide(job *j, int64_t parts) {
   }
   /* Smaller parts let the other threads make up for a slow one, once they are too large for the seams to cost. */
   int64_t rows = gemm->m / j->row_parts, columns = gemm->n / j->column_parts;
-  int64_t finer = wk_most(1, wk_least(FINEST, columns / (rows >= LONG_PART ? LONG_PART : 8 * LONG_PART)));
+  int64_t least = wk_most(rows >= LONG_PART ? LONG_PART : 8 * LONG_PART, 16 * SEAM_TERMS / (gemm->k + 1));
+  int64_t finer = wk_most(1, wk_least(FINEST, columns / least));
   j->column_parts *= finer;
   j->row_parts *= wk_most(1, wk_least(FINEST / finer, rows / (4 * LONG_PART)));
 }
