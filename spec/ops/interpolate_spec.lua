@@ -75,6 +75,7 @@ describe("grid_sample", function()
     for channel, samples in ipairs(F.grid_sample(planes, grid):split(1, 2)) do
       close(F.grid_sample(planes:narrow(2, channel, 1), grid), samples)
     end
+    close(F.grid_sample(planes, grid), F.grid_sample(planes.mT:contiguous().mT, grid))
   end)
 
   it("pads with zeros, the border or a reflection", function()

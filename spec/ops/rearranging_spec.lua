@@ -17,6 +17,13 @@ describe("repeating and reversing", function()
     close({ 1, 1, 3 }, wick.repeat_interleave(wick.tensor({ 2, 0, 1 }):long()))
   end)
 
+  it("repeats matrices with long rows both ways", function()
+    local x = wick.arange(420):view(2, 3, 70)
+    close(wick.cat({ x, x, x }, 3):repeat_dims(1, 2, 1), x:tile(2, 3), 0)
+    assert.same({ 2, 0, 140 }, x:tile(0, 2).shape)
+    raises("ValueError", "overflow", x.tile, x, 1, 2 ^ 62)
+  end)
+
   it("refuses counts that are negative, overflow or do not add up", function()
     local x, counts = square(), wick.tensor({ 1, 2 }):long()
     raises("ValueError", "0 or more", x.repeat_interleave, x, -counts, 1)

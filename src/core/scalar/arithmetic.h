@@ -59,18 +59,23 @@ WK_INLINE int64_t wk_integer_abs(int64_t x) { return x < 0 ? wk_integer_negated(
 #define wk_trailing_zeros(bits) __builtin_ctzll(bits)
 #endif
 
-/* Stein's method, which needs no division. */
+/* Stein's method, which needs no division. Its end cannot be predicted, so it takes steps by fours, with no branch;
+   a step changes nothing once the two are equal. */
 WK_FUNCTION int64_t wk_integer_gcd(int64_t x, int64_t y) {
-  uint64_t first = (uint64_t)wk_integer_abs(x), second = (uint64_t)wk_integer_abs(y);
-  if (first == 0 || second == 0) return (int64_t)(first | second);
-  int twos = wk_trailing_zeros(first | second);
-  uint64_t odd = first >> wk_trailing_zeros(first), other = second >> wk_trailing_zeros(second);
-  while ((odd != other) & (odd > 1)) {
-    uint64_t least = odd < other ? odd : other, gap = odd + other - 2 * least;
-    other = gap >> wk_trailing_zeros(odd - other);
-    odd = least;
-  }
-  return (int64_t)(odd << twos);
+  uint64_t first = (uint64_t)wk_integer_abs(x), second = (uint64_t)wk_integer_abs(y), both = first | second;
+  if (both == 0) return 0;
+  first = first ? first : both;
+  second = second ? second : both;
+  int64_t odd = (int64_t)(first >> wk_trailing_zeros(first)), other = (int64_t)(second >> wk_trailing_zeros(second));
+  do {
+    WK_UNROLLED
+    for (int step = 0; step < 4; step++) {
+      int64_t gap = other - odd, sign = gap >> 63;
+      odd += gap & sign;
+      other = (((gap ^ sign) - sign) >> wk_trailing_zeros(gap | INT64_MIN)) + (odd & -(int64_t)(gap == 0));
+    }
+  } while (odd != other);
+  return (int64_t)((uint64_t)odd << wk_trailing_zeros(both));
 }
 
 WK_FUNCTION int64_t wk_integer_lcm(int64_t x, int64_t y) {

@@ -185,8 +185,11 @@ static wk_tensor *grid_sample(wk_call *call) {
   }
   wk_results taps = WK_CALL_ALL(grid_taps, wk_widened(grid), ((wk_ints){sampler, SAMPLER_INTS}));
   if (!taps.ok) return NULL;
-  wk_tensor *samples = WK_CALL(blend, WK_NONE, taps.at[0], wk_flatten(wk_widened(input), 2), taps.at[1],
-                               wk_product(wk_shape(input), 2, input->ndim));
+  /* If flattening has to copy, it may as well put the channels last. */
+  wk_tensor *image = wk_widened(input);
+  image = input->contiguous ? wk_flatten(image, 2) : wk_transpose(wk_flatten(wk_movedim(image, 1, -1), 1, -2), 1, 2);
+  wk_tensor *samples =
+      WK_CALL(blend, WK_NONE, taps.at[0], image, taps.at[1], wk_product(wk_shape(input), 2, input->ndim));
   return wk_cast(wk_view(samples, wk_list(&shape)), input->dtype);
 }
 WK_OPERATOR(grid_sample,

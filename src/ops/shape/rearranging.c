@@ -22,6 +22,20 @@ static wk_tensor *stretched(wk_tensor *tensor, int64_t dim, int64_t times, bool 
   return wk_view(wk_packed(copies), wk_list(&shape));
 }
 
+enum { LONG_ROW = 64 };
+
+/* Rows that are long enough to copy quickly are repeated both ways at once. */
+static wk_tensor *tiled_matrices(wk_tensor *tensor, wk_ints times) {
+  int64_t count = wk_product(wk_shape(tensor), 0, tensor->ndim - 2), m = wk_size(tensor, -2), n = wk_size(tensor, -1);
+  wk_dims shape = wk_dims_of(wk_shape(tensor));
+  if (__builtin_mul_overflow(m, times.at[0], &shape.at[shape.count - 2]) ||
+      __builtin_mul_overflow(n, times.at[1], &shape.at[shape.count - 1]))
+    return wk_fail(WK_VALUE_ERROR, "The repeated size overflows");
+  wk_tensor *copies =
+      wk_expand(wk_reshape(tensor, WK_INTS(count, 1, m, 1, n)), WK_INTS(count, times.at[0], m, times.at[1], n));
+  return wk_view(wk_clone(copies, WK_CONTIGUOUS_FORMAT), wk_list(&shape));
+}
+
 static wk_tensor *tile(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor, *result = self;
   wk_ints times = call->arg[1].ints;
@@ -29,6 +43,7 @@ static wk_tensor *tile(wk_call *call) {
   for (int i = 0; i < times.count; i++)
     if (times.at[i] < 0) return wk_fail(WK_VALUE_ERROR, "Expected counts of 0 or more but got %s", wk_ints_text(times));
   while (result && result->ndim < times.count) result = wk_unsqueeze(result, 0);
+  if (result && times.count == 2 && wk_size(result, -1) >= LONG_ROW) return tiled_matrices(result, times);
   /* A count of 0 goes first, to spare the others' work. Then the longest copies are the last. */
   for (int pass = 0; pass < 2; pass++)
     for (int i = times.count - 1; result && i >= 0; i--)
