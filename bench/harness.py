@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import json
+import math
 import os
 import subprocess
 import tempfile
@@ -175,9 +176,9 @@ class Race:
         return worst
 
     def take_turn(self, contender, threads):
-        """Seconds for a call, from the first batch of calls that is long enough to time."""
+        """Seconds for a call, from the first batch of calls that is long enough to time. The first call only sizes it."""
         time.sleep(self.rest_seconds)
-        repeats = 1
+        repeats = math.ceil(self.turn_seconds / contender.seconds(threads, 1))
         while (seconds := contender.seconds(threads, repeats)) < self.turn_seconds / 2:
             repeats = round(repeats * self.turn_seconds / seconds)
         return seconds / repeats
