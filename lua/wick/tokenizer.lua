@@ -281,20 +281,26 @@ end
 ---@return fun(id?: integer): string
 function Tokenizer:decode_stream(context, options)
   local window, skips_special = DECODE:unpack(context or {}, options or {})
-  local known, shown = #window, decode(self, window, skips_special)
+  local known, shown, pause = #window, decode(self, window, skips_special), 0
   return function(id)
     id = id and DECODE:check_as("ids", "int", id)
     if id and not shown_token(self, id, skips_special) then return "" end
     window[#window + 1] = id
+    pause = pause - 1
+    if id and pause >= 0 then return "" end
     local text = decode(self, window, skips_special)
-    if #text <= #shown or id and text:sub(-3) == components.REPLACEMENT then return "" end
+    if #text <= #shown or id and text:sub(-3) == components.REPLACEMENT then
+      -- Looking ever more rarely keeps a long run of U+FFFD from taking quadratic time.
+      pause = math.floor((#window - known) / 16)
+      return ""
+    end
     local fresh, recent = text:sub(#shown + 1), {}
     for i = known + 1, #window do
       recent[#recent + 1] = window[i]
     end
     -- A decoder that mends a run of bytes as a whole can change what was shown.
     if text:sub(1, #shown) ~= shown then fresh = decode(self, recent, skips_special) end
-    window, known, shown = recent, #recent, decode(self, recent, skips_special)
+    window, known, shown, pause = recent, #recent, decode(self, recent, skips_special), 0
     return fresh
   end
 end

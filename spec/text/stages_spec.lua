@@ -53,6 +53,11 @@ describe("a pattern", function()
     assert.equal("|c", components.normalizer(replace("(a|b)+", "|"))(("ab"):rep(50000) .. "c"))
   end)
 
+  it("finds the spaces that end a line, past a long run of others", function()
+    local run = (" "):rep(100000)
+    assert.equal("a" .. run .. "b|\n c|", components.normalizer(replace([[\s+$]], "|"))("a" .. run .. "b \n\n c\t "))
+  end)
+
   it("is stopped if it takes more than linear time", function()
     for _, source in ipairs({ "(a+)+[bc]", "a*+b|a", "(?=a*[bc])|a" }) do
       local normalize = components.normalizer(replace(source, ""))

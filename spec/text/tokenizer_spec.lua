@@ -53,6 +53,21 @@ for name, expected in pairs(reference.tokenizers) do
 end
 
 describe("a tokenizer", function()
+  it("streams a long run of U+FFFD with work in proportion to it", function()
+    local tokenizer, text = named("gpt2", "{}"), " " .. ("\239\191\189"):rep(1000) .. " and so on"
+    local ids, join, joined = tokenizer:encode(text, { add_special_tokens = false }), tokenizer.join, 0
+    function tokenizer.join(tokens)
+      joined = joined + #tokens
+      return join(tokens)
+    end
+    local decode, pieces = tokenizer:decode_stream(), {}
+    for i, id in ipairs(ids) do
+      pieces[i] = decode(id)
+    end
+    assert.equal(text, table.concat(pieces) .. decode())
+    assert.is_true(joined < 50 * #ids)
+  end)
+
   it("pads a batch with its padding token", function()
     local tokenizer = named("bert", '{"pad_token": "</s>", "model_max_length": 5}')
     local a, batch = tokenizer:token_to_id("a"), tokenizer({ "a", "a a a a a" }, { truncation = true })

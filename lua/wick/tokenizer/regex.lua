@@ -67,10 +67,13 @@ function regex.new(source)
   return core.new_pattern(translate(source), false)
 end
 
+---DeepSeek's files have the first, which is tried again from each space of a run. The second matches the same.
+local TRAILING_SPACE, FROM_FIRST_SPACE = [[\s+$]], [[(?:\G|(?<!\s))\s+$]]
+
 ---@param source string any, which is stopped if it takes more than linear time
 ---@return userdata
 function regex.metered(source)
-  return core.new_pattern(translate(source), true)
+  return core.new_pattern(translate(source == TRAILING_SPACE and FROM_FIRST_SPACE or source), true)
 end
 
 ---@param text string
