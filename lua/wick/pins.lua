@@ -16,7 +16,7 @@ local pins = {}
 ---@field watch userdata holds the C object; the other fields are what is kept for it
 
 ---How far a sweep looks, so that it is not felt. In wick's own full collections it has no limit.
-local LEAST_VALUES, VALUES_PER_PIN, ENTRIES_PER_TABLE = 1000, 32, 128
+local LEAST_VALUES, VALUES_PER_PIN, ENTRIES_PER_TABLE = 2000, 24, 128
 
 ---Every pin that lives. An entry goes as soon as its watch is due to be finalised.
 ---@type table<wick.Pin, userdata>

@@ -119,6 +119,35 @@ static void pushes_and_checks_tensors(void) {
   VALUES(x, -2, -4);
 }
 
+static void keeps_the_owner_of_a_tensor_that_the_host_borrowed(void) {
+  lua_State *L = open_sandbox();
+  CHECK(run(L, "local owner = { memory = wick.tensor({ 1, 2 }) }\n"
+               "owner.view = wick.from_pointer(owner.memory:data_ptr(), { 2 }, { owner = owner })\n"
+               "rawset(_G, 'weak', setmetatable({ owner }, { __mode = 'v' }))\n"
+               "return owner.view"));
+  wk_tensor *view = wk_totensor(L, 1);
+  for (int i = 0; i < 3; i++) lua_gc(L, LUA_GCCOLLECT, 0);
+  wk_tensor_retain(view);
+  lua_pop(L, 1);
+  for (int i = 0; i < 3; i++) lua_gc(L, LUA_GCCOLLECT, 0);
+  CHECK(run(L, "assert(weak[1])"));
+  VALUES(view, 1, 2);
+  lua_close(L);
+}
+
+static void never_takes_another_states_hook_for_its_own(void) {
+  static const char *const hooked = "local x = wick.ones(1, { requires_grad = true })\n"
+                                    "x:register_hook(function(grad) return grad * 5 end)\n"
+                                    "return x * 2";
+  lua_State *L = open_sandbox(), *other = open_sandbox();
+  CHECK(run(L, hooked) && run(other, hooked));
+  wk_pushtensor(L, wk_totensor(other, 1));
+  set_global(L, "foreign");
+  CHECK(run(L, "assert(select(2, pcall(foreign.backward, foreign)):find('another Lua state'))"));
+  lua_close(other);
+  lua_close(L);
+}
+
 static wk_tensor *add_step(const wk_arg *args, void *step) {
   return WK_EVAL("add", args[0], wk_arg_int(++*(int *)step));
 }
@@ -279,6 +308,8 @@ int main(void) {
   RUN(gives_require_the_same_wick);
   RUN(reports_a_state_that_it_cannot_open);
   RUN(pushes_and_checks_tensors);
+  RUN(keeps_the_owner_of_a_tensor_that_the_host_borrowed);
+  RUN(never_takes_another_states_hook_for_its_own);
   RUN(never_replays_the_hosts_code_from_a_plan);
   RUN(calls_a_module);
   RUN(paces_the_collector_unless_told_not_to);

@@ -59,6 +59,14 @@ local CYCLES = {
     paused(x * 2)
     x:register_hook(holding(paused))
   end,
+  ["a hook that refers to a coroutine that overflowed its stack"] = function(x)
+    local function descend(y)
+      return descend(y) + 1
+    end
+    local failed = coroutine.create(descend)
+    assert.is_false((coroutine.resume(failed, x * 2)))
+    x:register_hook(holding(failed))
+  end,
   ["a hook that refers to a compiled step"] = function(x)
     local step = wick.compile(function()
       x.grad = nil

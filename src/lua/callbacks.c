@@ -103,13 +103,17 @@ static int open_callbacks(lua_State *L) {
   return 0;
 }
 
-/* core.new_callback(id) gives its watch. */
+/* core.new_callback() gives its watch and its id, which no other state has, as a host may pass graphs between them. */
 static int new_callback(lua_State *L) {
+  static _Atomic int64_t count;
+  lua_Number id = (lua_Number)++count;
   wk_lua_frame frame;
   wk_lua_holder *watch = wk_lua_enter_for_object(&frame, L, WK_LUA_WATCH);
   callback *made = wk_object_new(sizeof *made, NULL);
-  if (made) *made = (callback){{made->base.object, call}, lua_tonumber(L, 1)};
-  return wk_lua_leave_object(&frame, watch, made);
+  if (made) *made = (callback){{made->base.object, call}, id};
+  wk_lua_leave_object(&frame, watch, made);
+  lua_pushnumber(L, id);
+  return 2;
 }
 
 /* core.withdraw(watch, handle): the handle, which is optional, is of the tensor that it was a hook on. */

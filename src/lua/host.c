@@ -79,7 +79,9 @@ void wk_pushweights(lua_State *L, const wk_weights *weights) {
 
 wk_tensor *wk_totensor(lua_State *L, int index) {
   wk_tensor *tensor = wk_lua_to_tensor(L, index);
-  if (tensor) obstruct_trace(find_state(L));
+  if (!tensor) return NULL;
+  wk_lua_peek_handle(L, index)->mark = &wk_lua_marks[WK_LENT_HANDLE];
+  obstruct_trace(find_state(L));
   return tensor;
 }
 
@@ -128,7 +130,8 @@ static int call_module(lua_State *L) {
   context->no_grad = had_no_grad;
   wk_lua_leave_room(L, state);
   if (raised) return lua_error(L);
-  call->result = wk_retain(wk_totensor(L, -1));
+  obstruct_trace(state);
+  call->result = wk_retain(wk_lua_to_tensor(L, -1));
   if (!call->result)
     return luaL_error(L, "TypeError: Expected a tensor as the result but got %s", luaL_typename(L, -1));
   return 0;

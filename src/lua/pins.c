@@ -23,12 +23,17 @@ static void wake_keeper_of(lua_State *L, int anchor) {
   lua_pop(L, 2);
 }
 
-wk_lua_handle *wk_lua_wake_handle(lua_State *L, int index) {
+/* Gives whether the value is a handle that had the first mark. */
+static bool change_mark(lua_State *L, int index, int from, int to) {
   wk_lua_handle *handle = wk_lua_peek_handle(L, index);
-  if (!handle) return NULL;
-  handle->mark = &wk_lua_marks[WK_PLAIN_HANDLE];
-  wake_keeper_of(L, index);
-  return handle;
+  if (!handle || handle->mark != &wk_lua_marks[from]) return false;
+  handle->mark = &wk_lua_marks[to];
+  return true;
+}
+
+wk_lua_handle *wk_lua_wake_handle(lua_State *L, int index) {
+  if (change_mark(L, index, WK_ANCHOR_HANDLE, WK_PLAIN_HANDLE)) wake_keeper_of(L, index);
+  return wk_lua_peek_handle(L, index);
 }
 
 void wk_lua_wake(lua_State *L, const wk_lua_state *state, int index) {
@@ -49,11 +54,6 @@ void wk_lua_wake_arguments(lua_State *L) {
   for (int i = lua_gettop(L); i > 0; i--) wk_lua_to_handle(L, i);
 }
 
-static void set_mark(lua_State *L, int index, int mark) {
-  wk_lua_handle *handle = wk_lua_peek_handle(L, index);
-  if (handle) handle->mark = &wk_lua_marks[mark];
-}
-
 /* core.anchor(holder, keeper) */
 static int anchor(lua_State *L) {
   luaL_checktype(L, 1, LUA_TUSERDATA);
@@ -64,7 +64,8 @@ static int anchor(lua_State *L) {
   lua_rawset(L, -3);
   lua_pushvalue(L, 2);
   lua_setuservalue(L, 1);
-  set_mark(L, 1, WK_ANCHOR_HANDLE);
+  wk_lua_handle *handle = wk_lua_peek_handle(L, 1);
+  if (handle) handle->mark = &wk_lua_marks[WK_ANCHOR_HANDLE];
   return 0;
 }
 
@@ -73,7 +74,7 @@ static int lift_anchors(lua_State *L) {
   lua_settop(L, 0);
   wk_lua_push_reference(L, wk_lua_state_of(L), WK_ANCHORS);
   for (lua_pushnil(L); lua_next(L, 1); lua_rawset(L, 1)) {
-    set_mark(L, 2, WK_PLAIN_HANDLE);
+    change_mark(L, 2, WK_ANCHOR_HANDLE, WK_PLAIN_HANDLE);
     lua_pushvalue(L, 1);
     lua_setuservalue(L, 2);
     lua_pop(L, 1);
@@ -104,11 +105,12 @@ static void meet(lua_State *L, int *queued) {
 }
 
 /* One that is running is not garbage. One that has yielded or failed has a slot to spare, and Lua 5.1 would exit if it
-   were asked for more and had no memory. */
+   were asked for more and had no memory. Lua finds each level by counting from the top, so only the first are seen. */
 static void meet_locals(lua_State *L, lua_State *coroutine, int *queued) {
+  enum { MOST_LEVELS = 200 };
   lua_Debug frame;
   if (lua_status(coroutine) == 0) return;
-  for (int level = 0; lua_getstack(coroutine, level, &frame); level++) {
+  for (int level = 0; level < MOST_LEVELS && lua_getstack(coroutine, level, &frame); level++) {
     lua_getinfo(coroutine, "f", &frame);
     int local = 0;
     do {
@@ -144,8 +146,8 @@ static void pass_over_modules(lua_State *L) {
   lua_pop(L, 1);
 }
 
-/* core.holders_near(roots, most_values, most_parts) lists the handles and plans that an array's items lead to. It looks
-   into so many values, the nearest first, and so many entries of each table. */
+/* core.holders_near(roots, most_values, most_parts) lists the handles and plans that an array's items lead to. It meets
+   about so many other values, the nearest first, and looks at so many entries of each table. */
 static int holders_near(lua_State *L) {
   luaL_checktype(L, ROOTS, LUA_TTABLE);
   lua_settop(L, MOST_PARTS);
@@ -158,9 +160,10 @@ static int holders_near(lua_State *L) {
   }
   for (int at = 1; at <= queued; at++) {
     lua_rawgeti(L, QUEUE, at);
-    if (wk_lua_peek_handle(L, VALUE) || wk_lua_to_plan(L, VALUE))
+    const wk_lua_handle *handle = wk_lua_peek_handle(L, VALUE);
+    if (handle ? handle->mark != &wk_lua_marks[WK_LENT_HANDLE] : wk_lua_to_plan(L, VALUE) != NULL)
       lua_rawseti(L, HOLDERS, ++found);
-    else if (at - found <= lua_tonumber(L, MOST_VALUES))
+    else if (!handle && queued - found <= lua_tonumber(L, MOST_VALUES))
       meet_parts(L, &queued);
     lua_settop(L, HOLDERS);
   }

@@ -23,7 +23,9 @@ typedef struct wk_lua_handle {
   wk_lua_trail older;   /* of the handle made before this, which Lua is likely to finalise next */
 } wk_lua_handle;
 
-enum { WK_PLAIN_HANDLE, WK_ANCHOR_HANDLE /* see lua/wick/pins.lua */ };
+/* See lua/wick/pins.lua. The host may take hold of a tensor that it was lent at any time, so that is never an anchor.
+ */
+enum { WK_PLAIN_HANDLE, WK_LENT_HANDLE, WK_ANCHOR_HANDLE };
 extern const char wk_lua_marks[];
 
 /* What belongs to one coroutine. */
@@ -118,7 +120,7 @@ static inline wk_lua_handle *wk_lua_peek_handle(lua_State *L, int index) {
   return fits && (uintptr_t)handle->mark - (uintptr_t)wk_lua_marks <= WK_ANCHOR_HANDLE ? handle : NULL;
 }
 
-/* For a value that is an anchor, or else no handle. */
+/* For a value that is not a plain handle. */
 wk_lua_handle *wk_lua_wake_handle(lua_State *L, int index);
 
 static inline wk_lua_handle *wk_lua_to_handle(lua_State *L, int index) {

@@ -9,7 +9,7 @@
 /* Deeper than any argument goes, and so an end to a table that contains itself. */
 enum { DEEPEST_LIST = 4 };
 
-const char wk_lua_marks[] = {[WK_PLAIN_HANDLE] = 0, [WK_ANCHOR_HANDLE] = 0};
+const char wk_lua_marks[WK_ANCHOR_HANDLE + 1] = {0};
 
 static wk_value read_number(lua_State *L, int index) {
 #if LUA_VERSION_NUM >= 503

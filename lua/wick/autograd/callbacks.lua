@@ -10,12 +10,13 @@ local callbacks = {}
 
 ---@type table<integer, wick.Callback>
 local by_id = setmetatable({}, { __mode = "v" })
-local count = 0
 
 core.open_callbacks(function(id, ...)
   local callback = by_id[id]
   -- Only a finaliser can reach a graph that has been collected.
-  if not callback then errors.raise("RuntimeError", "Cannot use a graph that the collector has freed") end
+  if not callback then
+    errors.raise("RuntimeError", "Cannot call a function of a graph that another Lua state made, or that was collected")
+  end
   return callback.run(...)
 end)
 
@@ -25,11 +26,10 @@ end)
 ---@return wick.Callback callback
 ---@return any result of `attach`
 function callbacks.add(run, attach, ...)
-  count = count + 1
-  local id = count
-  local callback = { watch = core.new_callback(id), run = run }
+  local watch, id = core.new_callback()
+  local callback = { watch = watch, run = run }
   by_id[id] = callback
-  local result = attach(callback.watch, ...)
+  local result = attach(watch, ...)
   pins.add(callback)
   return callback, result
 end
