@@ -44,6 +44,23 @@ describe("element-wise losses", function()
     close({ 1000, 0 }, F.binary_cross_entropy_with_logits(tensor({ -1000, 1000 }), tensor({ 1, 1 }), NONE))
   end)
 
+  it("give no gradient of l1_loss at a missing target", function()
+    for _, create_graph in ipairs({ false, true }) do
+      local x = tensor({ 1, 5 }):requires_grad_()
+      local loss = F.l1_loss(x, tensor({ 0 / 0, 2 }), NONE):nansum()
+      close({ 0, 1 }, wick.autograd.grad(loss, { x }, { create_graph = create_graph })[1])
+    end
+  end)
+
+  it("take an infinite variance, and a subnormal beta", function()
+    for _, create_graph in ipairs({ false, true }) do
+      local x = tensor({ 1, 5 }):requires_grad_()
+      local loss = F.gaussian_nll_loss(x, target, tensor({ math.huge, 2 }), { reduction = "sum" })
+      close({ 0, 1.5 }, wick.autograd.grad(loss, { x }, { create_graph = create_graph })[1])
+    end
+    close({ 0, 3 }, F.smooth_l1_loss(input, tensor({ 1, 2 }), { reduction = "none", beta = 1e-40 }))
+  end)
+
   it("sum halves without overflow", function()
     local half = wick.full({ 1000 }, 200, { dtype = "float16" })
     assert.equal(40000, F.mse_loss(half, wick.zeros_like(half)):item())

@@ -50,7 +50,8 @@ static wk_tensor *positive_part(wk_tensor *tensor) { return wk_clamp(tensor, 0);
 
 /* The losses that are a function of the error's size: the square times b up to a, and beyond that a line of slope c. */
 WK_MAP(error_term, FLOAT, fabs(x - y) <= a ? (x - y) * (x - y) * b : (fabs(x - y) - a / 2) * c)
-WK_MAP(error_slope, FLOAT, (x - y > a ? c : x - y < -a ? -c : (x - y) * b) * z)
+/* With no square, the slope is a sign, which is 0 for NaN: a missing target that is masked out then does no harm. */
+WK_MAP(error_slope, FLOAT, (x - y > a ? c : x - y < -a ? -c : a > 0 ? (x - y) * b : 0) * z)
 
 enum { INPUT, TARGET, REDUCTION, KNEE, CURVE, SLOPE };
 
@@ -130,8 +131,10 @@ WK_LOSS(huber_loss, PAIR WK_REDUCTION ", float delta=1, Tensor weight=None",
 static wk_tensor *smooth_l1_loss(wk_call *call) {
   double beta = call->arg[5].real;
   if (beta != 0 && !check_above_zero("beta", beta)) return NULL;
-  wk_tensor *loss = errors(call, wk_reduction_at(call->arg + 2), beta, beta > 0 ? 0.5 / beta : 0, 1);
-  return wk_cast(loss, wk_real_dtype(error_dtype(call->arg)));
+  wk_dtype dtype = wk_real_dtype(error_dtype(call->arg));
+  /* The curve of a subnormal beta would overflow. */
+  if (beta < wk_dtypes[wk_dtypes[dtype].compute].tiny) beta = 0;
+  return wk_cast(errors(call, wk_reduction_at(call->arg + 2), beta, beta > 0 ? 0.5 / beta : 0, 1), dtype);
 }
 
 WK_LOSS(smooth_l1_loss, PAIR WK_REDUCTIONS ", float beta=1", "The absolute error, rounded off within `beta` of zero.")
@@ -264,8 +267,8 @@ static wk_tensor *aligned_variance(wk_tensor *var, const wk_tensor *input) {
 
 /* A variance that is raised to eps still gets the gradient there. */
 static wk_tensor *normal_surprise_derivative(wk_backward *b, int argument) {
-  wk_tensor *var = b->arg[2].tensor, *fixed = wk_detach(var);
-  var = wk_add(wk_clamp(fixed, b->arg[3].real), wk_sub(var, fixed));
+  wk_tensor *var = b->arg[2].tensor, *fixed = wk_detach(var), *raised = wk_clamp(fixed, b->arg[3].real);
+  var = wk_grad_enabled() ? wk_where(wk_eq(raised, fixed), var, wk_add(raised, wk_sub(var, fixed))) : raised;
   wk_tensor *pull = wk_div(wk_sub(b->arg[argument == TARGET], b->arg[argument != TARGET]), var);
   return wk_mul(b->grad[0], argument < 2 ? pull : wk_mul(wk_sub(wk_reciprocal(var), wk_square(pull)), 0.5));
 }
