@@ -145,12 +145,14 @@ WK_INLINE double wk_zeta_tail(double s, double q) {
 
 /* Hurwitz's zeta for s > 1 and q > 0, with the first terms taken one by one. */
 WK_FUNCTION double wk_zeta_positive(double s, double q) {
-  double sum = 0, term = wk_inverse_power(q, s);
+  double sum = 0, term = 1;
   for (int k = 0; k < 100 && q < 8 + s && term > sum * WK_NEGLIGIBLE; k++) {
+    term = wk_inverse_power(q++, s);
     sum += term;
-    term = wk_inverse_power(++q, s);
   }
-  return term == 0 || q < 8 + s ? sum : sum + term * wk_zeta_tail(s, q);
+  if (q < 8 + s || q == WK_INFINITY) return sum;
+  /* The tail is about q times its first term, which may underflow alone. */
+  return sum + pow(q, 1 - s) * (wk_zeta_tail(s, q) / q);
 }
 
 WK_INLINE double wk_modest_trigamma(double x) {
@@ -222,12 +224,24 @@ WK_FUNCTION double wk_upper_gamma_fraction(double a, double x) {
   return value;
 }
 
+/* Q for a below 0.001 and x up to a + 1, where 1 - P would cancel: DLMF 8.7.3, with 5.7.3 for log gamma(1 + a). */
+WK_FUNCTION double wk_upper_gamma_of_tiny_shape(double a, double x) {
+  double sum = 0, term = 1;
+  for (int k = 1; fabs(term) > WK_NEGLIGIBLE; k++) {
+    term *= -x / k;
+    sum += term / (a + k);
+  }
+  double log_gamma = a * (-0.5772156649015329 + a * (0.8224670334241132 - a * (0.400685634386531 - a * 0.2705808)));
+  return -expm1(a * log(x) - log_gamma + log1p(a * sum));
+}
+
 WK_FUNCTION double wk_incomplete_gamma(double a, double x, bool upper) {
   if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == WK_INFINITY))) return WK_NAN;
   if (a == 0 || x == WK_INFINITY) return !upper;
   if (x == 0 || a == WK_INFINITY) return upper;
   if (a > WK_LARGE_SHAPE) return wk_incomplete_gamma_large(a, x, upper);
   bool beyond = x > a + 1;
+  if (upper && !beyond && a < 1e-3) return wk_upper_gamma_of_tiny_shape(a, x);
   double part =
       exp(a * log(x) - x - lgamma(a)) * (beyond ? wk_upper_gamma_fraction(a, x) : wk_lower_gamma_series(a, x));
   return beyond == upper ? part : 1 - part;
