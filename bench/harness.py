@@ -139,7 +139,8 @@ class Wick:
 
     def result(self):
         self.await_reply()
-        return safetensors.torch.load_file(self.folder / "result.safetensors")["result"]
+        tensors = safetensors.torch.load_file(self.folder / "result.safetensors")
+        return torch.view_as_complex(tensors["pairs"]) if "pairs" in tensors else tensors["result"]
 
     def seconds(self, threads, repeats):
         start = time.perf_counter()

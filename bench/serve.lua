@@ -12,7 +12,10 @@ local function reply()
 end
 
 wick[mode == "grad" and "enable_grad" or "no_grad"](function()
-  wick.save({ result = call():detach():cpu() }, folder .. "/result.safetensors")
+  -- safetensors cannot carry complex128.
+  local result = call():detach():cpu()
+  local tensors = result:is_complex() and { pairs = wick.view_as_real(result) } or { result = result }
+  wick.save(tensors, folder .. "/result.safetensors")
   reply()
   for line in io.lines() do
     for _ = 1, tonumber(line) do

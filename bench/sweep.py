@@ -101,13 +101,14 @@ class Trial:
         lua = to_lua(ast.parse(call, mode="eval").body)
         try:
             result = eval(call, values)
-            if first_of(result).dtype == torch.complex128:  # safetensors cannot carry it
-                return None
             if isinstance(result, (tuple, list)):
                 call, lua = f"{call}[0]", f"{lua}[1]" if self.name in LISTS else f"({lua})"
             if backward:
                 values["gradient"], values[numbers[0]].requires_grad = gradient, True
                 values["seed"] = inputs["seed"] = torch.randn_like(first_of(result)).contiguous()
+                if values["seed"].is_complex():  # safetensors cannot carry complex128
+                    inputs["seed"] = torch.view_as_real(values["seed"])
+                    setup.append("seed = wick.view_as_complex(seed)")
                 setup += [LUA_GRADIENT, f"{numbers[0]}:requires_grad_()"]
                 call, lua = (f"gradient({each}, {numbers[0]}, seed)" for each in (call, lua))
                 if eval(call, values) is None:
@@ -145,13 +146,20 @@ def races(patterns, variants, device, draw):
 
 
 def forgotten():
-    """The declared operators that are neither timed, under any of their names, nor meant to be left out."""
+    """The declared operators that are neither timed, under any of their names, nor meant to be left out.
+
+    A call that PyTorch refuses in every variant times nothing."""
     script = """for _, f in ipairs(require("wick.core").declarations()) do
         for _, overload in ipairs(f.overloads) do print(overload.id, f.path, overload.family) end
     end"""
     lines = subprocess.run([LUA, "-e", script], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
     declared = [line.replace("nn.functional.", "F.").split("\t") for line in lines]
-    timed = " ".join(CALLS.values()).split()
+    timed = {
+        name
+        for call, names in CALLS.items()
+        for name in names.split()
+        if any(Trial(name, call, "small", *variant, "cpu", 0).race() for variant in VARIANTS)
+    }
     known = {key for key, path, family in declared if path in timed or re.search(UNTIMED, f"{path}\n{family}", re.M)}
     return [path for key, path, _ in declared if key not in known]
 
@@ -179,7 +187,7 @@ def main():
     rows, failures = [], 0
     if missing := forgotten():
         failures += 1
-        print(f"FAILED: sweep_operators.py has no call for {', '.join(missing)}")
+        print(f"FAILED: sweep_operators.py has no working call for {', '.join(missing)}")
     for trial, race in races(options.patterns, options.variants, options.device, random.Random(options.seed)):
         try:
             rows.append(row_of(trial, race, options.rounds))

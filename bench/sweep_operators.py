@@ -86,12 +86,11 @@ CALLS = {
     "f(x, row, -2, -1)": "select_scatter",
     "f(x, y, -1)": "slice_scatter",
     "f(x, y, x.shape, y.stride())": "as_strided_scatter",
-
     "f(x, [-1])": "flip reshape Tensor.view",
     "f(x, 3, -1)": "roll",
     "f(x, [2, 2])": "tile F.pad constant_pad_nd",
     "f(x, [2, 2], 'reflect')": "F.pad",
-    "f([x, x])": "cat stack hstack dstack vstack column_stack block_diag nn.utils.parameters_to_vector",
+    "f([x, x])": "cat stack hstack dstack vstack column_stack nn.utils.parameters_to_vector",
     "f(mask, x, y)": "where",
     "f(x, mask)": "masked_select",
     "f(x, mask, 0)": "masked_fill",
@@ -99,6 +98,7 @@ CALLS = {
     "f(x, -1, index)": "gather",
     "f(x, index, -1)": "take_along_dim",
     "f(x, index)": "take",
+    "row[index]": "take",
     "f(x, index, y, True)": "put",
     "f(index, x.shape)": "unravel_index",
     "f(p, size=p.numel())": "nonzero_static",
@@ -107,6 +107,7 @@ CALLS = {
     "f(x, -1, index, x, 'amax')": "scatter_reduce",
     "f(x, -1, columns)": "index_select",
     "f(x, -2, rows)": "index_select",
+    "x[rows]": "index_select",
     "f(x, -2, rows, x)": "index_add index_copy",
     "f(x, -2, rows, 0)": "index_fill",
     "f(x, [rows], x)": "index_put",
@@ -132,7 +133,7 @@ CALLS = {
     "f(points, [8, 8, 8])": "histogramdd",
     "f(long, 16, return_complex=True)": "stft",
     "f(spectra, 16)": "istft",
-    "f(a, b)": "mm matmul inner F.linear cdist linalg.solve",
+    "f(a, b)": "mm matmul inner F.linear cdist linalg.solve block_diag",
     "f(a, a, b)": "addmm",
     "f(a, b, 1)": "tensordot",
     "f([a, b, a])": "linalg.multi_dot",
@@ -197,7 +198,8 @@ CALLS = {
 # The operators that have no call above, as patterns of their names or of their families' titles.
 UNTIMED = "|".join([
     r"^(core|quantized)\.",  # PyTorch does not have them
-    r"^(Properties|Gradients|The runtime|Random generators|Subscripts)$",  # they compute nothing of their own
+    r"^(Properties|Gradients|The runtime|Random generators)$",  # they compute nothing of their own
+    r"^Subscripts$",  # timed as index_put, and as the subscripts above
     r"^(Views|Reshaping|Splitting|positive|resolve_conj|is_conj|atleast_.d|linalg.diagonal|empty_strided)$",
     r"^(Conversion and copying|Shorthands|convolution|pinverse|.*_ex|Tensor.(new_.*|where|repeat|polygamma))$",  # other spellings
     r"^conj$",  # PyTorch puts off the copy that conj_physical times
