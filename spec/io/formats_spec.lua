@@ -54,6 +54,12 @@ describe("a PyTorch file", function()
     end
   end)
 
+  it("may have a whole text for a key", function()
+    local text = ("A long sentence. "):rep(1000)
+    local file = legacy_of("}X" .. integer(#text, 4) .. text .. "K\7s")
+    assert.same({ [text] = "7" }, select(2, wick.deserialize(file, { metadata = true })))
+  end)
+
   it("gives a lone tensor as it is", function()
     assert.same(GRID, wick.load(FOLDER .. "lone.pt"):tolist())
   end)

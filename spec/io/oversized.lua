@@ -39,9 +39,6 @@ return {
     return legacy_of(long_key(6e5) .. "K\1" .. ("q\0h\0\134"):rep(60) .. "\134")
   end },
   { "joined names, for their pickle", "200 times", function() return legacy_of("K\1" .. ("q\0h\0\134"):rep(18)) end },
-  { "one joined name", "1000 bytes", function()
-    return legacy_of("}" .. long_key(500) .. "}" .. long_key(500) .. "K\1ss")
-  end },
   { "nesting in a pickle", "64 levels", function() return legacy_of("K\1" .. ("\133"):rep(65)) end },
   { "a zip directory", BYTES, function()
     return "PK\3\4", LARGE, "PK\5\6" .. integer(0, 8) .. integer(100000001, 4) .. integer(0, 6)

@@ -2,7 +2,7 @@
 local Span = require "wick.formats.span"
 local kind = require("wick.formats.pickle").kind
 
-local MAX_NESTING, MAX_NAME_BYTES, NAME_BYTES_PER_BYTE = 64, 1000, 200
+local MAX_NESTING, NAME_BYTES_PER_BYTE = 64, 200
 local STEPS = { list = 1, dict = 2 }
 
 local function text_of(value)
@@ -24,7 +24,7 @@ end
 ---A pickle can refer to one list many times, so a few bytes could stand for any number of names. This finds what they
 ---would come to, and looks at each container once.
 local function check_names(span, root, pickle_bytes)
-  local LEAF, UNFINISHED, known = { count = 0, bytes = 0, longest = 0, levels = 0 }, {}, {}
+  local LEAF, UNFINISHED, known = { count = 0, bytes = 0, levels = 0 }, {}, {}
   local function measure(value, depth)
     local step = STEPS[kind(value)]
     if not step or #value == 0 then return LEAF end
@@ -34,23 +34,19 @@ local function check_names(span, root, pickle_bytes)
       span:fail(("it nests past the limit of %d levels"):format(MAX_NESTING))
     end
     if below then return below end
-    known[value], below = UNFINISHED, { count = 0.0, bytes = 0.0, longest = 0, levels = 0 }
+    known[value], below = UNFINISHED, { count = 0.0, bytes = 0.0, levels = 0 }
     for i = 1, #value, step do
       local key, item = entry_at(span, value, i)
       local inner, key_bytes = measure(item, depth + 1), #key + 1
-      below.count, below.bytes =
-        below.count + 1 + inner.count, below.bytes + key_bytes * (1 + inner.count) + inner.bytes
-      below.longest, below.levels =
-        math.max(below.longest, key_bytes + inner.longest), math.max(below.levels, inner.levels + 1)
+      below.count = below.count + 1 + inner.count
+      below.bytes = below.bytes + key_bytes * (1 + inner.count) + inner.bytes
+      below.levels = math.max(below.levels, inner.levels + 1)
     end
     known[value] = below
     return below
   end
   local all = measure(root, 0)
   span:check_description(all.bytes)
-  if all.longest - 1 > MAX_NAME_BYTES then
-    span:fail(("a name is past the limit of %d bytes"):format(MAX_NAME_BYTES))
-  end
   if all.bytes > NAME_BYTES_PER_BYTE * pickle_bytes then
     span:fail(("its names are past the limit of %d times the size of its pickle"):format(NAME_BYTES_PER_BYTE))
   end
