@@ -39,8 +39,8 @@ WK_INLINE double wk_polynomial_step(const wk_polynomials *f, int k, double x, do
          (f->lag + f->lag_step * k) * previous;
 }
 
-/* Past the first degree, Chebyshev's have closed forms. The others take a step for each, and past the second give NaN.
- */
+/* From the first of these, Chebyshev's take closed forms. The others take a step for each degree, and so give NaN past
+   the second. */
 enum { WK_CLOSED_FORM_DEGREE = 65, WK_HIGHEST_DEGREE = 1000000 };
 
 enum { WK_POLYNOMIALS_AT_ONCE = WK_SIDE_BY_SIDE(256) };

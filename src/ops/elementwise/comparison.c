@@ -6,8 +6,7 @@ WK_FAMILY(comparison, "Comparisons")
   WK_POINTWISE_FROM(name, WK_BINARY_SIGNATURE, TEST, #expression, expression,                                          \
                     .flags = WK_INPLACE | WK_CONSTANT | WK_COMPARES, __VA_ARGS__)
 
-/* A predicate's variant is its answer for every integer. One whose map is complex has that answer for every real
- * number. */
+/* A predicate's variant is its answer for every integer, and if its map is complex, for every real number. */
 static wk_tensor *classify(wk_call *call) {
   wk_tensor *self = call->arg[0].tensor;
   if (wk_is_complex(self->dtype) || (wk_is_floating(self->dtype) && call->op->map->yields_bool))

@@ -55,8 +55,8 @@ WK_OPERATOR(constant_pad_nd, "Tensor input, ints pad, Operand value=0", .run = c
 
 enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };
 
-/* An item is some rows of one matrix of the result. ints {mode, rows in an item, the amount before each dimension...}
- */
+/* An item is some rows of one matrix of the result.
+   ints {mode, rows in an item, the amount before each dimension...} */
 WK_KERNEL(extend_edges, BITS, {
   const wk_array *in = &k->in[0], *out = &k->out[0];
   const int64_t last = in->ndim - 1, mode = k->ints[0], rows = k->ints[1], *before = k->ints + 2;
