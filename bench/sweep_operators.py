@@ -44,7 +44,7 @@ CALLS = {
     """,
     "f(-1, 1, long.numel(), dtype=long.dtype, device=long.device)": "linspace logspace",
     "f(mask.size(-2), mask.size(-1), device=mask.device)": "tril_indices triu_indices",
-    "p if f(x, x.detach()) else q": "equal allclose",
+    "p if f(x, x.clone()) else q": "equal allclose",
     "f(x, y)": """
         add sub rsub mul copysign maximum minimum fmax fmin eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor
         logical_and logical_or logical_xor logaddexp logaddexp2 nextafter atan2 hypot heaviside isclose gcd lcm dist
@@ -216,6 +216,7 @@ LEFT_OUT = "|".join([
     r"^F\..*int64|^lu_unpack.*(int64|bfloat16)",  # PyTorch takes dtypes here that wick refuses
     r"(matrix_exp|grid_sample|logcumsumexp).*bfloat16",  # PyTorch is far from its own float64
     r"^sinc.*bfloat16.*backward",  # likewise
+    r"^ormqr.*large.*backward",  # PyTorch's gradient is far from its own finite differences
     r"^(cholesky_inverse|F.ctc_loss).*backward",  # PyTorch's gradient fails its own gradcheck
 ])
 # Only their shapes can be compared: they are random, or free in sign or order.
