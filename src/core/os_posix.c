@@ -197,7 +197,7 @@ static bool name_draft(wk_file *file, mode_t mode) {
 
 /* Where the file system allows, a draft has no name until it is whole, and so dies with a process that is killed. */
 static bool open_draft(wk_file *file, mode_t mode) {
-#ifdef O_TMPFILE
+#if defined O_TMPFILE && !defined __ANDROID__ /* which lets no app make a link */
   if (access("/proc/self/fd", F_OK) == 0)
     file->descriptor = open(beside_target(file, "."), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
 #endif
