@@ -5,6 +5,7 @@ import itertools
 import torch
 import torch.nn.functional as F
 from cases import language, training
+from cases.bandwidth import MEMORY_BOUND, Bandwidth
 from harness import THREADS, PyTorch, Race, case
 
 DEVICE = "cuda"
@@ -17,39 +18,17 @@ class OnGpu(PyTorch):
         self.name, self.threads = name, (THREADS,)
 
 
-class Bandwidth(OnGpu):
-    """The memory's limit: the time of a copy within the card that moves as many bytes."""
-
-    def __init__(self, moved_bytes, peer):
-        source = torch.empty(moved_bytes // 2, dtype=torch.uint8, device=DEVICE)
-        target = torch.empty_like(source)
-        super().__init__(lambda: target.copy_(source), "a copy")
-        self.result = peer.result
-
-
 def race(wick, peer, targets, moved_bytes=0, tolerance=1e-3, **inputs):
     on_card = {name: tensor.to(DEVICE) for name, tensor in inputs.items()}
     peers = [OnGpu(lambda: peer(**on_card))]
     if moved_bytes:
-        peers.append(Bandwidth(moved_bytes, peers[0]))
+        peers.append(Bandwidth(moved_bytes, peers[0], DEVICE))
     return Race(wick, peers, inputs, targets=targets, atol=tolerance, rtol=tolerance, device=DEVICE)
 
 
 @gpu_case("gpu/tiny-add")
 def tiny_add():
     return race("x + y", lambda x, y: x + y, {"PyTorch": 2}, x=torch.randn(16), y=torch.randn(16))
-
-
-# By name: wick's code, PyTorch's, and how many times it moves its input's size.
-MEMORY_BOUND = {
-    "add": ("x + 1", lambda x: x + 1, 2),
-    "gelu": ("F.gelu(x)", F.gelu, 2),
-    "sum": ("x:mean()", torch.mean, 1),
-    "sum-rows": ("x:mean(2)", lambda x: x.mean(1), 1),
-    "sum-columns": ("x:mean(1)", lambda x: x.mean(0), 1),
-    "softmax": ("x:softmax(2)", lambda x: x.softmax(1), 2),
-    "layer-norm": ("F.layer_norm(x, { 4096 })", lambda x: F.layer_norm(x, (4096,)), 2),
-}
 
 
 def memory_bound(wick, peer, passes, dtype):
