@@ -5,7 +5,7 @@
 #include "cpu/pool.h"
 #include "cpu/reductions.h"
 
-enum { BLOCK_ELEMENTS = 2048, BLOCK_ROWS = 128 };
+enum { BLOCK_ELEMENTS = 2048, BLOCK_ROWS = 128, PIECE = 128, CACHED_BYTES = 1 << 20 };
 
 typedef struct row_job row_job;
 
@@ -19,10 +19,19 @@ struct row_job {
   int64_t n, block;
   char *buffers; /* for halves: two blocks of floats for each worker */
   bool log, centre;
+  bool is_far; /* too large for the nearer caches */
   double eps;
   const void *weight, *bias;
   void *mean, *rstd;
 };
+
+/* Asks for part of the next block, while arithmetic leaves the memory idle. */
+WK_INLINE void fetch_piece(const void *in, const void *out, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += 64) {
+    __builtin_prefetch((const char *)in + at, 0, 2);
+    __builtin_prefetch((const char *)out + at, 1, 2);
+  }
+}
 
 /* A NaN needs no care here: it reaches the whole row through the sum. */
 #define GREATER(x, y) ((x) > (y) ? (x) : (y))
@@ -41,7 +50,11 @@ struct row_job {
       WK_EACH_VECTOR_LANE (i, n) out[r * n + i] = in[r * n + i] - top;                                                 \
       tops[r] = top;                                                                                                   \
     }                                                                                                                  \
-    WK_EACH_VECTOR_LANE (i, rows * n) out[i] = wk_math_exp(out[i]);                                                    \
+    for (int64_t at = 0, all = rows * n; at < all; at += PIECE) {                                                      \
+      const int64_t count = wk_least(PIECE, all - at);                                                                 \
+      if (job->is_far) fetch_piece(in + all + at, out + all + at, PIECE * sizeof(T));                                  \
+      WK_EACH_VECTOR_LANE (i, count) out[at + i] = wk_math_exp(out[at + i]);                                           \
+    }                                                                                                                  \
     for (int64_t r = 0; r < rows; r++) {                                                                               \
       T sum;                                                                                                           \
       WK_SUM_OVER(sum, i, n, out[r * n + i]);                                                                          \
@@ -123,6 +136,7 @@ static bool run_rows(row_job *job, const wk_launch *launch, block_loop *const lo
     job->buffers = wk_scratch((size_t)(2 * job->block * job->n * wk_thread_count()), sizeof(float));
     if (!job->buffers) return false;
   }
+  job->is_far = !job->buffers && job->in->numel * wk_element_size(job->in) > CACHED_BYTES;
   wk_parallel(job->in->sizes[0], wk_pieces(grain, job->n), run_blocks, job);
   return true;
 }
