@@ -213,11 +213,12 @@ POSITIONS = """
 LISTS = "chunk split tensor_split unbind meshgrid gradient unravel_index".split()
 LEFT_OUT = "|".join([
     r"^(bernoulli|poisson|normal).*backward",  # PyTorch gives them a gradient of zero, and wick none
-    r"^F\..*int64|^lu_unpack.*(int64|bfloat16)",  # PyTorch takes dtypes here that wick refuses
+    r"^F\..*int64|^rnn_.*int64|^lu_unpack.*(int64|bfloat16)",  # PyTorch takes dtypes here that wick refuses
     r"(matrix_exp|grid_sample|logcumsumexp).*bfloat16",  # PyTorch is far from its own float64
-    r"^sinc.*bfloat16.*backward",  # likewise
-    r"^ormqr.*large.*backward",  # PyTorch's gradient is far from its own finite differences
-    r"^(cholesky_inverse|F.ctc_loss).*backward",  # PyTorch's gradient fails its own gradcheck
+    r"^(sinc|rnn_relu).*bfloat16.*backward",  # likewise
+    r"^nn.utils.get_total_norm.*bfloat16",  # wick gives float32
+    r"^or[gm]qr.*large.*backward",  # PyTorch's gradient is far from its own finite differences
+    r"^(cholesky_inverse|F.ctc_loss|as_strided_scatter).*backward",  # PyTorch's gradient fails its own gradcheck
 ])
 # Only their shapes can be compared: they are random, or free in sign or order.
 UNDETERMINED = """

@@ -47,16 +47,18 @@ typedef wk_item_loop *const wk_item_loops[WK_DTYPE_COUNT][WK_ISA_COUNT];
 #define WK_ITEMS_FLOAT(X, name, ...)                                                                                   \
   WK_AS_PLAIN(X, name, WK_FLOAT32, float, __VA_ARGS__) WK_ITEMS_DOUBLE(X, name, __VA_ARGS__)
 #ifdef WK_SLIM
-#define WK_ITEMS_VECTOR(X, name, ...) WK_AS_FLOAT(X, name, T, __VA_ARGS__) WK_ITEMS_DOUBLE(X, name, __VA_ARGS__)
+#define WK_AS_CLONED_UNLESS_SLIM WK_AS_PLAIN
 #else
-#define WK_ITEMS_VECTOR WK_MAP_FLOAT
+#define WK_AS_CLONED_UNLESS_SLIM(X, name, dtype, T, ...) X(name, dtype, T, T, double, WK_CLONED, WK_CLONES, __VA_ARGS__)
 #endif
+#define WK_ITEMS_VECTOR(X, name, ...)                                                                                  \
+  WK_AS_FLOAT(X, name, T, __VA_ARGS__) WK_AS_CLONED_UNLESS_SLIM(X, name, WK_FLOAT64, double, __VA_ARGS__)
 #define WK_ITEMS_REAL(...) WK_ITEMS_FLOAT(__VA_ARGS__) WK_ITEMS_INTEGER(__VA_ARGS__)
 #define WK_ITEMS_ANY(...) WK_ITEMS_REAL(__VA_ARGS__) WK_ITEMS_COMPLEX(__VA_ARGS__)
 #define WK_ITEMS_BITS(X, name, ...)                                                                                    \
   WK_AS_PLAIN(X, name, WK_UINT8, uint8_t, __VA_ARGS__)                                                                 \
   WK_AS_PLAIN(X, name, WK_INT16, uint16_t, __VA_ARGS__)                                                                \
-  WK_AS_PLAIN(X, name, WK_INT32, uint32_t, __VA_ARGS__)                                                                \
+  WK_AS_CLONED_UNLESS_SLIM(X, name, WK_INT32, uint32_t, __VA_ARGS__)                                                   \
   WK_AS_PLAIN(X, name, WK_INT64, uint64_t, __VA_ARGS__) WK_AS_PLAIN(X, name, WK_COMPLEX128, wk_bits128, __VA_ARGS__)
 
 #define WK_UNUSED __attribute__((unused))
