@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "autograd/callbacks.h"
+#include "core/hashing.h"
 #include "ops/functions.h"
 #include "ops/signature.h"
 #include "ops/support.h"
@@ -46,7 +47,7 @@ static const void *key_of(const wk_tensor *tensor) {
 static const void *vertex_key(const vertex *v) { return v->node ? (const void *)v->node : v->leaf; }
 
 static int *slot_for(const pass *pass, const void *key) {
-  size_t mask = 2 * (size_t)pass->capacity - 1, at = (size_t)((uintptr_t)key * 0x9E3779B97F4A7C15ULL >> 32) & mask;
+  size_t mask = 2 * (size_t)pass->capacity - 1, at = wk_first_slot((uintptr_t)key) & mask;
   while (pass->slots[at] && vertex_key(&pass->vertices[pass->slots[at] - 1]) != key) at = (at + 1) & mask;
   return &pass->slots[at];
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "compile/plan.h"
+#include "core/hashing.h"
 #include "ops/functions.h"
 #include "ops/graph.h"
 #include "ops/support.h"
@@ -29,7 +30,7 @@ struct wk_trace {
 static wk_trace *trace_of(wk_tracer *tracer) { return (wk_trace *)((char *)tracer - offsetof(wk_trace, tracer)); }
 
 static entry *entry_in(entry *table, size_t slots, const void *key) {
-  size_t at = (size_t)((uintptr_t)key * 0x9E3779B97F4A7C15ULL >> 32) % slots;
+  size_t at = wk_first_slot((uintptr_t)key) % slots;
   while (table[at].key && table[at].key != key) at = (at + 1) % slots;
   return &table[at];
 }

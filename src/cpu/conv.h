@@ -112,6 +112,9 @@ static inline int64_t wk_conv_staged_floats(const wk_conv *conv) {
   return conv->padded[0] * conv->padded[1] * conv->padded[2] * conv->pitch;
 }
 
+/* Rounds up to an odd number of lines. Rows that are so far apart spread over the cache's sets. */
+static inline int64_t wk_odd_lines(int64_t floats) { return (wk_pieces(floats, WK_CONV_LINE) | 1) * WK_CONV_LINE; }
+
 /* Of staging the batch, packing the weight and emitting the results. */
 double wk_conv_moving_cost(const wk_conv *conv);
 

@@ -278,7 +278,7 @@ static void store_weight_grad(void *context, int64_t first, int64_t end, WK_UNUS
 
 static void clear_sums(void *context, int64_t first, int64_t end, WK_UNUSED int worker) {
   const job *j = context;
-  memset(j->sums.data + first * j->sum_floats, 0, (size_t)((end - first) * j->sum_floats) * sizeof(float));
+  wk_clear_floats(j->sums.data + first * j->sum_floats, (end - first) * j->sum_floats);
 }
 
 bool wk_conv_run_weight_grad(const wk_conv *problem) {
@@ -294,7 +294,7 @@ bool wk_conv_run_weight_grad(const wk_conv *problem) {
     j.grad.axis[a] = (wk_axis){count, count, 1, 1, 0, 1};
   }
   measure(&j.grad);
-  j.sums = (wk_floats){NULL, (wk_pieces(filters, WK_CONV_LINE) | 1) * WK_CONV_LINE, 1};
+  j.sums = (wk_floats){NULL, wk_odd_lines(filters), 1};
   j.sum_floats = conv->taps * conv->depth * j.sums.row_stride;
   wk_scope scope = wk_scope_open();
   j.sums.data = wk_conv_floats(j.threads * j.sum_floats);

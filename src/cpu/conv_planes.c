@@ -64,9 +64,8 @@ static bool plan(tiling *t, const wk_conv *conv) {
   t->rows = wk_pieces(y->count, t->down);
   t->down = wk_pieces(y->count, t->rows);
   t->lines = t->rows + overlap(y);
-  /* Odd numbers of lines spread the planes and the sums over the cache's sets. */
-  t->plane_floats = (wk_pieces(t->lines * t->pitch, LINE) | 1) * LINE;
-  t->sum_pitch = (wk_pieces(t->rows * t->pitch, LINE) | 1) * LINE;
+  t->plane_floats = wk_odd_lines(t->lines * t->pitch);
+  t->sum_pitch = wk_odd_lines(t->rows * t->pitch);
   t->filters = wk_least(MOST_FILTERS, wk_most(SUM_FLOATS / t->sum_pitch / WK_GEMM_ROWS, 1) * WK_GEMM_ROWS);
   t->space_floats = t->planes * t->plane_floats + LINE + wk_least(t->filters, conv->width) * t->sum_pitch;
   return true;

@@ -9,10 +9,7 @@ enum {
   LANES = sizeof(wk_eight) / sizeof(float),
 };
 
-/* An odd number of lines from one patch to the next spreads them over the cache's sets. */
-static int64_t patch_pitch(const wk_conv *conv) {
-  return (wk_pieces(conv->taps * conv->depth + LANES, WK_CONV_LINE) | 1) * WK_CONV_LINE;
-}
+static int64_t patch_pitch(const wk_conv *conv) { return wk_odd_lines(conv->taps * conv->depth + LANES); }
 
 /* Whole vectors are copied, and each run overwrites the excess of the one before. */
 WK_CLONED(copy_patches, (const wk_conv *conv, const wk_conv_task *task, float *patches), {

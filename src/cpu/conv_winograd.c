@@ -128,10 +128,9 @@ int64_t wk_winograd_tile(const wk_conv *conv) {
   return best;
 }
 
-/* A task's space holds [points, tiles, depth] inputs, [points, tiles, panel] products, and a strip of outputs. An odd
-   number of lines from one point to the next spreads them over the cache's sets. */
+/* A task's space holds [points, tiles, depth] inputs, [points, tiles, panel] products, and a strip of outputs. */
 static int64_t point_floats(const wk_conv *conv, int64_t channels) {
-  return (conv->block * wk_pieces(channels, LINE) | 1) * LINE;
+  return wk_odd_lines(conv->block * wk_round_up(channels, LINE));
 }
 
 static void plan_winograd(wk_conv *conv) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/hashing.h"
 #include "ops/graph.h"
 
 typedef struct item {
@@ -23,7 +24,7 @@ struct wk_census {
 };
 
 static int *slot_for(const wk_census *census, const void *object) {
-  size_t mask = 2 * (size_t)census->room - 1, at = (size_t)((uintptr_t)object * 0x9E3779B97F4A7C15ULL >> 32) & mask;
+  size_t mask = 2 * (size_t)census->room - 1, at = wk_first_slot((uintptr_t)object) & mask;
   while (census->slots[at] && census->items[census->slots[at] - 1].object != object) at = (at + 1) & mask;
   return &census->slots[at];
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "core/error.h"
-#include "text/hashing.h"
+#include "core/hashing.h"
 
 enum { MAX_BYTES = 1 << 28 };
 
@@ -32,7 +32,7 @@ static void free_finder(void *object) {
 }
 
 static uint32_t *slot_for(const wk_finder *finder, unsigned char first, uint32_t rest) {
-  for (size_t place = wk_scatter((uint64_t)rest << 8 | first);; place++) {
+  for (size_t place = wk_first_slot((uint64_t)rest << 8 | first);; place++) {
     uint32_t *slot = &finder->slots[place & finder->mask];
     if (!*slot || (finder->states[*slot].rest == rest && finder->states[*slot].first == first)) return slot;
   }

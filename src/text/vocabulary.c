@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/error.h"
-#include "text/hashing.h"
+#include "core/hashing.h"
 
 typedef struct entry {
   uint32_t start, length; /* in the text; an empty slot has no start */
@@ -54,7 +54,7 @@ static uint64_t hash(uint64_t so_far, wk_string string) {
 }
 
 static entry *entry_slot(const wk_vocabulary *vocabulary, wk_string start, wk_string rest) {
-  for (size_t place = wk_scatter(hash(hash(0xCBF29CE484222325U, start), rest));; place++) {
+  for (size_t place = wk_first_slot(hash(hash(0xCBF29CE484222325U, start), rest));; place++) {
     entry *slot = (entry *)vocabulary->entries->at + (place & vocabulary->entry_mask);
     const char *text = vocabulary->text->at + slot->start;
     if (!slot->start || (slot->length == start.length + rest.length && memcmp(text, start.at, start.length) == 0 &&
@@ -64,7 +64,7 @@ static entry *entry_slot(const wk_vocabulary *vocabulary, wk_string start, wk_st
 }
 
 static wk_merge *merge_slot(const wk_vocabulary *vocabulary, int32_t left, int32_t right) {
-  for (size_t place = wk_scatter((uint64_t)left * WK_MAX_TOKENS + (uint64_t)right);; place++) {
+  for (size_t place = wk_first_slot((uint64_t)left * WK_MAX_TOKENS + (uint64_t)right);; place++) {
     wk_merge *slot = (wk_merge *)vocabulary->merges->at + (place & vocabulary->merge_mask);
     if (!slot->rank || (slot->left == left && slot->right == right)) return slot;
   }

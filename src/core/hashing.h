@@ -1,6 +1,6 @@
 /* For hash tables with open addressing. */
-#ifndef WK_TEXT_HASHING_H
-#define WK_TEXT_HASHING_H
+#ifndef WK_CORE_HASHING_H
+#define WK_CORE_HASHING_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -12,6 +12,7 @@ static inline size_t wk_mask_for(size_t count) {
   return slots - 1;
 }
 
-static inline size_t wk_scatter(uint64_t key) { return (size_t)(key * 0x9E3779B97F4A7C15U >> 32); }
+/* Where the search for a key starts, once this is cut to the size of the table. */
+static inline size_t wk_first_slot(uint64_t key) { return (size_t)(key * 0x9E3779B97F4A7C15U >> 32); }
 
 #endif
