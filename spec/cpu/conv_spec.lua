@@ -13,8 +13,9 @@ local function with_gradients(convolve, operands, dtype, options)
   return { y, leaves[1].grad, leaves[2].grad, leaves[3].grad }
 end
 
-local function agrees(expected, actual)
-  local excess = ((actual:double() - expected):abs():max() / expected:abs():max():clamp_min(10)):item()
+---`least_scale` is for results so few that all of them may be small beside their terms.
+local function agrees(expected, actual, least_scale)
+  local excess = ((actual:double() - expected):abs():max() / expected:abs():max():clamp_min(least_scale or 0)):item()
   assert.is_true(excess < 1e-5, "the relative error is " .. excess)
 end
 
@@ -90,7 +91,7 @@ describe("the cpu's convolution", function()
       if math.random(4) == 1 then operands[1] = operands[1]:movedim(2, -1):contiguous():movedim(-1, 2) end
       local expected = with_gradients(convolve, operands, "float64", options)
       for i, actual in ipairs(with_gradients(convolve, operands, "float32", options)) do
-        agrees(expected[i], actual)
+        agrees(expected[i], actual, 10)
       end
     end
   end)
